@@ -1,0 +1,1 @@
+"""The Python benchmarks: one module a subject, each with a `run` that yields rows."""

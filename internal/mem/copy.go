@@ -1,0 +1,81 @@
+package mem
+
+import (
+	"errors"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+)
+
+const (
+	alignment = 64
+	// One thread copies this much in about the time that it takes to wake another.
+	parallelShare = 1 << 20
+	// Memory bandwidth runs out long before the cores of a large machine do.
+	maxThreads = 8
+)
+
+// Aligned returns n zero bytes that start on a multiple of 64.
+func Aligned(n int) []byte {
+	b := make([]byte, n)
+	if Address(b)%alignment == 0 {
+		return b
+	}
+	b = make([]byte, n+alignment)
+	skip := int(-Address(b) % alignment)
+	return b[skip : skip+n : skip+n]
+}
+
+// Threads returns how many goroutines are worth using to move size bytes.
+func Threads(size int64) int {
+	if size < 2*parallelShare {
+		return 1
+	}
+	return int(min(size/parallelShare, maxThreads, int64(runtime.GOMAXPROCS(0))))
+}
+
+// Parallel runs job(0) to job(n-1) on that many threads, each under [Guard],
+// and returns their errors.
+func Parallel(n, threads int, job func(i int) error) error {
+	var next atomic.Int64
+	work := func() error {
+		for i := int(next.Add(1)) - 1; i < n; i = int(next.Add(1)) - 1 {
+			if err := job(i); err != nil {
+				next.Store(int64(n))
+				return err
+			}
+		}
+		return nil
+	}
+	errs := make([]error, max(1, min(n, threads)))
+	var wg sync.WaitGroup
+	for i := 1; i < len(errs); i++ {
+		wg.Go(func() { errs[i] = Guard(nil, work) })
+	}
+	errs[0] = Guard(nil, work)
+	wg.Wait()
+	return errors.Join(slices.Compact(errs)...)
+}
+
+// Copy copies all of src to the start of dst, on several threads if it is
+// large. The two must not overlap. A fault in either is an error.
+func Copy(dst, src []byte) error {
+	threads := Threads(int64(len(src)))
+	if threads == 1 {
+		return Guard(nil, func() error { copy(dst[:len(src)], src); return nil })
+	}
+	share := (len(src)/threads + alignment) &^ (alignment - 1)
+	return Parallel(threads, threads, func(i int) error {
+		part := src[i*share:]
+		copy(dst[i*share:len(src)], part[:min(share, len(part))])
+		return nil
+	})
+}
+
+// Swap reverses the bytes of each size-byte number in b.
+func Swap(b []byte, size int) {
+	for ; size > 1 && len(b) >= size; b = b[size:] {
+		slices.Reverse(b[:size])
+	}
+}

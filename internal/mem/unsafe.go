@@ -1,0 +1,96 @@
+// Package mem is the module's dealings with raw memory: casts, aligned
+// allocation, large copies, and reads from mappings that may vanish.
+package mem
+
+import (
+	"encoding/binary"
+	"reflect"
+	"unsafe"
+)
+
+// LittleEndian reports whether the host stores numbers as the format does.
+var LittleEndian = binary.NativeEndian.Uint16([]byte{1, 0}) == 1
+
+// Bytes returns the memory of xs, which must hold no pointers.
+func Bytes[T any](xs []T) []byte {
+	var x T
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(xs))), len(xs)*int(unsafe.Sizeof(x)))
+}
+
+// Cast returns b as a slice of T, which must hold no pointers. It reports
+// false if b is not aligned for T.
+func Cast[T any](b []byte) ([]T, bool) {
+	var x T
+	if len(b) == 0 {
+		return []T{}, true
+	}
+	if Address(b)%unsafe.Alignof(x) != 0 {
+		return nil, false
+	}
+	return unsafe.Slice((*T)(unsafe.Pointer(&b[0])), len(b)/int(unsafe.Sizeof(x))), true
+}
+
+// Address returns where b starts.
+func Address(b []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(b))) }
+
+// String returns b as a string without copying it.
+func String(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
+
+// StringBytes returns the bytes of s, which must not be changed.
+func StringBytes(s string) []byte { return unsafe.Slice(unsafe.StringData(s), len(s)) }
+
+// A Ptr points to a Go value whose type the holder knows. Codecs compiled for
+// a type use it to reach fields without reflection.
+type Ptr struct{ p unsafe.Pointer }
+
+// PtrTo returns x as a Ptr.
+func PtrTo[T any](x *T) Ptr { return Ptr{unsafe.Pointer(x)} }
+
+// PtrOf returns what a pointer points to, or a slice's first element.
+func PtrOf(v reflect.Value) Ptr { return Ptr{v.UnsafePointer()} }
+
+// Boxed returns the value inside x, to be read only. Its type must be one that
+// an interface holds by address: see [Indirect].
+func Boxed(x any) Ptr { return Ptr{(*[2]unsafe.Pointer)(unsafe.Pointer(&x))[1]} }
+
+// Indirect reports whether an interface holds values of type t by address,
+// rather than in its own pointer word.
+func Indirect(t reflect.Type) bool { return !Boxed(reflect.Zero(t).Interface()).IsNil() }
+
+// As returns p as a *T.
+func As[T any](p Ptr) *T { return (*T)(p.p) }
+
+// Slice returns the n values of type T that start at p.
+func Slice[T any](p Ptr, n int) []T { return unsafe.Slice((*T)(p.p), n) }
+
+// Add returns the place offset bytes further into the same allocation.
+func (p Ptr) Add(offset uintptr) Ptr { return Ptr{unsafe.Add(p.p, offset)} }
+
+// Deref follows the pointer that p points to.
+func (p Ptr) Deref() Ptr { return *(*Ptr)(p.p) }
+
+// IsNil reports whether p points nowhere.
+func (p Ptr) IsNil() bool { return p.p == nil }
+
+// Value returns the addressable value of type t at p.
+func (p Ptr) Value(t reflect.Type) reflect.Value { return reflect.NewAt(t, p.p).Elem() }
+
+// A SliceHeader has the layout of any slice.
+type SliceHeader struct {
+	Data     Ptr
+	Len, Cap int
+}
+
+// Rows is Len values of one type, Stride bytes apart: a slice's elements, or
+// one field of each.
+type Rows struct {
+	First  Ptr
+	Stride uintptr
+	Len    int
+}
+
+// At returns row i.
+func (r Rows) At(i int) Ptr { return r.First.Add(uintptr(i) * r.Stride) }
+
+// Field returns the rows of the field at offset. r must not be empty.
+func (r Rows) Field(offset uintptr) Rows { return Rows{r.First.Add(offset), r.Stride, r.Len} }
