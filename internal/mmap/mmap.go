@@ -1,0 +1,115 @@
+// Package mmap maps files into memory, privately: a write to a mapping never
+// reaches the file.
+//
+// A mapping lasts until it is closed. The garbage collector cannot do that,
+// as a slice of the mapping does not keep the Mapping reachable.
+package mmap
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"os"
+	"sync/atomic"
+
+	"github.com/offband-format/offband/internal/mem"
+)
+
+// A Mapping is memory outside the Go heap. It is safe for concurrent use.
+type Mapping struct {
+	region []byte // as the system gave it
+	data   []byte // the part that was asked for
+	closed atomic.Bool
+}
+
+// Open maps the whole of a file. It keeps no descriptor open.
+func Open(path string) (*Mapping, error) {
+	f, err := os.OpenFile(path, os.O_RDONLY|openFlags, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	size, err := fileSize(f)
+	if err != nil {
+		return nil, err
+	}
+	return mapRange(f, 0, size)
+}
+
+// Map maps length bytes of f from any offset. f may be closed afterwards.
+func Map(f *os.File, offset int64, length int) (*Mapping, error) {
+	size, err := fileSize(f)
+	if err != nil {
+		return nil, err
+	}
+	if offset < 0 || length < 0 || int64(length) > size-offset {
+		return nil, pathError(f, fmt.Errorf("%d bytes at offset %d are outside the file's %d", length, offset, size))
+	}
+	return mapRange(f, offset, int64(length))
+}
+
+// Anonymous returns n zero bytes that take no memory until they are touched.
+// Unlike make, it returns an error if the system refuses.
+func Anonymous(n int) (*Mapping, error) {
+	if n == 0 {
+		return &Mapping{data: []byte{}}, nil
+	}
+	region, err := closed.makeRoom(func() ([]byte, error) { return mapZeros(n) })
+	if err != nil {
+		return nil, fmt.Errorf("allocating %d bytes: %w", n, err)
+	}
+	return &Mapping{region: region, data: region}, nil
+}
+
+func fileSize(f *os.File) (int64, error) {
+	info, err := f.Stat()
+	switch {
+	case err != nil:
+		return 0, err
+	case info.IsDir():
+		return 0, pathError(f, errors.New("is a directory"))
+	case !info.Mode().IsRegular():
+		return 0, pathError(f, errors.New("is a pipe, socket or device, not a regular file"))
+	}
+	return info.Size(), nil
+}
+
+func mapRange(f *os.File, offset, length int64) (*Mapping, error) {
+	if length == 0 {
+		return &Mapping{data: []byte{}}, nil
+	}
+	skip := offset % granularity
+	if length > math.MaxInt-skip {
+		return nil, pathError(f, fmt.Errorf("%d bytes do not fit the address space", length))
+	}
+	region, err := closed.makeRoom(func() ([]byte, error) { return mapFile(f, offset-skip, int(skip+length)) })
+	if err != nil {
+		return nil, pathError(f, err)
+	}
+	return &Mapping{region: region, data: region[skip:]}, nil
+}
+
+func pathError(f *os.File, err error) error {
+	return &fs.PathError{Op: "map", Path: f.Name(), Err: err}
+}
+
+// Bytes returns the memory. Touching it faults after Close, and past the end
+// of a file that has been truncated, so read it under [mem.Guard].
+func (m *Mapping) Bytes() []byte { return m.data }
+
+// Err returns [mem.ErrClosed] after Close, and nil before.
+func (m *Mapping) Err() error {
+	if m.closed.Load() {
+		return mem.ErrClosed
+	}
+	return nil
+}
+
+// Close gives the memory back and lets go of the file. Later calls do nothing.
+func (m *Mapping) Close() error {
+	if m.closed.Swap(true) || m.region == nil {
+		return nil
+	}
+	return closed.add(m.region)
+}

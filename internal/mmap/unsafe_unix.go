@@ -1,0 +1,46 @@
+//go:build unix
+
+package mmap
+
+import (
+	"errors"
+	"os"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// Opening a named pipe would otherwise wait for a writer.
+const openFlags = unix.O_NONBLOCK
+
+var granularity = int64(os.Getpagesize())
+
+func mapAt(address *byte, fd int, offset int64, n, prot, flags int) ([]byte, error) {
+	p, err := unix.MmapPtr(fd, offset, unsafe.Pointer(address), uintptr(n), prot, flags|unix.MAP_PRIVATE)
+	if err != nil {
+		return nil, err
+	}
+	return unsafe.Slice((*byte)(p), n), nil
+}
+
+func mapFile(f *os.File, offset int64, n int) ([]byte, error) {
+	return mapAt(nil, int(f.Fd()), offset, n, unix.PROT_READ|unix.PROT_WRITE, noReserve)
+}
+
+func mapZeros(n int) ([]byte, error) {
+	region, err := mapAt(nil, -1, 0, n, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON)
+	if err == nil {
+		keepPagesSmall(region)
+	}
+	return region, err
+}
+
+// revoke frees a region's memory, and reports whether its addresses stay reserved.
+func revoke(region []byte) (bool, error) {
+	_, err := mapAt(&region[0], -1, 0, len(region), unix.PROT_NONE, unix.MAP_ANON|unix.MAP_FIXED|noReserve)
+	return err == nil, os.NewSyscallError("mmap", err)
+}
+
+func release(region []byte) { _ = unix.MunmapPtr(unsafe.Pointer(&region[0]), uintptr(len(region))) }
+
+func outOfRoom(err error) bool { return errors.Is(err, unix.ENOMEM) }

@@ -1,0 +1,51 @@
+package mmap
+
+import (
+	"errors"
+	"os"
+	"unsafe"
+
+	"golang.org/x/sys/windows"
+
+	"github.com/offband-format/offband/internal/mem"
+)
+
+const (
+	openFlags   = 0
+	granularity = 64 << 10
+)
+
+func mapFile(f *os.File, offset int64, n int) ([]byte, error) {
+	return mapView(windows.Handle(f.Fd()), windows.PAGE_WRITECOPY, windows.FILE_MAP_COPY, 0, uint64(offset), n)
+}
+
+func mapZeros(n int) ([]byte, error) {
+	return mapView(windows.InvalidHandle, windows.PAGE_READWRITE, windows.FILE_MAP_WRITE, uint64(n), 0, n)
+}
+
+func mapView(file windows.Handle, protection, access uint32, size, offset uint64, n int) ([]byte, error) {
+	section, err := windows.CreateFileMapping(file, nil, protection, uint32(size>>32), uint32(size), nil)
+	if err != nil {
+		return nil, err
+	}
+	defer windows.CloseHandle(section) //nolint:errcheck // the view holds the section open
+	address, err := windows.MapViewOfFile(section, access, uint32(offset>>32), uint32(offset), uintptr(n))
+	if err != nil {
+		return nil, err
+	}
+	return unsafe.Slice((*byte)(unsafe.Add(nil, address)), n), nil
+}
+
+// revoke frees a region's memory, and reports whether its addresses stay
+// reserved. Another thread may take them between the two calls.
+func revoke(region []byte) (bool, error) {
+	if err := windows.UnmapViewOfFile(mem.Address(region)); err != nil {
+		return false, os.NewSyscallError("UnmapViewOfFile", err)
+	}
+	_, err := windows.VirtualAlloc(mem.Address(region), uintptr(len(region)), windows.MEM_RESERVE, windows.PAGE_NOACCESS)
+	return err == nil, nil
+}
+
+func release(region []byte) { _ = windows.VirtualFree(mem.Address(region), 0, windows.MEM_RELEASE) }
+
+func outOfRoom(err error) bool { return errors.Is(err, windows.ERROR_NOT_ENOUGH_MEMORY) }

@@ -1,0 +1,238 @@
+// Package tensor is n-dimensional arrays over memory that lies elsewhere: a Go
+// slice, a mapped file or shared memory. It has numpy's dtypes, shapes and
+// strides, and no arithmetic.
+//
+// [View] gives the elements as a Go slice without copying them, or says why it
+// cannot. [Values] copies them from any layout, byte order or numeric dtype.
+// Either way the slice is in C order: the last index varies fastest.
+package tensor
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"math/bits"
+	"slices"
+
+	"github.com/offband-format/offband/internal/mem"
+)
+
+const maxAxes = 64
+
+// Order is the way in which the elements of a dense tensor follow each other.
+type Order byte
+
+// The orders, as numpy spells them.
+const (
+	C       Order = 'C' // the last index varies fastest
+	Fortran Order = 'F' // the first index varies fastest
+)
+
+func (o Order) String() string { return string(rune(o)) }
+
+// An Owner says whether a tensor's memory may still be read: its one method,
+// Err() error, returns nil until then.
+type Owner = mem.Owner
+
+// ErrClosed is returned for a tensor whose file or object has been closed.
+var ErrClosed = mem.ErrClosed
+
+// A Tensor is a dtype and a shape over some memory. It is safe for concurrent reads.
+type Tensor struct {
+	data    []byte // from the lowest element to the end of the highest
+	first   int    // where in data the element at index 0, 0, ... is
+	count   int
+	shape   []int
+	strides []int // nil if the tensor is dense
+	dtype   DType
+	order   Order
+	owner   Owner
+}
+
+// New returns a tensor in C order over data, which it does not copy. Without a
+// shape it has one axis; an empty shape that is not nil means no axes.
+func New[T Element](data []T, shape ...int) (*Tensor, error) {
+	if shape == nil {
+		shape = []int{len(data)}
+	}
+	return FromBytes(mem.Bytes(data), DTypeOf[T](), slices.Clone(shape), C)
+}
+
+// FromBytes returns a dense tensor over data, which must be exactly its
+// elements. It keeps both data and shape.
+func FromBytes(data []byte, d DType, shape []int, order Order) (*Tensor, error) {
+	n, err := count(d, shape)
+	switch {
+	case err != nil:
+		return nil, err
+	case order != C && order != Fortran:
+		return nil, fmt.Errorf("the order must be C or F, not %q", order)
+	case n*d.Size() != len(data):
+		return nil, fmt.Errorf("shape %v of %s takes %d bytes, not %d", shape, d.Name(), n*d.Size(), len(data))
+	}
+	if order == Fortran && (n == 0 || n == 1 || slices.Contains(shape, n)) {
+		order = C // at most one axis is longer than 1, so the orders agree
+	}
+	return &Tensor{data: slices.Clip(data), count: n, shape: slices.Clip(shape), dtype: d, order: order}, nil
+}
+
+// FromStrides returns a tensor whose element at index i, j, ... starts at byte
+// offset + i*strides[0] + j*strides[1] + ... of data. Strides may be negative or
+// zero. It keeps data, shape and strides.
+func FromStrides(data []byte, d DType, shape, strides []int, offset int) (*Tensor, error) {
+	n, err := count(d, shape)
+	switch {
+	case err != nil:
+		return nil, err
+	case len(strides) != len(shape):
+		return nil, fmt.Errorf("shape %v cannot have %d strides", shape, len(strides))
+	case n == 0 || d.Size() == 0:
+		return FromBytes(data[:0], d, shape, C)
+	}
+	low, high, ok := extent(shape, strides, offset, d.Size(), len(data))
+	if !ok {
+		return nil, fmt.Errorf("shape %v of %s with strides %v from offset %d is outside the %d bytes of data",
+			shape, d.Name(), strides, offset, len(data))
+	}
+	data = data[low:high:high]
+	for _, order := range [...]Order{C, Fortran} {
+		if isDense(shape, strides, d.Size(), order) {
+			return FromBytes(data, d, shape, order)
+		}
+	}
+	return &Tensor{data: data, first: offset - low, count: n, shape: slices.Clip(shape), strides: slices.Clip(strides), dtype: d, order: C}, nil
+}
+
+// count returns the number of elements in shape, having checked that neither
+// it nor any stride overflows.
+func count(d DType, shape []int) (int, error) {
+	if d.kind == 0 {
+		return 0, errors.New("the dtype is missing")
+	}
+	if len(shape) > maxAxes {
+		return 0, fmt.Errorf("%d axes are more than the %d allowed", len(shape), maxAxes)
+	}
+	n, size := 1, uint(max(d.size, 1))
+	for _, length := range shape {
+		if length < 0 {
+			return 0, fmt.Errorf("shape %v has a negative size", shape)
+		}
+		var carry uint
+		if carry, size = bits.Mul(size, uint(max(length, 1))); carry != 0 || size > math.MaxInt {
+			return 0, fmt.Errorf("shape %v of %s is too large", shape, d.Name())
+		}
+		n *= length
+	}
+	return n, nil
+}
+
+// extent returns the bytes that a tensor with elements spans, and whether they
+// are within the first limit.
+func extent(shape, strides []int, offset, itemSize, limit int) (low, high int, ok bool) {
+	if offset < 0 || itemSize > limit-offset {
+		return 0, 0, false
+	}
+	low, high = offset, offset+itemSize
+	for axis, stride := range strides {
+		switch steps := shape[axis] - 1; {
+		case steps == 0:
+		case stride > (limit-high)/steps, stride < -low/steps:
+			return 0, 0, false
+		case stride > 0:
+			high += stride * steps
+		default:
+			low += stride * steps
+		}
+	}
+	return low, high, true
+}
+
+func isDense(shape, strides []int, size int, order Order) bool {
+	for i := range shape {
+		axis := order.fastest(i, len(shape))
+		if shape[axis] != 1 && strides[axis] != size {
+			return false
+		}
+		size *= shape[axis]
+	}
+	return true
+}
+
+// fastest returns the i-th fastest varying of n axes.
+func (o Order) fastest(i, n int) int {
+	if o == Fortran {
+		return i
+	}
+	return n - 1 - i
+}
+
+// SetOwner ties t, and views made from it afterwards, to the owner of its
+// memory: once that is closed, reads return its error. It is for whoever made
+// t, before t is shared.
+func (t *Tensor) SetOwner(o Owner) { t.owner = o }
+
+// Owner returns the owner of t's memory, or nil.
+func (t *Tensor) Owner() Owner { return t.owner }
+
+// DType returns the type of the elements.
+func (t *Tensor) DType() DType { return t.dtype }
+
+// Shape returns the size of each axis. The slice must not be changed.
+func (t *Tensor) Shape() []int { return t.shape }
+
+// Strides returns, in a new slice, the bytes from one element to the next along each axis.
+func (t *Tensor) Strides() []int { return t.appendStrides(make([]int, 0, len(t.shape))) }
+
+// appendStrides fills an empty slice.
+func (t *Tensor) appendStrides(strides []int) []int {
+	if t.strides != nil {
+		return append(strides, t.strides...)
+	}
+	strides = append(strides, t.shape...)
+	size := t.dtype.Size()
+	for i := range t.shape {
+		axis := t.order.fastest(i, len(t.shape))
+		strides[axis] = size
+		size *= max(t.shape[axis], 1)
+	}
+	return strides
+}
+
+// Len returns the number of elements.
+func (t *Tensor) Len() int { return t.count }
+
+// Size returns the bytes that the elements take when they are dense.
+func (t *Tensor) Size() int { return t.count * t.dtype.Size() }
+
+// Order reports whether the elements lie next to each other, and in which
+// order. A tensor that is in both orders, or in neither, reports C.
+func (t *Tensor) Order() (order Order, dense bool) { return t.order, t.strides == nil }
+
+func (t *Tensor) inCOrder() bool { return t.strides == nil && t.order != Fortran }
+
+// Bytes returns the memory of a dense tensor, in its own order and byte order.
+// The slice is valid until the owner is closed.
+func (t *Tensor) Bytes() ([]byte, error) {
+	if err := t.err(); err != nil {
+		return nil, err
+	}
+	if t.strides != nil {
+		return nil, fmt.Errorf("the tensor has strides %v, so its elements are not one run of bytes", t.strides)
+	}
+	return t.data, nil
+}
+
+// Memory returns the bytes that t spans, dense or not, and the offset in them
+// of its first element: what [FromStrides] takes. They are valid until the
+// owner is closed.
+func (t *Tensor) Memory() (data []byte, offset int) { return t.data, t.first }
+
+func (t *Tensor) err() error {
+	if t.owner == nil {
+		return nil
+	}
+	return t.owner.Err()
+}
+
+// String describes t without reading it, as in "float32[3 4]".
+func (t *Tensor) String() string { return fmt.Sprintf("%s%v", t.dtype.Name(), t.shape) }
