@@ -22,7 +22,10 @@ func Aligned(n int) []byte {
 	if Address(b)%alignment == 0 {
 		return b
 	}
-	b = make([]byte, n+alignment)
+	return align(make([]byte, n+alignment), n)
+}
+
+func align(b []byte, n int) []byte {
 	skip := int(-Address(b) % alignment)
 	return b[skip : skip+n : skip+n]
 }

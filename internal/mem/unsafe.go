@@ -5,6 +5,7 @@ package mem
 import (
 	"encoding/binary"
 	"reflect"
+	"strings"
 	"unsafe"
 )
 
@@ -39,6 +40,19 @@ func String(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b))
 // StringBytes returns the bytes of s, which must not be changed.
 func StringBytes(s string) []byte { return unsafe.Slice(unsafe.StringData(s), len(s)) }
 
+// Uninitialized returns n bytes of old garbage that start on a multiple of 64.
+// The caller must overwrite them all. Zeroing first would cost a third as much
+// again as the copy that follows.
+func Uninitialized(n int) []byte {
+	if n < 4096 {
+		return Aligned(n)
+	}
+	var b strings.Builder // the one exported way to such memory
+	b.Grow(n + alignment)
+	b.WriteByte(0)
+	return align(unsafe.Slice(unsafe.StringData(b.String()), n+alignment), n)
+}
+
 // A Ptr points to a Go value whose type the holder knows. Codecs compiled for
 // a type use it to reach fields without reflection.
 type Ptr struct{ p unsafe.Pointer }
@@ -49,13 +63,19 @@ func PtrTo[T any](x *T) Ptr { return Ptr{unsafe.Pointer(x)} }
 // PtrOf returns what a pointer points to, or a slice's first element.
 func PtrOf(v reflect.Value) Ptr { return Ptr{v.UnsafePointer()} }
 
-// Boxed returns the value inside x, to be read only. Its type must be one that
-// an interface holds by address: see [Indirect].
-func Boxed(x any) Ptr { return Ptr{(*[2]unsafe.Pointer)(unsafe.Pointer(&x))[1]} }
+// Boxed returns the value inside *x, to be read only. indirect is [Indirect] of
+// its type.
+func Boxed(x *any, indirect bool) Ptr {
+	word := Ptr{unsafe.Pointer(&(*[2]unsafe.Pointer)(unsafe.Pointer(x))[1])}
+	if indirect {
+		return word.Deref()
+	}
+	return word
+}
 
 // Indirect reports whether an interface holds values of type t by address,
 // rather than in its own pointer word.
-func Indirect(t reflect.Type) bool { return !Boxed(reflect.Zero(t).Interface()).IsNil() }
+func Indirect(t reflect.Type) bool { return !Boxed(new(reflect.Zero(t).Interface()), true).IsNil() }
 
 // As returns p as a *T.
 func As[T any](p Ptr) *T { return (*T)(p.p) }
@@ -94,3 +114,45 @@ func (r Rows) At(i int) Ptr { return r.First.Add(uintptr(i) * r.Stride) }
 
 // Field returns the rows of the field at offset. r must not be empty.
 func (r Rows) Field(offset uintptr) Rows { return Rows{r.First.Add(offset), r.Stride, r.Len} }
+
+// NewRows returns n zero values of type t. First is never nil.
+func NewRows(t reflect.Type, n int) Rows {
+	rows := Rows{Stride: t.Size(), Len: n}
+	switch t.Kind() { // reflect is several times slower than make
+	case reflect.String:
+		rows.First.p = unsafe.Pointer(unsafe.SliceData(make([]string, n)))
+	case reflect.Int64, reflect.Float64:
+		rows.First.p = unsafe.Pointer(unsafe.SliceData(make([]int64, n)))
+	default:
+		rows.First = PtrOf(reflect.MakeSlice(reflect.SliceOf(t), n, n))
+	}
+	return rows
+}
+
+// Range returns the rows from start up to end.
+func (r Rows) Range(start, end int) Rows {
+	if start == end { // a pointer past the last row would point into another allocation
+		return Rows{r.First, r.Stride, 0}
+	}
+	return Rows{r.At(start), r.Stride, end - start}
+}
+
+// Value returns rows that lie next to each other as a slice of t.
+func (r Rows) Value(t reflect.Type) reflect.Value { return reflect.SliceAt(t, r.First.p, r.Len) }
+
+// Mover returns a function that assigns one value of type t to another.
+func Mover(t reflect.Type) func(dst, src Ptr) {
+	switch kind := t.Kind(); {
+	case kind == reflect.Slice:
+		return move[SliceHeader]
+	case kind == reflect.String:
+		return move[string]
+	case kind == reflect.Pointer || kind == reflect.Map:
+		return move[Ptr]
+	case kind <= reflect.Float64 && t.Size() == 8:
+		return move[uint64]
+	}
+	return func(dst, src Ptr) { dst.Value(t).Set(src.Value(t)) }
+}
+
+func move[T any](dst, src Ptr) { *As[T](dst) = *As[T](src) }

@@ -1,0 +1,200 @@
+package decode
+
+import (
+	"math"
+	"reflect"
+	"strings"
+
+	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/fields"
+	"github.com/offband-format/offband/internal/keys"
+	"github.com/offband-format/offband/internal/mem"
+	"github.com/offband-format/offband/internal/names"
+	"github.com/offband-format/offband/tensor"
+	"github.com/offband-format/offband/value"
+)
+
+// anySize is about what one value takes in an interface, with its box.
+const anySize = 32
+
+func at(step any, err error) error { return value.Path{step}.Wrap(err) }
+
+// any reads the current value as the type that package value lists for it.
+func (r *reader) any() (any, error) {
+	if x := r.origin; x != nil && r.Type != format.Bin {
+		return x, r.skipChildren()
+	}
+	switch r.Type {
+	case format.Nil:
+		return nil, nil
+	case format.Bool:
+		return r.Bits != 0, nil
+	case format.Int:
+		return int64(r.Bits), nil
+	case format.Uint:
+		return r.Bits, nil
+	case format.Float:
+		return math.Float64frombits(r.Bits), nil
+	case format.Str:
+		return r.text()
+	case format.Bin:
+		return r.bytes()
+	case format.Array:
+		return r.list()
+	case format.Map:
+		return r.dict()
+	case tensorType:
+		return r.view()
+	}
+	if err := r.enter(); err != nil {
+		return nil, err
+	}
+	x, err := r.named()
+	return x, r.leave(err)
+}
+
+func (r *reader) nextAny() (any, error) {
+	if err := r.next(); err != nil {
+		return nil, err
+	}
+	return r.any()
+}
+
+// open starts on a container whose items take size bytes each, and returns how
+// many there are. Unless it fails, the caller ends with leave.
+func (r *reader) open(size uintptr) (int, error) {
+	if err := r.budget.SpendEach(int(r.Bits), max(size, 1)); err != nil {
+		return 0, err
+	}
+	return int(r.Bits), r.enter()
+}
+
+func (r *reader) list() ([]any, error) {
+	n, err := r.open(anySize)
+	if err != nil {
+		return nil, err
+	}
+	items := make([]any, n)
+	for i := range items {
+		if items[i], err = r.nextAny(); err != nil {
+			return nil, at(i, err)
+		}
+	}
+	return items, r.leave(nil)
+}
+
+func (r *reader) dict() (value.Dict, error) {
+	isRecord := !r.inline && r.at.kind == recordFrame
+	n, err := r.open(2 * anySize)
+	if err != nil {
+		return nil, err
+	}
+	d := make(value.Dict, n)
+	for i := range d {
+		if d[i].Key, err = r.nextAny(); err != nil {
+			return nil, err
+		}
+		if d[i].Value, err = r.nextAny(); err != nil {
+			return nil, at(d[i].Key, err)
+		}
+	}
+	if !isRecord {
+		d, err = merge(r, d, func(item *value.Item) any { return item.Key }, func(first, later *value.Item) { first.Value = later.Value })
+	}
+	return d, r.leave(err)
+}
+
+// merge checks the items' keys, and makes one item of those with equal keys.
+func merge[T any](r *reader, items []T, key func(*T) any, repeat func(first, later *T)) ([]T, error) {
+	c := keys.Comparer{Limits: r.src.limits}
+	kept := keys.Merge(&c, items, key, repeat)
+	switch {
+	case c.Err != nil:
+		return nil, format.Corrupt("%w", c.Err)
+	case r.verifying && len(kept) < len(items):
+		return nil, format.Corrupt("a key is repeated")
+	}
+	return kept, nil
+}
+
+// inside moves from a name to its value, which must be of the given type.
+func (r *reader) inside(want format.Type) error {
+	name := r.name()
+	if err := r.next(); err != nil {
+		return err
+	}
+	if r.Type != want {
+		return format.Corrupt("the name %s is over %s", name, r.what())
+	}
+	return nil
+}
+
+func (r *reader) named() (any, error) {
+	name := r.name()
+	if r.verifying {
+		if check, ok := checks.Load(name); ok {
+			if err := check.(func(Value) error)(r.here()); err != nil {
+				return nil, err
+			}
+		}
+	}
+	switch {
+	case name == names.Tuple || name == names.Set || name == names.FrozenSet:
+		return r.collection(name)
+	case name == names.OrderedDict:
+		if err := r.inside(format.Map); err != nil {
+			return nil, err
+		}
+		d, err := r.dict()
+		return value.OrderedDict(d), err
+	case names.IsLeaf(name):
+		return names.Read(name, r)
+	case names.IsArrow(name):
+		return r.arrow(strings.Clone(name))
+	}
+	if t := fields.TypeNamed(name); t != nil && (fields.Builtin(t) || !r.verifying) {
+		target := reflect.New(t)
+		if err := r.budget.Spend(int64(t.Size())); err != nil {
+			return nil, err
+		}
+		r.depth-- // the codec counts the name itself
+		err := r.into(targetCodec(target.Type()), mem.PtrOf(target))
+		r.depth++
+		return target.Elem().Interface(), err
+	}
+	name, err := r.text()
+	if err == nil {
+		err = r.budget.Spend(anySize)
+	}
+	if err != nil {
+		return nil, err
+	}
+	x, err := r.nextAny()
+	return value.Named{Name: name, Value: x}, err
+}
+
+func (r *reader) collection(name string) (any, error) {
+	if err := r.inside(format.Array); err != nil {
+		return nil, err
+	}
+	items, err := r.list()
+	if err != nil || name == names.Tuple {
+		return value.Tuple(items), err
+	}
+	items, err = merge(r, items, func(item *any) any { return *item }, func(_, _ *any) {})
+	if name == names.Set {
+		return value.Set(items), err
+	}
+	return value.FrozenSet(items), err
+}
+
+func (r *reader) arrow(name string) (any, error) {
+	if err := r.inside(tensorType); err != nil {
+		return nil, err
+	}
+	t, err := r.view()
+	if err == nil && (t.DType() != tensor.Uint8 || len(t.Shape()) != 1) {
+		err = format.Corrupt("the name %s is not over a 1-D tensor of bytes", name)
+	}
+	return value.Arrow{Name: name, Stream: t}, err
+}

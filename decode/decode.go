@@ -1,0 +1,162 @@
+// Package decode reads blobs: all at once with [Unmarshal], or piece by piece
+// through a [Value].
+//
+// Tensors and tables are views of the input. Strings and slices are copies,
+// unless [Borrow] is given.
+//
+// A stored value goes into any Go type that can hold it:
+//
+//   - A number goes into any numeric type that it fits. A float64 is rounded to
+//     a float32, but nothing else is.
+//   - nil goes only into a pointer, slice, map or interface.
+//   - A list, tuple, set or tensor goes into a slice or array. A tensor with
+//     several axes fills nested slices, or a flat one in C order.
+//   - A map or record goes into a struct. A field with no name in its tag also
+//     matches a key that differs only in case and underscores. Other keys are
+//     skipped, and other fields are left as they are.
+//   - A name is passed through, unless the target is its own type.
+//   - A time with no zone goes into a time.Time as UTC.
+//   - Anything goes into an any, as package value lists.
+//
+// Errors about a value are a [value.PathError].
+package decode
+
+import (
+	"fmt"
+	"reflect"
+	"sync"
+
+	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/mem"
+	"github.com/offband-format/offband/tensor"
+	"github.com/offband-format/offband/value"
+)
+
+// An Option changes how a blob is read. The last of a kind wins.
+type Option func(*options)
+
+type options struct {
+	buffers         [][]byte
+	owner           tensor.Owner
+	limits          format.Limits
+	inputSize       int64
+	borrow, trusted bool
+}
+
+// Buffers supplies the out-of-band buffers of a blob that was sent as frames.
+func Buffers(buffers ...[]byte) Option { return func(o *options) { o.buffers = buffers } }
+
+// Borrow makes strings and slices share the input's memory where they can. They
+// are then valid only while the input is open and unchanged.
+func Borrow() Option { return func(o *options) { o.borrow = true } }
+
+// Trusted skips the validation of Arrow data, which reads all of it. Damaged
+// data can then cause a panic or a wrong value.
+func Trusted() Option { return func(o *options) { o.trusted = true } }
+
+// WithLimits replaces the default limits.
+func WithLimits(limits format.Limits) Option { return func(o *options) { o.limits = limits } }
+
+// Owner says who owns the input's memory. Once the owner reports an error,
+// values and tensors return that error instead of reading.
+func Owner(owner tensor.Owner) Option { return func(o *options) { o.owner = owner } }
+
+// InputSize tells [ValueOf] how many bytes its values were read from, so that
+// the expansion limit applies to them.
+func InputSize(n int64) Option { return func(o *options) { o.inputSize = n } }
+
+// An Unmarshaler reads itself from a stored value.
+type Unmarshaler interface {
+	UnmarshalOffband(Value) error
+}
+
+// Register makes read the way to get a T. It is for types that you cannot add a
+// method to, interfaces included. Call it from an init function.
+func Register[T any](read func(Value) (T, error)) {
+	compiling.Lock()
+	defer compiling.Unlock()
+	converters[reflect.TypeFor[T]()] = func(v Value, p mem.Ptr) (err error) {
+		*mem.As[T](p), err = read(v)
+		return err
+	}
+	codecs.Clear()
+}
+
+var checks sync.Map // name to func(Value) error
+
+// RegisterCheck makes [Verify] run check on each value that has the name.
+func RegisterCheck(name string, check func(Value) error) { checks.Store(name, check) }
+
+// Unmarshal reads all of blob into what target points to.
+func Unmarshal(blob []byte, target any, opts ...Option) error {
+	r := newReader(nil)
+	defer r.release()
+	if r.spare == nil {
+		r.spare = new(source)
+	}
+	r.src, r.eager = r.spare, true
+	r.src.configure(opts)
+	return r.unmarshal(target, func() error {
+		if err := r.src.open(blob); err != nil {
+			return err
+		}
+		r.begin()
+		if err := r.src.blob.CheckMetadata(); err != nil {
+			return err
+		}
+		return value.Path{}.Wrap(r.root())
+	})
+}
+
+// Parse returns the value in blob. It reads only the header; a bad one is
+// reported by the value's methods.
+func Parse(blob []byte, opts ...Option) Value {
+	src := new(source)
+	src.configure(opts)
+	if err := mem.Guard(src.owner, func() error { return src.open(blob) }); err != nil {
+		return Value{err: err}
+	}
+	v := Value{src: src}.move(func(r *reader) error { return r.root() })
+	v.src, v.isRoot = src, true
+	return v
+}
+
+// ValueOf returns x as a [Value], so that values from any reader can be looked
+// into and unmarshaled alike. x is made of the types that package value lists,
+// other basic types, structs and [value.Marshaler]s.
+//
+// A part of x that already has the type asked for is handed over, not copied.
+func ValueOf(x any, opts ...Option) Value {
+	src := new(source)
+	src.inputSize = 1 << 62
+	src.configure(opts)
+	return Value{src: src}.move(func(r *reader) error { return r.native(x) })
+}
+
+// unmarshal reads into target from the token that start arrives at.
+func (r *reader) unmarshal(target any, start func() error) error {
+	pointer := reflect.ValueOf(target)
+	if pointer.Kind() != reflect.Pointer || pointer.IsNil() {
+		return fmt.Errorf("cannot unmarshal into %T: the target must be a pointer, and not nil", target)
+	}
+	c := targetCodec(pointer.Type())
+	attempt := func() error {
+		if err := start(); err != nil {
+			return err
+		}
+		err := r.into(c, mem.PtrOf(pointer))
+		if err == nil {
+			err = r.finish()
+		}
+		return value.Path{}.Wrap(err)
+	}
+	err := mem.Guard(r.src.owner, attempt)
+	if err != nil && r.usedBulk {
+		// A column does not know which row an error belongs to.
+		r.noBulk = true
+		if exact := mem.Guard(r.src.owner, attempt); exact != nil {
+			return exact
+		}
+	}
+	return err
+}

@@ -1,0 +1,124 @@
+package decode
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/mem"
+	"github.com/offband-format/offband/internal/mmap"
+)
+
+// A File is a mapped blob. Its values, and the tensors and tables read from
+// them, are valid until it is closed, and return [tensor.ErrClosed] afterwards.
+// Writing to a view never changes the file.
+type File struct {
+	root   Value
+	memory io.Closer
+}
+
+// Open maps a file and checks its header. Its time does not depend on the size.
+func Open(path string, opts ...Option) (*File, error) {
+	m, err := mmap.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	root := Parse(m.Bytes(), append(opts[:len(opts):len(opts)], Owner(m))...)
+	if root.err != nil {
+		return nil, errors.Join(fmt.Errorf("%s: %w", path, root.err), m.Close())
+	}
+	return NewFile(root, m), nil
+}
+
+// NewFile returns a File for a value whose memory is given back by closing memory.
+func NewFile(root Value, memory io.Closer) *File { return &File{root, memory} }
+
+// Root returns the file's value.
+func (f *File) Root() Value { return f.root }
+
+// Close unmaps the file. A slice that still points into it faults when used.
+func (f *File) Close() error { return f.memory.Close() }
+
+// ReadFile reads a whole file into memory, checks all its checksums and
+// unmarshals it. Nothing needs closing: tensors are views of that memory.
+func ReadFile(path string, target any, opts ...Option) error {
+	f, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	info, err := f.Stat()
+	if err != nil {
+		return err
+	}
+	blob, err := readBlob(f, info.Size())
+	if errors.Is(err, io.EOF) {
+		err = fmt.Errorf("%w: the file is empty", format.ErrTruncated)
+	}
+	if err == nil && info.Size() > int64(len(blob)) {
+		err = format.Corrupt("%d bytes follow the end of the blob", info.Size()-int64(len(blob)))
+	}
+	if err == nil {
+		err = load(blob, target, opts)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return nil
+}
+
+// Read reads the next blob from a stream, and not a byte more, then checks and
+// unmarshals it as [ReadFile] does. At the end of the stream it returns io.EOF.
+func Read(r io.Reader, target any, opts ...Option) error {
+	blob, err := readBlob(r, 0)
+	if err != nil {
+		return err
+	}
+	return load(blob, target, opts)
+}
+
+func load(blob []byte, target any, opts []Option) error {
+	if h, _ := format.ParseHeader(blob); !h.Checksums {
+		return Unmarshal(blob, target, opts...)
+	}
+	root := Parse(blob, opts...)
+	if err := root.checksums(); err != nil {
+		return err
+	}
+	return root.Unmarshal(target)
+}
+
+// readBlob believes the header's length only as far as known, the size that r is
+// known to have, and a few times the bytes that have arrived.
+func readBlob(r io.Reader, known int64) ([]byte, error) {
+	const firstRead, growth = 16 << 20, 8
+	blob := make([]byte, format.HeaderSize)
+	n, err := io.ReadFull(r, blob)
+	if err != nil && !errors.Is(err, io.ErrUnexpectedEOF) {
+		return nil, err
+	}
+	h, err := format.ParseHeader(blob[:n])
+	if err != nil {
+		return nil, err
+	}
+	if known > 0 && known < h.Size {
+		return nil, fmt.Errorf("%w: %d bytes of %d", format.ErrTruncated, known, h.Size)
+	}
+	for have := int64(len(blob)); have < h.Size; have = int64(len(blob)) {
+		size := h.Size
+		for size > max(known, firstRead, have*growth) { // divided, so that the copies add up to a seventh
+			size = size/growth + 1
+		}
+		longer := mem.Uninitialized(int(size))
+		n, err := io.ReadFull(r, longer[copy(longer, blob):])
+		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+			return nil, fmt.Errorf("%w: %d bytes of %d", format.ErrTruncated, have+int64(n), h.Size)
+		} else if err != nil {
+			return nil, err
+		}
+		blob = longer
+	}
+	return blob, nil
+}

@@ -1,0 +1,299 @@
+package decode
+
+import (
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/keys"
+	"github.com/offband-format/offband/internal/mem"
+	"github.com/offband-format/offband/tensor"
+)
+
+// ErrNotFound is the error for a key or an index that a container lacks.
+var ErrNotFound = errors.New("not found")
+
+// Get follows a path of map keys and list indices. It passes through names, so
+// that tuples, ordered dicts and objects are looked into like lists and maps.
+// An index also selects along a tensor's first axis, and a str a record's field.
+func (v Value) Get(path ...any) Value {
+	for _, step := range path {
+		if v.err != nil {
+			break
+		}
+		v.place = place{parent: new(v.place), key: step, isKey: true}
+		v = v.move(func(r *reader) error { return r.get(step) })
+	}
+	return v
+}
+
+// container moves through names to something that has items. For an array with a
+// wrapper, that is its fields if byName, and else its elements.
+func (r *reader) container(byName bool) error {
+	for r.Type == namedType && !opaque(r.name()) {
+		var err error
+		switch name := r.name(); {
+		case !byName && name == "torch.tensor":
+			err = r.contents()
+		case !byName && (name == "numpy.objects" || name == "numpy.strings"):
+			if err = r.next(); err == nil {
+				err = r.get("items")
+			}
+		default:
+			err = r.next()
+		}
+		if err == nil {
+			err = r.enter()
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if r.Type == tensorType {
+		if t, err := r.view(); err != nil || byName || len(t.Shape()) > 0 {
+			return err
+		}
+	}
+	if r.Type != format.Array && r.Type != format.Map {
+		return fmt.Errorf("%s has no items", r.what())
+	}
+	return nil
+}
+
+func (r *reader) get(step any) error {
+	var c keys.Comparer
+	key := c.Stored(step)
+	if c.Err != nil {
+		return c.Err
+	}
+	name, byName := key.(string)
+	if err := r.container(byName); err != nil {
+		return err
+	}
+	r.depth++
+	if r.Type == format.Map {
+		return r.find(key)
+	}
+	if r.Type == tensorType && byName {
+		return r.part(r.tensor.Field(name))
+	}
+	n := int(r.Bits)
+	if r.Type == tensorType {
+		n = r.tensor.Shape()[0]
+	}
+	i, ok := key.(int64)
+	switch {
+	case !ok:
+		return fmt.Errorf("%w: %s has indices, not keys", ErrNotFound, r.what())
+	case i < 0 || i >= int64(n):
+		return fmt.Errorf("%w: there are %d items", ErrNotFound, n)
+	case r.Type == tensorType:
+		return r.part(r.tensor.Index(int(i)))
+	}
+	return r.seek(r.indexKey(), int(i))
+}
+
+func (r *reader) part(t *tensor.Tensor, err error) error {
+	if err != nil {
+		return err
+	}
+	return r.native(t)
+}
+
+// An index makes repeated look-ups in one container take constant time. It is
+// built only once they have cost about as much as building it does.
+type index struct {
+	scans int
+	// offsets has the start of each child in MessagePack.
+	offsets []int
+	keys    []any
+	entries []int
+	table   keys.Index
+}
+
+// An indexKey is where a container's children are, and how many.
+type indexKey struct {
+	at            mem.Ptr
+	row, children int
+}
+
+const (
+	scansBeforeIndex = 8
+	// A look-up that passes fewer bytes or entries than this is not counted.
+	shortScan = 512
+	fewKeys   = 32
+)
+
+func (r *reader) indexKey() indexKey {
+	key := indexKey{children: r.children()}
+	switch f := &r.at; {
+	case key.children == 0:
+	case f.kind == packedFrame:
+		key.at = mem.PtrTo(&f.data[0])
+	case f.kind == nativeFrame:
+		key.at = mem.PtrTo(&f.items[0])
+	default:
+		key.at, key.row = mem.PtrTo(f.column), f.row
+	}
+	return key
+}
+
+func (s *source) index(key indexKey) index {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.indexes[key]
+}
+
+func (s *source) setIndex(key indexKey, ix index) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	// Forgetting counts costs little, but a built index may be of any worth.
+	if s.scanned++; s.scanned%(16*cacheSize) == 0 {
+		for key, ix := range s.indexes {
+			if ix.offsets == nil && ix.keys == nil {
+				delete(s.indexes, key)
+			}
+		}
+	}
+	if s.indexes == nil {
+		s.indexes = map[indexKey]index{}
+	}
+	s.indexes[key] = ix
+}
+
+// seek reads child i of the container whose children are next.
+func (r *reader) seek(key indexKey, i int) error {
+	var ix index
+	start := r.at
+	if start.kind == packedFrame {
+		ix = r.src.index(key)
+	}
+	if ix.offsets != nil {
+		r.at.data, r.at.left = start.data[ix.offsets[i]:], start.left-i
+	} else if err := r.at.skip(i); err != nil {
+		return err
+	} else if len(start.data)-len(r.at.data) > shortScan {
+		if ix.scans++; ix.scans >= scansBeforeIndex {
+			ix.offsets = offsets(start.data, key.children)
+		}
+		r.src.setIndex(key, ix)
+	}
+	return r.next()
+}
+
+// offsets returns where each of n values starts, or nil if one is damaged.
+func offsets(data []byte, n int) []int {
+	starts, rest := make([]int, n), data
+	for i := 1; i < n; i++ {
+		var err error
+		if rest, err = format.Skip(rest, 1); err != nil {
+			return nil
+		}
+		starts[i] = len(data) - len(rest)
+	}
+	return starts
+}
+
+// find reads the value under a key in the current map.
+func (r *reader) find(key any) error {
+	where, entries := r.indexKey(), int(r.Bits)
+	ix := r.src.index(where)
+	start, stack, entry := r.at, len(r.stack), -1
+	var err error
+	if ix.keys == nil && ix.scans < scansBeforeIndex {
+		entry, err = r.scan(key, entries)
+		if ix.scans++; entries > fewKeys || len(start.data)-len(r.at.data) > shortScan {
+			r.src.setIndex(where, ix)
+		}
+	} else {
+		if ix.keys == nil {
+			if err := r.buildIndex(&ix, entries); err != nil {
+				return err
+			}
+			r.src.setIndex(where, ix)
+		}
+		c := keys.Comparer{Limits: r.src.limits}
+		if at := c.Place(&ix.table, key, -1, func(i int) any { return ix.keys[i] }); at >= 0 {
+			entry = ix.entries[at]
+		}
+	}
+	switch {
+	case err != nil:
+		return err
+	case entry < 0:
+		return fmt.Errorf("%w among %d keys", ErrNotFound, entries)
+	}
+	r.at, r.stack = start, r.stack[:stack]
+	return r.seek(where, 2*entry+1)
+}
+
+// scan returns the last entry that has the key, or -1.
+func (r *reader) scan(key any, entries int) (int, error) {
+	name, isText := key.(string)
+	if f := r.at; isText && f.kind == pairsFrame && f.column.Kind == format.StrColumn {
+		for i := entries - 1; i >= 0; i-- {
+			from, to, err := f.column.String(f.row + i)
+			if err != nil || string(f.column.Data[from:to]) == name {
+				return i, err
+			}
+		}
+		return -1, nil
+	}
+	c, found := keys.Comparer{Limits: r.src.limits}, -1
+	for i := range entries {
+		err := r.next()
+		switch {
+		case err != nil:
+		case isText || r.Type == format.Str:
+			if isText && r.Type == format.Str && r.name() == name {
+				found = i
+			}
+			err = r.skipChildren()
+		default:
+			var stored any
+			if stored, err = r.any(); c.Equal(stored, key) {
+				found = i
+			}
+		}
+		if err == nil {
+			err = r.skip(1)
+		}
+		if err != nil {
+			return -1, err
+		}
+	}
+	return found, nil
+}
+
+func (r *reader) buildIndex(ix *index, entries int) error {
+	if entries > math.MaxInt32 {
+		return fmt.Errorf("%w: a map of %d entries is too large to index", format.ErrLimit, entries)
+	}
+	if err := r.budget.SpendEach(entries, 2*anySize); err != nil {
+		return err
+	}
+	if r.at.kind == packedFrame {
+		ix.offsets = offsets(r.at.data, 2*entries)
+	}
+	ix.keys, ix.entries = make([]any, 0, entries), make([]int, entries)
+	ix.table.Reset(entries)
+	c, keyAt := keys.Comparer{Limits: r.src.limits}, func(i int) any { return ix.keys[i] }
+	for i := range entries {
+		key, err := r.nextAny()
+		if err == nil {
+			err = r.skip(1)
+		}
+		if err != nil {
+			return err
+		}
+		at := c.Place(&ix.table, key, len(ix.keys), keyAt)
+		if c.Err != nil {
+			return format.Corrupt("%w", c.Err)
+		}
+		if ix.entries[at] = i; at == len(ix.keys) {
+			ix.keys = append(ix.keys, key)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,197 @@
+package decode
+
+import (
+	"fmt"
+	"reflect"
+
+	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/mem"
+	"github.com/offband-format/offband/tensor"
+)
+
+// A sequence reads into a slice or an array type.
+type sequence struct {
+	typ  reflect.Type
+	elem *codec
+	// nests is set if an element can hold a part of a tensor, not just a number.
+	nests bool
+}
+
+func (c *codec) sequence(elem *codec) {
+	kind := elem.typ.Kind()
+	s := &sequence{c.typ, elem, kind == reflect.Slice || kind == reflect.Array || kind == reflect.Interface ||
+		elem.typ == reflect.TypeFor[*tensor.Tensor]()}
+	if c.one = s.one; c.typ.Kind() == reflect.Slice {
+		c.bulk = s.bulk
+	}
+}
+
+func (s *sequence) isSlice() bool { return s.typ.Kind() == reflect.Slice }
+
+func setSlice(p mem.Ptr, rows mem.Rows) {
+	*mem.As[mem.SliceHeader](p) = mem.SliceHeader{Data: rows.First, Len: rows.Len, Cap: rows.Len}
+}
+
+// fill makes the sequence at p hold n zero elements, and returns them. A slice
+// never keeps its old array, which someone else may be using.
+func (s *sequence) fill(r *reader, p mem.Ptr, n int) (mem.Rows, error) {
+	if s.isSlice() {
+		rows, err := r.makeRows(s.elem.typ, n)
+		setSlice(p, rows)
+		return rows, err
+	}
+	if n != s.typ.Len() {
+		return mem.Rows{}, fmt.Errorf("cannot read %d items into %v", n, s.typ)
+	}
+	p.Value(s.typ).SetZero()
+	return mem.Rows{First: p, Stride: s.elem.typ.Size(), Len: n}, nil
+}
+
+// fillWith makes the sequence at p hold the elements whose bytes are data.
+func (s *sequence) fillWith(r *reader, p mem.Ptr, data []byte) error {
+	size := s.elem.dtype.Size()
+	rows := mem.Rows{Len: len(data) / size}
+	switch {
+	case !s.isSlice() || len(data) == 0:
+		rows, err := s.fill(r, p, rows.Len)
+		if err == nil {
+			copy(mem.Slice[byte](rows.First, len(data)), data)
+		}
+		return err
+	case size == 1 && len(data) < 1024:
+		r.Data = data
+		own, err := r.bytes()
+		*mem.As[[]byte](p) = own
+		return err
+	case !r.src.borrow || mem.Address(data)%uintptr(s.elem.typ.Align()) != 0:
+		if err := r.budget.Spend(int64(len(data))); err != nil {
+			return err
+		}
+		own := mem.Uninitialized(len(data))
+		if err := mem.Copy(own, data); err != nil {
+			return err
+		}
+		data = own
+	}
+	rows.First = mem.PtrTo(&data[0])
+	setSlice(p, rows)
+	return nil
+}
+
+func (s *sequence) one(r *reader, p mem.Ptr) error {
+	isBytes := s.elem.dtype == tensor.Uint8
+	if r.Type == namedType {
+		if err := r.contents(); err != nil {
+			return err
+		}
+	}
+	switch {
+	case r.Type == format.Array:
+		rows, err := s.fill(r, p, int(r.Bits))
+		if err != nil {
+			return err
+		}
+		return r.items(s.elem, rows)
+	case r.Type == tensorType:
+		return s.tensor(r, p)
+	case r.Type == format.Nil && s.isSlice():
+		setSlice(p, mem.Rows{})
+		return nil
+	case isBytes && (r.Type == format.Bin || r.Type == format.Str):
+		return s.fillWith(r, p, r.Data)
+	case isBytes && r.Type == namedType && r.name() == "uuid":
+		if err := r.inside(format.Bin); err != nil {
+			return err
+		}
+		return s.fillWith(r, p, r.Data)
+	}
+	return r.mismatch(s.typ)
+}
+
+// holds reports whether the bytes of such a tensor are those of a flat sequence.
+func (s *sequence) holds(l *format.Layout) bool {
+	return l.DType == s.elem.dtype && l.DType != tensor.Bool && (l.Order == tensor.C || len(l.Shape) < 2)
+}
+
+func (s *sequence) tensor(r *reader, p mem.Ptr) error {
+	if r.tensor == nil && s.holds(&r.ref.Layout) {
+		return s.fillWith(r, p, r.ref.Data)
+	}
+	t, err := r.view()
+	if err != nil {
+		return err
+	}
+	shape, kind := t.Shape(), t.DType().Kind()
+	if order, dense := t.Order(); dense && s.holds(&format.Layout{DType: t.DType(), Shape: shape, Order: order}) {
+		data, err := t.Bytes()
+		if err != nil {
+			return err
+		}
+		return s.fillWith(r, p, data)
+	}
+	isText := kind == tensor.KindBytes || kind == tensor.KindVoid || kind == tensor.KindUnicode
+	if len(shape) == 0 && isText {
+		if err := r.single(); err != nil {
+			return err
+		}
+		return s.one(r, p)
+	}
+	flat, n := !s.nests || len(shape) < 2, t.Len()
+	if !flat {
+		n = shape[0]
+	}
+	rows, err := s.fill(r, p, n)
+	if err == nil {
+		err = r.enter()
+	}
+	if err != nil {
+		return err
+	}
+	return r.leave(r.spread(s.elem, t, rows, flat))
+}
+
+// bulk gives all the rows' slices one array.
+func (s *sequence) bulk(r *reader, c *format.Column, start int, rows mem.Rows) (bool, error) {
+	if c.Kind == format.TensorColumn && s.holds(&c.Layout) && !r.src.borrow {
+		return true, s.vectors(r, c, start, rows)
+	}
+	if c.Kind != format.ListColumn || c.Children[0].Err != nil {
+		return false, nil
+	}
+	first, end, err := c.Span(start, start+rows.Len)
+	if err != nil {
+		return true, err
+	}
+	items, err := r.makeRows(s.elem.typ, end-first)
+	if err != nil {
+		return true, err
+	}
+	for i := range rows.Len {
+		from, to, err := c.Span(start+i, start+i+1)
+		if err != nil || from < first || to > end {
+			return true, format.Corrupt("a column of lists has bad offsets")
+		}
+		setSlice(rows.At(i), items.Range(from-first, to-first))
+	}
+	return true, r.rows(s.elem, c.Children[0], first, items)
+}
+
+func (s *sequence) vectors(r *reader, c *format.Column, start int, rows mem.Rows) (err error) {
+	var items mem.Rows
+	for i := range rows.Len {
+		if err := r.src.blob.TensorRow(c, start+i, &r.ref); err != nil {
+			return err
+		}
+		n := len(r.ref.Data) / c.DType.Size()
+		if i == 0 {
+			if err := r.budget.SpendEach(rows.Len, uintptr(len(r.ref.Data))); err != nil {
+				return err
+			}
+			items = mem.NewRows(s.elem.typ, rows.Len*n)
+		}
+		row := items.Range(i*n, (i+1)*n)
+		copy(mem.Slice[byte](row.First, len(r.ref.Data)), r.ref.Data)
+		setSlice(rows.At(i), row)
+	}
+	return nil
+}

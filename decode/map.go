@@ -1,0 +1,88 @@
+package decode
+
+import (
+	"fmt"
+	"reflect"
+
+	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/mem"
+)
+
+// goMap compiles a map. Like encoding/json, it adds to the entries already there.
+func (c *codec) goMap(key, elem *codec) {
+	isSet := elem.typ == reflect.TypeFor[struct{}]() || elem.typ.Kind() == reflect.Bool
+	c.one = func(r *reader, p mem.Ptr) error {
+		if err := r.unwrap(); err != nil {
+			return err
+		}
+		m := p.Value(c.typ)
+		if r.Type == format.Nil {
+			m.SetZero()
+			return nil
+		}
+		hasValues := r.Type == format.Map
+		if !hasValues && (!isSet || r.Type != format.Array) {
+			return r.mismatch(c.typ)
+		}
+		n, err := r.open(key.typ.Size() + elem.typ.Size() + 8)
+		if err != nil {
+			return err
+		}
+		keys, values := mem.NewRows(key.typ, n), mem.NewRows(elem.typ, n)
+		if hasValues {
+			err = r.pairs(key, elem, keys, values)
+		} else {
+			err = r.members(key, keys, elem.typ, values)
+		}
+		if err != nil {
+			return err
+		}
+		return r.leave(insert(m, keys, values))
+	}
+}
+
+func (r *reader) pairs(key, elem *codec, keys, values mem.Rows) error {
+	if f := r.at; !r.inline && f.kind == pairsFrame && !r.noBulk {
+		r.usedBulk, r.at.left = true, 0
+		if err := r.rows(key, f.column, f.row, keys); err != nil {
+			return err
+		}
+		return r.rows(elem, f.values, f.row, values)
+	}
+	for i := range keys.Len {
+		if err := r.nextInto(key, keys.At(i)); err != nil {
+			return fmt.Errorf("key %d: %w", i, err)
+		}
+		if err := r.nextInto(elem, values.At(i)); err != nil {
+			return at(keys.At(i).Value(key.typ).Interface(), err)
+		}
+	}
+	return nil
+}
+
+// members reads a set as the keys of a map.
+func (r *reader) members(key *codec, keys mem.Rows, elem reflect.Type, values mem.Rows) error {
+	if elem.Kind() == reflect.Bool {
+		for i := range values.Len {
+			*mem.As[bool](values.At(i)) = true
+		}
+	}
+	return r.each(key, keys)
+}
+
+func insert(m reflect.Value, keys, values mem.Rows) error {
+	t := m.Type()
+	if m.IsNil() {
+		m.Set(reflect.MakeMapWithSize(t, keys.Len))
+	}
+	ks, vs := keys.Value(t.Key()), values.Value(t.Elem())
+	mayHoldSlices := t.Key().Kind() > reflect.Complex128 && t.Key().Kind() != reflect.String
+	for i := range keys.Len {
+		key := ks.Index(i)
+		if mayHoldSlices && !key.Comparable() {
+			return fmt.Errorf("key %d is a %T, which a Go map cannot have; a value.Dict can", i, key.Interface())
+		}
+		m.SetMapIndex(key, vs.Index(i))
+	}
+	return nil
+}

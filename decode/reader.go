@@ -1,0 +1,304 @@
+package decode
+
+import (
+	"encoding/binary"
+	"sync"
+	"unicode/utf8"
+
+	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/mem"
+	"github.com/offband-format/offband/tensor"
+)
+
+// Token types beyond MessagePack's. No token has the type format.Ext.
+const (
+	tensorType = format.Ext + 1 + iota
+	// A named token has the name as its Data, and one child.
+	namedType
+)
+
+// A token is the head of a value.
+type token struct {
+	format.Item
+	// owned is set if Data is valid and may be kept.
+	owned bool
+	// inline is set if the children are next in the same frame, not in their own.
+	inline bool
+	// origin is the Go value that the token stands for, if it came from one.
+	origin any
+	// columns is set for a container that is a columns ext.
+	columns *format.Columns
+	// tensor is nil for a tensor token until [reader.view] makes it from ref.
+	tensor *tensor.Tensor
+}
+
+func (t *token) children() int {
+	switch t.Type {
+	case format.Array:
+		return int(t.Bits)
+	case format.Map:
+		return 2 * int(t.Bits)
+	case namedType:
+		return 1
+	}
+	return 0
+}
+
+// name returns a name or str that is valid only until the next token.
+func (t *token) name() string { return mem.String(t.Data) }
+
+// A reader gives the tokens of a value in depth-first order, whether they are
+// MessagePack, columns or Go values. All else in this package is built on it.
+type reader struct {
+	src *source
+	token
+	ref format.Tensor
+	// at is where the next token comes from, and stack what to go back to.
+	at    frame
+	stack []frame
+
+	depth  int
+	budget format.Budget
+	// eager is set when all of a value is being read, which is when buffers are
+	// checked; claimed marks those that columns have used.
+	eager   bool
+	claimed map[int]bool
+	// slab is the rest of the memory that short strings are copied into.
+	slab   []byte
+	leaves map[leafRow][]byte
+
+	verifying, usedBulk, noBulk bool
+	// spare is a source that no Value refers to, and so can be used again.
+	spare *source
+}
+
+type leafRow struct {
+	leaf *format.Column
+	row  int
+}
+
+var readers = sync.Pool{New: func() any { return new(reader) }}
+
+func newReader(src *source) *reader {
+	r := readers.Get().(*reader)
+	r.src = src
+	return r
+}
+
+func (r *reader) release() {
+	if r.src == r.spare && r.spare != nil {
+		*r.spare = source{}
+	}
+	clear(r.stack)
+	stack, spare, shape := r.stack[:0], r.spare, r.ref.Shape
+	*r = reader{}
+	r.stack, r.spare, r.ref.Shape = stack, spare, shape
+	readers.Put(r)
+}
+
+// begin starts one call's reading.
+func (r *reader) begin() {
+	r.budget = *r.src.limits.Budget(r.src.inputSize)
+	r.at.left, r.at.exact, r.stack, r.depth, r.claimed = 0, false, r.stack[:0], 0, nil
+}
+
+func (r *reader) root() error {
+	r.at = frame{data: r.src.blob.Tree(), left: 1, exact: true}
+	return r.next()
+}
+
+// enter goes one level down. Unless it fails, the caller goes up with leave.
+func (r *reader) enter() error {
+	if r.depth++; r.depth > r.src.limits.MaxDepth() {
+		return r.src.limits.CheckDepth(r.depth)
+	}
+	return nil
+}
+
+func (r *reader) leave(err error) error {
+	r.depth--
+	return err
+}
+
+// next reads the next token.
+func (r *reader) next() (err error) {
+	if r.at.left == 0 {
+		if err := r.resume(); err != nil {
+			return err
+		}
+	}
+	r.owned, r.inline = false, false
+	if r.origin != nil || r.columns != nil || r.tensor != nil {
+		r.origin, r.columns, r.tensor = nil, nil, nil
+	}
+	if r.at.kind != packedFrame {
+		return r.nextElsewhere()
+	}
+	r.at.left--
+	if r.at.data, err = r.Read(r.at.data); err != nil || r.Type < format.Array {
+		return err
+	}
+	if r.Type == format.Ext {
+		return r.ext()
+	}
+	if r.Type == format.Array && r.Bits == 2 {
+		r.takeName()
+	}
+	r.inline = true
+	if uint64(r.at.left)+uint64(r.children()) > uint64(len(r.at.data)) {
+		return format.Corrupt("the tree ends in the middle of a value")
+	}
+	r.at.left += r.children()
+	if r.Type == namedType && !utf8.Valid(r.Data) {
+		return format.ErrUTF8
+	}
+	return nil
+}
+
+// takeName makes an array of two a named token, if a name ext comes next.
+func (r *reader) takeName() {
+	var head format.Item
+	if rest, err := head.Read(r.at.data); err == nil && head.Type == format.Ext && head.Bits == format.ExtName {
+		r.at.data, r.Type, r.Data = rest, namedType, head.Data
+	}
+}
+
+func (r *reader) ext() (err error) {
+	switch code := int64(r.Bits); {
+	case code == format.ExtTensor:
+		r.Type = tensorType
+		return r.src.blob.ParseTensor(r.Data, &r.ref)
+	case code == format.ExtColumns:
+		if r.eager {
+			r.columns, err = r.src.blob.ParseColumns(r.Data, r.src.limits)
+		} else {
+			r.columns, err = r.src.parseColumns(r.Data)
+		}
+		if err != nil {
+			return err
+		}
+		return r.openColumns()
+	case code == format.ExtName:
+		return format.Corrupt("a name stands outside a named value")
+	case code < -1 || (code == -1 && !isTimestamp(r.Data)):
+		return format.Corrupt("an invalid ext of type %d", code)
+	default:
+		data, err := r.bytes()
+		r.pushNamed("msgpack.ext", []any{code, data})
+		return err
+	}
+}
+
+func isTimestamp(b []byte) bool {
+	const second = 1e9
+	return len(b) == 4 || (len(b) == 8 && binary.BigEndian.Uint32(b)>>2 < second) ||
+		(len(b) == 12 && binary.BigEndian.Uint32(b) < second)
+}
+
+func (r *reader) openColumns() (err error) {
+	c := r.columns
+	switch r.Type = c.Type; c.Type {
+	case format.Array:
+		r.pushRows(c.Values, 0, c.Values.Rows)
+	case format.Map:
+		r.pushPairs(c.Keys, c.Values, 0, c.Values.Rows)
+	default:
+		r.Data, err = r.src.blob.Buffer(c.Buffer)
+	}
+	if err != nil {
+		return err
+	}
+	for _, column := range [...]*format.Column{c.Keys, c.Values} {
+		if column != nil && column.Err != nil { // its row count has been checked against nothing
+			return column.Err
+		}
+	}
+	return r.claimColumns()
+}
+
+// claimColumns checks the buffers of the current columns ext, if reading is eager.
+func (r *reader) claimColumns() error {
+	switch c := r.columns; {
+	case !r.eager || c == nil:
+		return nil
+	case c.Type == format.Bin:
+		return r.claim(c.Buffer)
+	case c.Keys != nil:
+		if err := c.Keys.Buffers(r.claim); err != nil {
+			return err
+		}
+	}
+	return r.columns.Values.Buffers(r.claim)
+}
+
+func (r *reader) claim(buffer int) error {
+	if r.claimed[buffer] {
+		return format.Corrupt("columns use buffer %d twice", buffer)
+	}
+	if r.claimed == nil {
+		r.claimed = map[int]bool{}
+	}
+	r.claimed[buffer] = true
+	return r.src.blob.CheckBuffer(buffer)
+}
+
+// bytes returns the token's Data as memory that the caller may keep.
+func (r *reader) bytes() ([]byte, error) {
+	const slabSize = 4096
+	n := len(r.Data)
+	if n == 0 {
+		return []byte{}, nil
+	}
+	if r.src.borrow {
+		return r.Data[:n:n], nil
+	}
+	if n > len(r.slab) {
+		size := n
+		if n < slabSize/4 && r.eager {
+			size = int(min(slabSize, int64(n)+r.src.inputSize/4))
+		}
+		if err := r.budget.Spend(int64(size)); err != nil {
+			return nil, err
+		}
+		if size == n {
+			return append([]byte(nil), r.Data...)[:n:n], nil
+		}
+		r.slab = make([]byte, size)
+	}
+	b := r.slab[:n:n]
+	r.slab = r.slab[copy(b, r.Data):]
+	return b, nil
+}
+
+// text is bytes for a str or a name.
+func (r *reader) text() (string, error) {
+	if r.owned {
+		return mem.String(r.Data), nil
+	}
+	b, err := r.bytes()
+	if !utf8.Valid(b) {
+		return "", format.ErrUTF8
+	}
+	return mem.String(b), err
+}
+
+// view returns the tensor of a tensor token.
+func (r *reader) view() (_ *tensor.Tensor, err error) {
+	if r.tensor == nil {
+		if err = r.budget.Spend(128 + 16*int64(len(r.ref.Shape))); err == nil {
+			r.tensor, err = r.src.tensor(&r.ref)
+		}
+	}
+	return r.tensor, err
+}
+
+// Part makes the reader a [names.Source].
+func (r *reader) Part() (*format.Item, error) {
+	err := r.next()
+	if err == nil && r.Type == format.Str {
+		var s string
+		s, err = r.text()
+		r.Data = mem.StringBytes(s)
+	}
+	return &r.Item, err
+}

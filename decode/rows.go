@@ -1,0 +1,132 @@
+package decode
+
+import (
+	"reflect"
+
+	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/mem"
+	"github.com/offband-format/offband/tensor"
+)
+
+// makeRows returns n new zero values of type t. First is never nil.
+func (r *reader) makeRows(t reflect.Type, n int) (mem.Rows, error) {
+	if err := r.budget.SpendEach(n, max(t.Size(), 1)); err != nil {
+		return mem.Rows{}, err
+	}
+	return mem.NewRows(t, n), nil
+}
+
+// items reads the items of the current list into zeroed rows.
+func (r *reader) items(c *codec, rows mem.Rows) error {
+	if err := r.enter(); err != nil {
+		return err
+	}
+	if f := &r.at; !r.inline && f.kind == rowsFrame && !r.noBulk {
+		r.usedBulk, f.left = true, 0
+		return r.leave(r.rows(c, f.column, f.row, rows))
+	}
+	return r.leave(r.each(c, rows))
+}
+
+func (r *reader) each(c *codec, rows mem.Rows) error {
+	for i := range rows.Len {
+		if err := r.nextInto(c, rows.At(i)); err != nil {
+			return at(i, err)
+		}
+	}
+	return nil
+}
+
+// rows reads rows of a column, from start, into zeroed memory.
+func (r *reader) rows(c *codec, column *format.Column, start int, rows mem.Rows) error {
+	switch {
+	case rows.Len == 0:
+		return nil
+	case column.Kind == format.OptionalColumn || (column.Kind == format.NullableColumn && c.bulk != nil && canBeNil(c.typ)):
+		return r.sparseRows(c, column, start, rows)
+	case c.bulk == nil:
+	case column.Kind == format.NamedColumn && c.typ.Kind() != reflect.Pointer:
+		if name := column.Names[0]; plainName(name) && (c.name == "" || c.name == name) {
+			return r.rows(c, column.Children[0], start, rows)
+		}
+	default:
+		if done, err := c.bulk(r, column, start, rows); done {
+			return err
+		}
+	}
+	r.push(frame{kind: rowsFrame, left: rows.Len, column: column, row: start})
+	return r.each(c, rows)
+}
+
+// sparseRows reads the rows that are present, then moves each to its place.
+func (r *reader) sparseRows(c *codec, column *format.Column, start int, rows mem.Rows) error {
+	first, end, err := column.Span(start, start+rows.Len)
+	if err != nil {
+		return err
+	}
+	if err := column.Children[0].Err; err != nil {
+		return err
+	}
+	present, err := r.makeRows(c.typ, end-first)
+	if err != nil {
+		return err
+	}
+	if err := r.rows(c, column.Children[0], first, present); err != nil {
+		return err
+	}
+	move := mem.Mover(c.typ)
+	for i := range rows.Len {
+		row, ok, err := column.Child(start + i)
+		if err != nil || (ok && (row < first || row >= end)) {
+			return format.Corrupt("a nullable or optional column has bad offsets")
+		}
+		if ok {
+			move(rows.At(i), present.At(row-first))
+		}
+	}
+	return nil
+}
+
+// spread reads a tensor into zeroed rows. Either there is a row for each
+// element, or one for each item of the first axis.
+func (r *reader) spread(c *codec, t *tensor.Tensor, rows mem.Rows, flat bool) (err error) {
+	if rows.Len == 0 {
+		return nil
+	}
+	if flat && c.dtype == (tensor.DType{}) && len(t.Shape()) != 1 {
+		if t, err = r.flat(t); err != nil {
+			return err
+		}
+	}
+	if flat && c.spread != nil {
+		return c.spread(r, t, rows)
+	}
+	for i := range rows.Len {
+		item, err := t.Index(i)
+		if err == nil {
+			err = r.native(item)
+		}
+		if err == nil && flat && c.typ != reflect.TypeFor[*tensor.Tensor]() {
+			err = r.single()
+		}
+		if err == nil {
+			err = r.into(c, rows.At(i))
+		}
+		if err != nil {
+			return at(i, err)
+		}
+	}
+	return nil
+}
+
+func (r *reader) flat(t *tensor.Tensor) (_ *tensor.Tensor, err error) {
+	if order, dense := t.Order(); !dense || order != tensor.C {
+		if err := r.budget.Spend(int64(t.Size())); err != nil {
+			return nil, err
+		}
+		if t, err = t.Clone(); err != nil {
+			return nil, err
+		}
+	}
+	return t.Reshape(t.Len())
+}

@@ -1,0 +1,96 @@
+package decode
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/tensor"
+)
+
+// A source is an input, and what its values have found out about it.
+type source struct {
+	options
+	blob format.Blob
+
+	mu sync.Mutex
+	// tensors keeps a tensor that is stored once as one *tensor.Tensor.
+	tensors map[tensorKey]*tensor.Tensor
+	columns map[*byte]*format.Columns
+	indexes map[indexKey]index
+	scanned int
+}
+
+type tensorKey struct {
+	buffer, offset int
+	// layout is empty for the first tensor met at this place.
+	layout string
+}
+
+// The cache of columns is emptied at this size.
+const cacheSize = 4096
+
+func (s *source) configure(opts []Option) {
+	for _, opt := range opts {
+		opt(&s.options)
+	}
+}
+
+func (s *source) open(blob []byte) error {
+	s.inputSize = int64(len(blob))
+	for _, b := range s.buffers {
+		s.inputSize += int64(len(b))
+	}
+	return s.blob.Open(blob, s.buffers)
+}
+
+func (s *source) tensor(ref *format.Tensor) (*tensor.Tensor, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	key := tensorKey{buffer: ref.Buffer, offset: ref.Offset}
+	t := s.tensors[key]
+	if t != nil && (!t.DType().Equal(ref.DType) || !slices.Equal(t.Shape(), ref.Shape) || !hasOrder(t, ref.Order)) {
+		key.layout = fmt.Sprint(format.AppendDType(nil, ref.DType), ref.Shape, ref.Order)
+		t = s.tensors[key]
+	}
+	if t != nil {
+		return t, nil
+	}
+	t, err := tensor.FromBytes(ref.Data, ref.DType, slices.Clone(ref.Shape), ref.Order)
+	if err != nil {
+		return nil, err
+	}
+	t.SetOwner(s.owner)
+	if s.tensors == nil {
+		s.tensors = map[tensorKey]*tensor.Tensor{}
+	}
+	s.tensors[key] = t
+	return t, nil
+}
+
+func hasOrder(t *tensor.Tensor, want tensor.Order) bool {
+	order, _ := t.Order()
+	return order == want
+}
+
+// parseColumns parses each columns ext once, however often it is looked into.
+func (s *source) parseColumns(ext []byte) (*format.Columns, error) {
+	if len(ext) == 0 {
+		return s.blob.ParseColumns(ext, s.limits)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if c := s.columns[&ext[0]]; c != nil {
+		return c, nil
+	}
+	c, err := s.blob.ParseColumns(ext, s.limits)
+	if err != nil {
+		return nil, err
+	}
+	if s.columns == nil || len(s.columns) >= cacheSize {
+		s.columns = map[*byte]*format.Columns{}
+	}
+	s.columns[&ext[0]] = c
+	return c, nil
+}

@@ -1,0 +1,246 @@
+package decode
+
+import (
+	"fmt"
+	"reflect"
+	"strings"
+
+	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/fields"
+	"github.com/offband-format/offband/internal/mem"
+	"github.com/offband-format/offband/tensor"
+)
+
+type field struct {
+	fields.Field
+	codec  *codec
+	number int
+}
+
+type structure struct {
+	typ    reflect.Type
+	fields []field
+	// exact finds a field by its name, and loose an untagged one by its folded name.
+	exact, loose map[string]*field
+}
+
+func fold(name string) string { return strings.ToLower(strings.ReplaceAll(name, "_", "")) }
+
+func (cc compiler) structure(c *codec) {
+	list, err := fields.Of(c.typ)
+	if err != nil {
+		c.refuse(err)
+		return
+	}
+	s := &structure{c.typ, make([]field, len(list)), map[string]*field{}, map[string]*field{}}
+	flat := true
+	for i, f := range list {
+		s.fields[i] = field{f, cc.codec(f.Type), i}
+		s.exact[f.Name] = &s.fields[i]
+		if _, taken := s.loose[fold(f.Name)]; taken && !f.Tagged {
+			s.loose[fold(f.Name)] = nil
+		} else if !f.Tagged {
+			s.loose[fold(f.Name)] = &s.fields[i]
+		}
+		flat = flat && !f.Indirect
+	}
+	if c.one, c.spread = s.one, s.spread; flat {
+		c.bulk = s.bulk
+	}
+}
+
+// match returns the field for a key, or nil. A loose match gives way to the
+// field's exact key, which has reports on.
+func (s *structure) match(key string, has func(name string) bool) *field {
+	if f := s.exact[key]; f != nil || len(s.loose) == 0 {
+		return f
+	}
+	if f := s.loose[fold(key)]; f != nil && !has(f.Name) {
+		return f
+	}
+	return nil
+}
+
+// place returns where a field is, making the embedded structs on the way.
+func (s *structure) place(f *field, p mem.Ptr) mem.Ptr {
+	if !f.Indirect {
+		return p.Add(f.Offset)
+	}
+	t := s.typ
+	for _, i := range f.Index {
+		if t.Kind() == reflect.Pointer {
+			if t = t.Elem(); p.Deref().IsNil() {
+				*mem.As[mem.Ptr](p) = mem.PtrOf(reflect.New(t))
+			}
+			p = p.Deref()
+		}
+		p, t = p.Add(t.Field(i).Offset), t.Field(i).Type
+	}
+	return p
+}
+
+func (s *structure) one(r *reader, p mem.Ptr) error {
+	if r.Type != format.Map {
+		return s.other(r, p)
+	}
+	if err := r.enter(); err != nil {
+		return err
+	}
+	entries := int(r.Bits)
+	keys := keyList{at: r.at, entries: entries}
+	expected := 0 // keys usually come in the order of the fields
+	for range entries {
+		if err := r.next(); err != nil {
+			return err
+		}
+		var f *field
+		switch {
+		case r.Type != format.Str:
+			if err := r.skipChildren(); err != nil {
+				return err
+			}
+		case expected < len(s.fields) && s.fields[expected].Name == r.name():
+			f = &s.fields[expected]
+		default:
+			f = s.match(r.name(), func(name string) bool { return keys.has(r.src, name) })
+		}
+		if f == nil {
+			if err := r.skip(1); err != nil {
+				return err
+			}
+			continue
+		}
+		if err := r.nextInto(f.codec, s.place(f, p)); err != nil {
+			return at(f.Name, err)
+		}
+		expected = f.number + 1
+	}
+	return r.leave(nil)
+}
+
+// A keyList tells which str keys a map has, reading them when first asked.
+type keyList struct {
+	at      frame
+	entries int
+	// few holds the keys of a small map, and many those of a large one.
+	few  [16]string
+	many map[string]bool
+	read bool
+}
+
+func (l *keyList) has(src *source, name string) bool {
+	if !l.read {
+		l.load(src)
+	}
+	for _, key := range l.few[:min(l.entries, len(l.few))] {
+		if key == name {
+			return true
+		}
+	}
+	return l.many[name]
+}
+
+// load stops at an error, which the reading of the map itself will come to.
+func (l *keyList) load(src *source) {
+	r := newReader(src)
+	defer r.release()
+	r.begin()
+	if r.at, l.read = l.at, true; l.entries > len(l.few) {
+		l.many = map[string]bool{}
+	}
+	for i := 0; i < l.entries && r.next() == nil; i++ {
+		if r.Type == format.Str && l.many != nil {
+			l.many[r.name()] = true
+		} else if r.Type == format.Str {
+			l.few[i] = r.name()
+		}
+		if r.skipChildren() != nil || r.skip(1) != nil {
+			return
+		}
+	}
+}
+
+// other reads a map under a name, or one record.
+func (s *structure) other(r *reader, p mem.Ptr) error {
+	err := r.unwrap()
+	if err == nil && r.Type == namedType {
+		err = r.contents()
+	}
+	if err != nil {
+		return err
+	}
+	if r.Type == format.Map {
+		return s.one(r, p)
+	}
+	if r.Type != tensorType {
+		return r.mismatch(s.typ)
+	}
+	t, err := r.view()
+	if err != nil {
+		return err
+	}
+	if len(t.Shape()) > 0 {
+		return r.mismatch(s.typ)
+	}
+	if t, err = t.Reshape(1); err != nil {
+		return err
+	}
+	return s.spread(r, t, mem.Rows{First: p, Stride: s.typ.Size(), Len: 1})
+}
+
+// matchAll returns the field for each of the names, or nil.
+func (s *structure) matchAll(names []string) []*field {
+	matched, exact := make([]*field, len(names)), make([]bool, len(s.fields))
+	for _, name := range names {
+		if f := s.exact[name]; f != nil {
+			exact[f.number] = true
+		}
+	}
+	for i, name := range names {
+		matched[i] = s.match(name, func(name string) bool { return exact[s.exact[name].number] })
+	}
+	return matched
+}
+
+func (s *structure) bulk(r *reader, c *format.Column, start int, rows mem.Rows) (bool, error) {
+	if c.Kind != format.RecordColumn {
+		return false, nil
+	}
+	for i, f := range s.matchAll(c.Names) {
+		if f != nil {
+			if err := r.rows(f.codec, c.Children[i], start, rows.Field(f.Offset)); err != nil {
+				return true, err
+			}
+		}
+	}
+	return true, nil
+}
+
+func (s *structure) spread(r *reader, t *tensor.Tensor, rows mem.Rows) error {
+	if t.DType().Kind() != tensor.KindRecord {
+		return fmt.Errorf("cannot read a tensor of %s into %v", t.DType().Name(), s.typ)
+	}
+	var names []string
+	for _, f := range t.DType().Fields() {
+		names = append(names, f.Name)
+	}
+	for i, f := range s.matchAll(names) {
+		if f == nil {
+			continue
+		}
+		if f.Indirect {
+			return fmt.Errorf("cannot read records into %v, which embeds a pointer", s.typ)
+		}
+		part, err := t.Field(names[i])
+		if err == nil && len(part.Shape()) > 1 && f.codec.spread != nil {
+			err = fmt.Errorf("cannot read a sub-array of shape %v into %v", part.Shape()[1:], f.Type)
+		}
+		if err == nil {
+			err = r.spread(f.codec, part, rows.Field(f.Offset), len(part.Shape()) == 1)
+		}
+		if err != nil {
+			return at(f.Name, err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,113 @@
+package decode
+
+import (
+	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/mem"
+	"github.com/offband-format/offband/internal/names"
+	"github.com/offband-format/offband/value"
+)
+
+// Verify checks all of a blob: every rule of the format, every checksum and the
+// padding. Arrow data is checked too if package table is imported.
+func Verify(blob []byte, opts ...Option) error {
+	root := Parse(blob, opts...)
+	if err := root.checksums(); err != nil {
+		return err
+	}
+	if err := mem.Guard(root.src.owner, root.src.blob.CheckPadding); err != nil {
+		return err
+	}
+	return root.read(func(r *reader) error {
+		r.eager, r.verifying = true, true
+		if err := r.load(&root); err != nil {
+			return err
+		}
+		if err := r.verify(); err != nil {
+			return err
+		}
+		return r.finish()
+	})
+}
+
+// checksums checks those of the metadata and of every buffer. Damage is best
+// reported as that, so it comes before any error in the root value.
+func (v *Value) checksums() error {
+	if v.src == nil {
+		return v.err
+	}
+	blob := &v.src.blob
+	if err := mem.Guard(v.src.owner, blob.CheckMetadata); err != nil || !blob.Checksums {
+		return firstError(err, v.err)
+	}
+	return firstError(mem.Parallel(int(blob.Buffers), mem.Threads(v.src.inputSize), blob.CheckBuffer), v.err)
+}
+
+func firstError(a, b error) error {
+	if a != nil {
+		return a
+	}
+	return b
+}
+
+// verify reads the current value. It keeps none of a list's items or a map's
+// values, so that it needs less memory than a load.
+func (r *reader) verify() error {
+	switch {
+	case r.Type == format.Array:
+		return r.verifyList()
+	case r.Type == format.Map:
+		return r.verifyMap()
+	case r.Type == namedType && r.name() == names.Tuple:
+		if err := r.enter(); err != nil {
+			return err
+		}
+		if err := r.inside(format.Array); err != nil {
+			return err
+		}
+		return r.leave(r.verifyList())
+	}
+	_, err := r.any()
+	return err
+}
+
+func (r *reader) verifyNext() error {
+	if err := r.next(); err != nil {
+		return err
+	}
+	return r.verify()
+}
+
+func (r *reader) verifyList() error {
+	numbers := !r.inline && r.at.kind == rowsFrame && r.at.column.Kind == format.NumberColumn
+	n, err := r.open(anySize)
+	if err != nil {
+		return err
+	}
+	if numbers { // any bits are a number
+		return r.leave(r.skipChildren())
+	}
+	for i := range n {
+		if err := r.verifyNext(); err != nil {
+			return at(i, err)
+		}
+	}
+	return r.leave(nil)
+}
+
+func (r *reader) verifyMap() error {
+	n, err := r.open(2 * anySize)
+	if err != nil {
+		return err
+	}
+	keys := make(value.Set, n)
+	for i := range keys {
+		if keys[i], err = r.nextAny(); err != nil {
+			return err
+		}
+		if err := r.verifyNext(); err != nil {
+			return at(keys[i], err)
+		}
+	}
+	_, err = merge(r, keys, func(key *any) any { return *key }, func(_, _ *any) {})
+	return r.leave(err)
+}

@@ -1,0 +1,279 @@
+package encode
+
+import (
+	"encoding"
+	"errors"
+	"fmt"
+	"math"
+	"reflect"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/fields"
+	"github.com/offband-format/offband/internal/mem"
+	"github.com/offband-format/offband/internal/names"
+	"github.com/offband-format/offband/tensor"
+	"github.com/offband-format/offband/value"
+)
+
+// A codec encodes the values of one type. It is compiled once.
+type codec struct {
+	typ reflect.Type
+	// one appends the value at p to the tree.
+	one func(e *encoder, p mem.Ptr) error
+	// column stores many values at once. If it is nil or returns nil, they are packed.
+	column func(e *encoder, r rows) (*format.Column, error)
+	// dtype is set for numbers and bools, whose slices are tensors.
+	dtype tensor.DType
+
+	indirect bool
+	// hasMethods is set if encoding calls a method on a pointer into the value.
+	hasMethods bool
+	// recursive is set for a type that contains itself, and so has no finite column.
+	recursive, done bool
+}
+
+type converter struct {
+	typ     reflect.Type
+	standIn func(any) (any, error)
+}
+
+var (
+	codecs     sync.Map // reflect.Type to *codec
+	compiling  sync.Mutex
+	converters []converter
+)
+
+func codecOf(t reflect.Type) *codec {
+	if c, ok := codecs.Load(t); ok {
+		return c.(*codec)
+	}
+	compiling.Lock()
+	defer compiling.Unlock()
+	c := compiler{}.codec(t, false)
+	codecs.Store(t, c)
+	return c
+}
+
+// A compiler holds the codecs that one type needs.
+type compiler map[variant]*codec
+
+type variant struct {
+	typ reflect.Type
+	// list is the struct tag of that name.
+	list bool
+}
+
+func (cc compiler) codec(t reflect.Type, list bool) *codec {
+	if c, ok := cc[variant{t, list}]; ok {
+		c.recursive = c.recursive || !c.done
+		return c
+	}
+	c := &codec{typ: t, indirect: mem.Indirect(t)}
+	cc[variant{t, list}] = c
+	if !cc.special(c) && !c.custom() {
+		cc.byKind(c, list)
+	}
+	if name, ok := fields.NameOf(t); ok {
+		c.wrap(name)
+	}
+	c.done = true
+	return c
+}
+
+func (cc compiler) byKind(c *codec, list bool) {
+	switch c.typ.Kind() {
+	case reflect.Pointer:
+		c.pointer(cc.codec(c.typ.Elem(), list))
+	case reflect.Interface:
+		c.iface()
+	case reflect.Slice, reflect.Array:
+		c.sequence(cc.codec(c.typ.Elem(), list), list)
+	case reflect.Map:
+		cc.goMap(c, list)
+	case reflect.Struct:
+		cc.structure(c)
+	default:
+		c.scalar()
+	}
+}
+
+func (c *codec) refuse(err error) { c.one = func(*encoder, mem.Ptr) error { return err } }
+
+// special compiles the types that the format has a place for.
+func (cc compiler) special(c *codec) bool {
+	switch reflect.Zero(c.typ).Interface().(type) {
+	case tensor.Tensor:
+		c.one = func(e *encoder, p mem.Ptr) error { return e.tensor(mem.As[tensor.Tensor](p)) }
+	case Deferred:
+		c.one = func(e *encoder, p mem.Ptr) error {
+			d := mem.As[Deferred](p)
+			if d.Size < 0 || d.Size > math.MaxInt || d.Write == nil {
+				return errors.New("a Deferred needs a Write and a Size in range")
+			}
+			return e.vector(tensor.Uint8, int(d.Size), buffer{size: d.Size, write: d.Write})
+		}
+	case value.Named:
+		c.one = func(e *encoder, p mem.Ptr) error { return e.named(mem.As[value.Named](p)) }
+	case value.Arrow:
+		c.one = func(e *encoder, p mem.Ptr) error {
+			a := mem.As[value.Arrow](p)
+			if !names.IsArrow(a.Name) || a.Stream == nil {
+				return errors.New("an Arrow needs a Stream and one of the listed names")
+			}
+			return e.named(&value.Named{Name: a.Name, Value: a.Stream})
+		}
+	case value.Tuple:
+		cc.anyList(c, names.Tuple)
+	case value.Set:
+		cc.anyList(c, names.Set)
+	case value.FrozenSet:
+		cc.anyList(c, names.FrozenSet)
+	case value.Dict:
+		cc.dict(c)
+	case value.OrderedDict:
+		cc.dict(c)
+		c.wrap(names.OrderedDict)
+	case time.Time:
+		c.one = func(e *encoder, p mem.Ptr) (err error) {
+			e.tree, err = names.AppendTime(e.tree, *mem.As[time.Time](p))
+			return err
+		}
+	default:
+		if !names.IsLeafType(c.typ) {
+			return false
+		}
+		c.one = func(e *encoder, p mem.Ptr) error { return e.leaf(p.Value(c.typ).Interface()) }
+	}
+	return true
+}
+
+func (e *encoder) leaf(x any) (err error) {
+	e.tree, err = names.Append(e.tree, x)
+	return err
+}
+
+func (e *encoder) named(n *value.Named) error {
+	if err := e.name(n.Name); err != nil {
+		return err
+	}
+	return e.leave(e.dynamic(&n.Value))
+}
+
+// wrap puts c's values under a name.
+func (c *codec) wrap(name string) {
+	inner := *c
+	c.dtype = tensor.DType{}
+	c.one = func(e *encoder, p mem.Ptr) error {
+		if err := e.name(name); err != nil {
+			return err
+		}
+		return e.leave(inner.one(e, p))
+	}
+	c.column = func(e *encoder, r rows) (*format.Column, error) {
+		child, err := e.nested(&inner, r)
+		return &format.Column{Kind: format.NamedColumn, Rows: r.len, Names: []string{name}, Children: []*format.Column{child}}, err
+	}
+}
+
+var methods = []converter{
+	{reflect.TypeFor[value.Marshaler](), func(x any) (any, error) { return x.(value.Marshaler).MarshalOffband() }},
+	{reflect.TypeFor[encoding.TextMarshaler](), func(x any) (any, error) {
+		text, err := x.(encoding.TextMarshaler).MarshalText()
+		return string(text), err
+	}},
+	{reflect.TypeFor[encoding.BinaryMarshaler](), func(x any) (any, error) {
+		data, err := x.(encoding.BinaryMarshaler).MarshalBinary()
+		return append([]byte{}, data...), err
+	}},
+}
+
+// custom compiles a type that is stored as another value.
+func (c *codec) custom() bool {
+	t := c.typ
+	for i, conv := range slices.Concat(converters, methods) {
+		byMethod := conv.typ.Kind() == reflect.Interface
+		onPointer := byMethod && reflect.PointerTo(t).Implements(conv.typ)
+		// Pointers and interfaces get to their methods through what they hold.
+		if (t != conv.typ || byMethod) && !onPointer {
+			continue
+		}
+		if i > len(converters) && (fields.Promoted(t, conv.typ) || fields.Builtin(t)) {
+			continue
+		}
+		c.hasMethods = onPointer && !t.Implements(conv.typ)
+		c.one = func(e *encoder, p mem.Ptr) error {
+			v := p.Value(t)
+			if onPointer {
+				v = v.Addr()
+			} else if v.Kind() == reflect.Pointer && v.IsNil() {
+				return e.null()
+			}
+			return e.standIn(conv, v.Interface())
+		}
+		return true
+	}
+	return false
+}
+
+func (e *encoder) standIn(conv converter, x any) error {
+	other, err := conv.standIn(x)
+	if err != nil {
+		return fmt.Errorf("marshaling %T: %w", x, err)
+	}
+	// Stand-ins add no level to the tree, so they have a count of their own.
+	if e.standIns++; e.standIns > e.limits.MaxDepth() {
+		return fmt.Errorf("%T: %w", x, e.limits.CheckDepth(e.standIns))
+	}
+	err = e.dynamic(&other)
+	e.standIns--
+	return err
+}
+
+func (c *codec) pointer(elem *codec) {
+	// Such a target can lead back here with no container on the way to count.
+	bare := elem.typ.Kind() == reflect.Pointer || elem.typ.Kind() == reflect.Interface
+	c.one = func(e *encoder, p mem.Ptr) error {
+		if p = p.Deref(); p.IsNil() {
+			return e.null()
+		}
+		encode := func() error { return elem.one(e, p) }
+		if bare {
+			return e.followOnce(visit{p, 0, c}, encode)
+		}
+		return e.follow(visit{p, 0, c}, encode)
+	}
+	c.column = func(e *encoder, r rows) (*format.Column, error) {
+		present := r.where(func(p mem.Ptr) bool { return !p.Deref().IsNil() })
+		targets := present.through(present.len, func(p mem.Ptr) mem.Rows { return mem.Rows{First: p.Deref(), Len: 1} })
+		child, err := e.column(elem, targets)
+		return e.sparse(format.NullableColumn, r, present, child), err
+	}
+}
+
+func (c *codec) iface() {
+	if c.typ.NumMethod() > 0 {
+		c.one = func(e *encoder, p mem.Ptr) error { return e.dynamic(new(p.Value(c.typ).Interface())) }
+		return
+	}
+	c.one = func(e *encoder, p mem.Ptr) error { return e.dynamic(mem.As[any](p)) }
+	c.column = func(e *encoder, r rows) (*format.Column, error) {
+		var t reflect.Type
+		same := true
+		r.each(func(p mem.Ptr) {
+			if t == nil {
+				t = reflect.TypeOf(*mem.As[any](p))
+			}
+			same = same && t != nil && t == reflect.TypeOf(*mem.As[any](p))
+		})
+		// Only scalars: a container in an interface could hold itself.
+		if !same || t == nil || t.PkgPath() != "" || (t.Kind() > reflect.Float64 && t.Kind() != reflect.String) {
+			return nil, nil
+		}
+		return e.column(codecOf(t), r.through(r.len, func(p mem.Ptr) mem.Rows {
+			return mem.Rows{First: mem.Boxed(mem.As[any](p), true), Len: 1}
+		}))
+	}
+}

@@ -1,0 +1,243 @@
+package encode
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"reflect"
+	"sync"
+	"unicode/utf8"
+
+	"github.com/tinylib/msgp/msgp"
+
+	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/mem"
+	"github.com/offband-format/offband/tensor"
+	"github.com/offband-format/offband/value"
+)
+
+const (
+	// A container with this many items is stored by column.
+	columnRows = 64
+	// Bytes of this length get a buffer, so that they are copied only once.
+	bufferBytes = 4096
+	// Cycles are looked for only below this depth, which keeps shallow data quick.
+	cycleDepth = 16
+)
+
+// An encoder builds a plan. It is pooled, so that its memory is warm.
+type encoder struct {
+	Plan
+	options
+	root any
+	// firstBuffer is the number of buffers[0] in the blob.
+	firstBuffer int
+	tensors     map[*tensor.Tensor]int
+	// scratch is the memory of column buffers; its length is how much is used.
+	scratch []byte
+	// spare holds trees that packed columns have finished with.
+	spare           [][]byte
+	depth, standIns int
+	visiting        map[visit]bool
+	// A column does not know which row an error belongs to, so a value that
+	// fails is encoded again without columns.
+	noColumns, madeColumns bool
+}
+
+type visit struct {
+	at  mem.Ptr
+	len int
+	of  *codec
+}
+
+var encoders = sync.Pool{New: func() any {
+	return &encoder{tensors: map[*tensor.Tensor]int{}, visiting: map[visit]bool{}}
+}}
+
+func newEncoder(opts []Option) *encoder {
+	e := encoders.Get().(*encoder)
+	e.options = options{}
+	for _, opt := range opts {
+		opt(&e.options)
+	}
+	return e
+}
+
+func (e *encoder) reset() {
+	clear(e.buffers)
+	if len(e.tensors)+len(e.visiting) > 0 {
+		e.tensors, e.visiting = map[*tensor.Tensor]int{}, map[visit]bool{}
+	}
+	e.root, e.tree, e.buffers, e.scratch = nil, e.tree[:0], e.buffers[:0], e.scratch[:0]
+	e.depth, e.standIns, e.noColumns, e.madeColumns = 0, 0, false, false
+}
+
+func (e *encoder) release() {
+	e.reset()
+	encoders.Put(e)
+}
+
+func (e *encoder) plan(v any) error {
+	if err := e.encode(v); err != nil {
+		return err
+	}
+	e.place(e.checksums)
+	return nil
+}
+
+// encode makes the tree and buffers of v.
+func (e *encoder) encode(v any) error {
+	attempt := func() error {
+		e.root = v
+		return mem.Guard(nil, func() error { return e.dynamic(&e.root) })
+	}
+	err := attempt()
+	if err != nil && e.madeColumns {
+		e.reset()
+		e.noColumns = true
+		if exact := attempt(); exact != nil {
+			err = exact
+		}
+	}
+	return value.Path{}.Wrap(err)
+}
+
+// dynamic encodes the value inside an interface.
+func (e *encoder) dynamic(x *any) error {
+	switch x := (*x).(type) {
+	case nil:
+		return e.null()
+	case string:
+		return e.string(x)
+	case int64:
+		e.tree = msgp.AppendInt64(e.tree, x)
+		return nil
+	case float64:
+		e.tree = msgp.AppendFloat64(e.tree, x)
+		return nil
+	}
+	c := codecOf(reflect.TypeOf(*x))
+	if c.hasMethods { // they may write to their receiver, and a boxed value is read-only
+		own := reflect.New(c.typ)
+		own.Elem().Set(reflect.ValueOf(*x))
+		return c.one(e, mem.PtrOf(own))
+	}
+	return c.one(e, mem.Boxed(x, c.indirect))
+}
+
+// enter goes one level down. Unless it fails, the caller goes up with leave.
+func (e *encoder) enter() error {
+	if e.depth++; e.depth > e.limits.MaxDepth() {
+		return e.limits.CheckDepth(e.depth)
+	}
+	return nil
+}
+
+func (e *encoder) leave(err error) error {
+	e.depth--
+	return err
+}
+
+var errCycle = errors.New("the value holds itself")
+
+// follow runs encode, unless it is already running for the same reference.
+func (e *encoder) follow(v visit, encode func() error) error {
+	if e.depth < cycleDepth {
+		return encode()
+	}
+	return e.followOnce(v, encode)
+}
+
+func (e *encoder) followOnce(v visit, encode func() error) error {
+	if e.visiting[v] {
+		return errCycle
+	}
+	e.visiting[v] = true
+	defer delete(e.visiting, v)
+	return encode()
+}
+
+func (e *encoder) null() error {
+	e.tree = msgp.AppendNil(e.tree)
+	return nil
+}
+
+func (e *encoder) string(s string) error {
+	if !utf8.ValidString(s) {
+		return fmt.Errorf("the string %.40q is not valid UTF-8; store it as []byte", s)
+	}
+	if uint64(len(s)) > math.MaxUint32 {
+		return errors.New("a string of 4 GiB or more; store it as []byte")
+	}
+	e.tree = msgp.AppendString(e.tree, s)
+	return nil
+}
+
+func (e *encoder) bytes(b []byte) error {
+	if len(b) < bufferBytes {
+		e.tree = msgp.AppendBytes(e.tree, b)
+	} else {
+		e.tree = (&format.Columns{Type: format.Bin, Buffer: e.addBytes(b)}).Append(e.tree)
+	}
+	return nil
+}
+
+// name starts a named value, one level down.
+func (e *encoder) name(name string) error {
+	if !utf8.ValidString(name) {
+		return fmt.Errorf("the name %.40q is not valid UTF-8", name)
+	}
+	e.tree = format.AppendName(e.tree, name)
+	return e.enter()
+}
+
+func (e *encoder) add(b buffer) int {
+	e.buffers = append(e.buffers, b)
+	return e.firstBuffer + len(e.buffers) - 1
+}
+
+func (e *encoder) addBytes(b []byte) int { return e.add(buffer{size: int64(len(b)), data: b}) }
+
+// alloc returns n bytes of garbage for a column to fill.
+func (e *encoder) alloc(n int) []byte {
+	used, room := len(e.scratch), int(format.Align(int64(n)))
+	if cap(e.scratch)-used < room {
+		used, e.scratch = 0, mem.Uninitialized(room+min(2*cap(e.scratch), 32<<20))
+	}
+	e.scratch = e.scratch[:used+room]
+	return e.scratch[used : used+n : used+n]
+}
+
+func (e *encoder) vector(dtype tensor.DType, n int, b buffer) error {
+	ref := format.Tensor{Layout: format.Layout{DType: dtype, Shape: []int{n}, Order: tensor.C}, Buffer: e.add(b)}
+	e.tree = ref.Append(e.tree)
+	return nil
+}
+
+func (e *encoder) tensor(t *tensor.Tensor) error {
+	order, dense := t.Order()
+	if !dense {
+		order = tensor.C
+	}
+	number, seen := e.tensors[t]
+	if !seen {
+		b := buffer{size: int64(t.Size()), tensor: t}
+		if t.DType() == (tensor.DType{}) {
+			return errors.New("the tensor has no dtype")
+		}
+		if dense {
+			var err error
+			if b.data, err = t.Bytes(); err != nil {
+				return err
+			}
+		} else {
+			b.write = func(w io.Writer) error { _, err := t.WriteTo(w); return err }
+		}
+		number = e.add(b)
+		e.tensors[t] = number
+	}
+	ref := format.Tensor{Layout: format.Layout{DType: t.DType(), Shape: t.Shape(), Order: order}, Buffer: number}
+	e.tree = ref.Append(e.tree)
+	return nil
+}

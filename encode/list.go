@@ -1,0 +1,172 @@
+package encode
+
+import (
+	"reflect"
+
+	"github.com/tinylib/msgp/msgp"
+
+	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/keys"
+	"github.com/offband-format/offband/internal/mem"
+	"github.com/offband-format/offband/internal/names"
+	"github.com/offband-format/offband/tensor"
+)
+
+// Vectors up to this size share a buffer when they are rows of one column.
+const stackedBytes = 1024
+
+// A sequence finds the elements of a slice or an array type.
+type sequence struct {
+	elem   *codec
+	stride uintptr
+	// length is that of an array, or -1 for a slice.
+	length int
+}
+
+func (s *sequence) items(p mem.Ptr) mem.Rows {
+	if s.length >= 0 {
+		return mem.Rows{First: p, Stride: s.stride, Len: s.length}
+	}
+	h := mem.As[mem.SliceHeader](p)
+	return mem.Rows{First: h.Data, Stride: s.stride, Len: h.Len}
+}
+
+func (s *sequence) memory(p mem.Ptr) []byte {
+	items := s.items(p)
+	return mem.Slice[byte](items.First, items.Len*int(s.stride))
+}
+
+func (c *codec) sequence(elem *codec, list bool) {
+	s := &sequence{elem, elem.typ.Size(), -1}
+	if c.typ.Kind() == reflect.Array {
+		s.length, c.hasMethods = c.typ.Len(), elem.hasMethods
+	}
+	switch {
+	case list || elem.dtype == tensor.DType{}:
+		c.list(s)
+	case elem.dtype == tensor.Uint8:
+		c.one = func(e *encoder, p mem.Ptr) error { return e.bytes(s.memory(p)) }
+		if s.length < 0 {
+			c.column = func(e *encoder, r rows) (*format.Column, error) { return e.strings(format.BytesColumn, r) }
+		}
+	default:
+		c.one = func(e *encoder, p mem.Ptr) error {
+			data := s.memory(p)
+			return e.vector(elem.dtype, s.items(p).Len, buffer{size: int64(len(data)), data: data})
+		}
+		c.column = s.vectors
+	}
+	if s.length < 0 {
+		c.nilable()
+	}
+}
+
+// nilable stores a nil slice or map as nil. The first word of either is then nil.
+func (c *codec) nilable() {
+	inner := *c
+	c.one = func(e *encoder, p mem.Ptr) error {
+		if p.Deref().IsNil() {
+			return e.null()
+		}
+		return inner.one(e, p)
+	}
+	if inner.column == nil {
+		return
+	}
+	c.column = func(e *encoder, r rows) (*format.Column, error) {
+		present := r.where(func(p mem.Ptr) bool { return !p.Deref().IsNil() })
+		child, err := e.column(&inner, present)
+		return e.sparse(format.NullableColumn, r, present, child), err
+	}
+}
+
+func (c *codec) list(s *sequence) {
+	c.one = func(e *encoder, p mem.Ptr) error {
+		items := s.items(p)
+		return e.follow(visit{items.First, items.Len, c}, func() error { return e.list(s.elem, items) })
+	}
+	c.column = func(e *encoder, r rows) (*format.Column, error) {
+		total := 0
+		r.runs(func(run mem.Rows) {
+			for i := range run.Len {
+				total += s.items(run.At(i)).Len
+			}
+		})
+		ends, end := e.offsets(r.len, total), 0
+		r.runs(func(run mem.Rows) {
+			for i := range run.Len {
+				end += s.items(run.At(i)).Len
+				ends.add(end)
+			}
+		})
+		child, err := e.nested(s.elem, r.through(total, s.items))
+		return e.spans(format.ListColumn, &ends, child), err
+	}
+}
+
+func (e *encoder) list(elem *codec, items mem.Rows) error {
+	if err := e.enter(); err != nil {
+		return err
+	}
+	if e.wantsColumns(items.Len) {
+		column, err := e.column(elem, rowsOf(items))
+		if err == nil {
+			e.tree = (&format.Columns{Type: format.Array, Values: column}).Append(e.tree)
+		}
+		return e.leave(err)
+	}
+	e.tree = msgp.AppendArrayHeader(e.tree, uint32(items.Len))
+	for i := range items.Len {
+		if err := elem.one(e, items.At(i)); err != nil {
+			return at(i, err)
+		}
+	}
+	return e.leave(nil)
+}
+
+// anyList compiles a []any under a name. It is never nil.
+func (cc compiler) anyList(c *codec, name string) {
+	elem := cc.codec(reflect.TypeFor[any](), false)
+	c.list(&sequence{elem, elem.typ.Size(), -1})
+	if list := c.one; name != names.Tuple {
+		c.column = nil
+		c.one = func(e *encoder, p mem.Ptr) error {
+			// The items first, as that finds cycles.
+			if err := list(e, p); err != nil {
+				return err
+			}
+			items := *mem.As[[]any](p)
+			return keys.Distinct(len(items), func(i int) any { return items[i] })
+		}
+	}
+	c.wrap(name)
+}
+
+// vectors stores numeric slices that all have one length as a tensor column.
+func (s *sequence) vectors(e *encoder, r rows) (*format.Column, error) {
+	length, same := -1, true
+	r.each(func(p mem.Ptr) {
+		n := s.items(p).Len
+		length, same = n, same && (length < 0 || n == length)
+	})
+	if !same || length <= 0 {
+		return nil, nil
+	}
+	column := &format.Column{
+		Kind: format.TensorColumn, Rows: r.len, Buffer: e.firstBuffer + len(e.buffers),
+		Layout: format.Layout{DType: s.elem.dtype, Shape: []int{length}, Order: tensor.C},
+	}
+	size := length * int(s.stride)
+	if size > stackedBytes {
+		r.each(func(p mem.Ptr) { e.addBytes(s.memory(p)) })
+		return column, nil
+	}
+	column.Stride = int(format.Align(int64(size)))
+	rest := e.alloc(r.len * column.Stride)
+	e.addBytes(rest)
+	r.each(func(p mem.Ptr) {
+		clear(rest[copy(rest, s.memory(p)):column.Stride])
+		rest = rest[column.Stride:]
+	})
+	return column, nil
+}

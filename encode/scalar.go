@@ -1,0 +1,124 @@
+package encode
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"unicode/utf8"
+
+	"github.com/tinylib/msgp/msgp"
+	"golang.org/x/exp/constraints"
+
+	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/mem"
+	"github.com/offband-format/offband/tensor"
+)
+
+func (c *codec) scalar() {
+	if c.dtype, _ = tensor.DTypeFor(c.typ); c.dtype.Kind() == tensor.KindFloat && c.dtype.Size() < 4 {
+		c.one = func(e *encoder, p mem.Ptr) error {
+			e.tree = msgp.AppendFloat32(e.tree, p.Value(c.typ).Interface().(interface{ Float32() float32 }).Float32())
+			return nil
+		}
+		return
+	}
+	switch c.typ.Kind() {
+	case reflect.Bool:
+		number(c, tensor.Bool, msgp.AppendBool)
+	case reflect.Int:
+		number(c, sized(c, tensor.Int32, tensor.Int64), signed[int])
+	case reflect.Int8:
+		number(c, tensor.Int8, signed[int8])
+	case reflect.Int16:
+		number(c, tensor.Int16, signed[int16])
+	case reflect.Int32:
+		number(c, tensor.Int32, signed[int32])
+	case reflect.Int64:
+		number(c, tensor.Int64, msgp.AppendInt64)
+	case reflect.Uint:
+		number(c, sized(c, tensor.Uint32, tensor.Uint64), unsigned[uint])
+	case reflect.Uint8:
+		number(c, tensor.Uint8, unsigned[uint8])
+	case reflect.Uint16:
+		number(c, tensor.Uint16, unsigned[uint16])
+	case reflect.Uint32:
+		number(c, tensor.Uint32, unsigned[uint32])
+	case reflect.Uint64:
+		number(c, tensor.Uint64, msgp.AppendUint64)
+	case reflect.Float32:
+		number(c, tensor.Float32, msgp.AppendFloat32)
+	case reflect.Float64:
+		number(c, tensor.Float64, msgp.AppendFloat64)
+	case reflect.Complex64, reflect.Complex128:
+		c.one = func(e *encoder, p mem.Ptr) error { return e.leaf(p.Value(c.typ).Complex()) }
+	case reflect.String:
+		c.one = func(e *encoder, p mem.Ptr) error { return e.string(*mem.As[string](p)) }
+		c.column = func(e *encoder, r rows) (*format.Column, error) { return e.strings(format.StrColumn, r) }
+	default:
+		c.refuse(fmt.Errorf("cannot store a %v", c.typ))
+	}
+}
+
+func sized(c *codec, narrow, wide tensor.DType) tensor.DType {
+	if c.typ.Size() == 4 {
+		return narrow
+	}
+	return wide
+}
+
+func signed[T constraints.Signed](b []byte, x T) []byte     { return msgp.AppendInt64(b, int64(x)) }
+func unsigned[T constraints.Unsigned](b []byte, x T) []byte { return msgp.AppendUint64(b, uint64(x)) }
+
+func number[T any](c *codec, dtype tensor.DType, appendOne func([]byte, T) []byte) {
+	c.one = func(e *encoder, p mem.Ptr) error {
+		e.tree = appendOne(e.tree, *mem.As[T](p))
+		return nil
+	}
+	c.column = func(e *encoder, r rows) (*format.Column, error) {
+		data := e.alloc(r.len * dtype.Size())
+		rest, _ := mem.Cast[T](data)
+		r.runs(func(run mem.Rows) {
+			out := rest[:run.Len]
+			for i := range out {
+				out[i] = *mem.As[T](run.At(i))
+			}
+			rest = rest[run.Len:]
+		})
+		if !mem.LittleEndian {
+			mem.Swap(data, dtype.Size())
+		}
+		return &format.Column{Kind: format.NumberColumn, Rows: r.len, Layout: format.Layout{DType: dtype}, Buffer: e.addBytes(data)}, nil
+	}
+}
+
+// strings stores rows that are strings, or byte slices, which start alike.
+func (e *encoder) strings(kind format.ColumnKind, r rows) (*format.Column, error) {
+	size := r.len
+	r.runs(func(run mem.Rows) {
+		for i := range run.Len {
+			size += len(*mem.As[string](run.At(i)))
+		}
+	})
+	if kind == format.BytesColumn && size/bufferBytes > r.len {
+		return nil, nil // each is better off in a buffer of its own
+	}
+	data, ends := e.alloc(size), e.offsets(r.len, size)
+	filled := 0
+	r.runs(func(run mem.Rows) {
+		end := filled
+		for i := range run.Len {
+			end += copy(data[end:], *mem.As[string](run.At(i)))
+			data[end] = 0
+			end++
+			ends.add(end)
+		}
+		filled = end
+	})
+	// The NULs keep one row's bytes from completing another's.
+	if kind == format.StrColumn && !utf8.Valid(data) {
+		return nil, errors.New("a string is not valid UTF-8")
+	}
+	column := e.spans(kind, &ends)
+	column.Buffer = e.addBytes(data)
+	return column, nil
+}

@@ -1,0 +1,150 @@
+package encode
+
+import (
+	"reflect"
+
+	"github.com/tinylib/msgp/msgp"
+
+	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/fields"
+	"github.com/offband-format/offband/internal/mem"
+)
+
+type field struct {
+	fields.Field
+	// key is the name as MessagePack.
+	key   []byte
+	codec *codec
+	// filled reports whether omitempty keeps the field, and is nil without that tag.
+	filled func(mem.Ptr) bool
+}
+
+type structure struct {
+	typ    reflect.Type
+	fields []field
+	// optional is set if the number of keys varies.
+	optional bool
+}
+
+func (cc compiler) structure(c *codec) {
+	list, err := fields.Of(c.typ)
+	if err != nil {
+		c.refuse(err)
+		return
+	}
+	s := &structure{typ: c.typ}
+	flat := len(list) > 0
+	for _, f := range list {
+		next := field{Field: f, key: msgp.AppendString(nil, f.Name), codec: cc.codec(f.Type, f.List)}
+		if f.OmitEmpty {
+			next.filled = filled(f.Type)
+		}
+		if fields.Builtin(c.typ) && f.Type.Kind() == reflect.Slice {
+			next.codec = neverNil(next.codec)
+		}
+		s.fields = append(s.fields, next)
+		s.optional = s.optional || f.OmitEmpty || f.Indirect
+		c.hasMethods = c.hasMethods || next.codec.hasMethods
+		flat = flat && !f.Indirect
+	}
+	switch {
+	case fields.Builtin(c.typ):
+		c.one = func(e *encoder, p mem.Ptr) error {
+			if err := fields.Validate(p.Value(c.typ)); err != nil {
+				return err
+			}
+			return s.one(e, p)
+		}
+	case flat:
+		c.one, c.column = s.one, s.column
+	default:
+		c.one = s.one
+	}
+}
+
+// neverNil stores a nil slice as an empty one, as the standard names require.
+func neverNil(c *codec) *codec {
+	empty := reflect.New(c.typ)
+	empty.Elem().Set(reflect.MakeSlice(c.typ, 0, 0))
+	return &codec{typ: c.typ, one: func(e *encoder, p mem.Ptr) error {
+		if p.Deref().IsNil() {
+			p = mem.PtrOf(empty)
+		}
+		return c.one(e, p)
+	}}
+}
+
+func filled(t reflect.Type) func(mem.Ptr) bool {
+	switch kind := t.Kind(); {
+	case kind == reflect.String || kind == reflect.Slice: // they start alike
+		return func(p mem.Ptr) bool { return len(*mem.As[string](p)) > 0 }
+	case kind == reflect.Pointer || kind == reflect.Interface:
+		return func(p mem.Ptr) bool { return !p.Deref().IsNil() }
+	case kind == reflect.Map:
+		return func(p mem.Ptr) bool { return p.Value(t).Len() > 0 }
+	// Numbers go by their bits, so that -0.0 is kept.
+	case kind <= reflect.Float64 && t.Size() == 8:
+		return func(p mem.Ptr) bool { return *mem.As[uint64](p) != 0 }
+	case kind <= reflect.Float64 && t.Size() == 4:
+		return func(p mem.Ptr) bool { return *mem.As[uint32](p) != 0 }
+	}
+	return func(p mem.Ptr) bool { return !p.Value(t).IsZero() }
+}
+
+// find returns the field of the struct at p, unless it is left out.
+func (s *structure) find(f *field, p mem.Ptr) (mem.Ptr, bool) {
+	if f.Indirect {
+		v, err := p.Value(s.typ).FieldByIndexErr(f.Index)
+		if err != nil {
+			return p, false
+		}
+		p = mem.PtrOf(v.Addr())
+	} else {
+		p = p.Add(f.Offset)
+	}
+	return p, f.filled == nil || f.filled(p)
+}
+
+func (s *structure) one(e *encoder, p mem.Ptr) error {
+	if err := e.enter(); err != nil {
+		return err
+	}
+	count := len(s.fields)
+	if s.optional {
+		for i := range s.fields {
+			if _, ok := s.find(&s.fields[i], p); !ok {
+				count--
+			}
+		}
+	}
+	e.tree = msgp.AppendMapHeader(e.tree, uint32(count))
+	for i := range s.fields {
+		f := &s.fields[i]
+		if place, ok := s.find(f, p); ok {
+			e.tree = append(e.tree, f.key...)
+			if err := f.codec.one(e, place); err != nil {
+				return at(f.Name, err)
+			}
+		}
+	}
+	return e.leave(nil)
+}
+
+func (s *structure) column(e *encoder, r rows) (*format.Column, error) {
+	record := &format.Column{Kind: format.RecordColumn, Rows: r.len}
+	for i := range s.fields {
+		f := &s.fields[i]
+		all := r.field(f.Offset)
+		present := all
+		if f.filled != nil {
+			present = all.where(f.filled)
+		}
+		child, err := e.nested(f.codec, present)
+		if err != nil {
+			return nil, err
+		}
+		record.Names = append(record.Names, f.Name)
+		record.Children = append(record.Children, e.sparse(format.OptionalColumn, all, present, child))
+	}
+	return record, nil
+}

@@ -1,0 +1,142 @@
+package format
+
+import (
+	"fmt"
+	"hash/crc32"
+	"slices"
+)
+
+// A Blob gives access to the parts of one blob. Its zero value is ready for
+// [Blob.Open].
+type Blob struct {
+	Header
+	data []byte
+	// outOfBand has an element for every buffer, if any was supplied.
+	outOfBand [][]byte
+}
+
+// Open checks the header of data, which must be exactly one blob. buffers are
+// those that travelled out of band.
+func (b *Blob) Open(data []byte, buffers [][]byte) (err error) {
+	if b.Header, err = ParseHeader(data); err != nil {
+		return err
+	}
+	switch size := int64(len(data)); {
+	case size < b.Size:
+		return fmt.Errorf("%w: %d bytes of %d", ErrTruncated, size, b.Size)
+	case size > b.Size:
+		return Corrupt("%d bytes follow the end of the blob", size-b.Size)
+	}
+	b.data, b.outOfBand = data, nil
+	if len(buffers) == 0 {
+		return nil
+	}
+	b.outOfBand = make([][]byte, b.Buffers)
+	used := 0
+	for i := range b.outOfBand {
+		if offset, length := b.entry(i); offset == 0 {
+			if used < len(buffers) {
+				if b.outOfBand[i] = buffers[used]; uint64(len(buffers[used])) != length {
+					return Corrupt("out-of-band buffer %d has %d bytes, not %d", used, len(buffers[used]), length)
+				}
+			}
+			used++
+		}
+	}
+	if used != len(buffers) {
+		return Corrupt("%d out-of-band buffers were given, not %d", len(buffers), used)
+	}
+	return nil
+}
+
+// Tree returns the MessagePack tree.
+func (b *Blob) Tree() []byte { return b.data[b.MetadataEnd()-b.TreeSize : b.MetadataEnd()] }
+
+func (b *Blob) entry(i int) (offset, length uint64) {
+	entry := b.data[int(b.Metadata)+i*EntrySize:]
+	return le.Uint64(entry), le.Uint64(entry[8:])
+}
+
+// Buffer returns buffer number i.
+func (b *Blob) Buffer(i int) ([]byte, error) {
+	if i < 0 || int64(i) >= b.Buffers {
+		return nil, Corrupt("there is no buffer %d: the table has %d", i, b.Buffers)
+	}
+	offset, length := b.entry(i)
+	if offset == 0 {
+		if b.outOfBand == nil {
+			return nil, Corrupt("buffer %d is out of band, and no buffers were given", i)
+		}
+		return b.outOfBand[i], nil
+	}
+	limit := uint64(b.Size - b.ChecksumsSize())
+	if offset%Alignment != 0 || offset > limit || length > limit-offset {
+		return nil, Corrupt("buffer %d (%d bytes at %d) is misaligned or out of bounds", i, length, offset)
+	}
+	end := offset + length
+	if end > uint64(b.Metadata) && offset < uint64(b.MetadataEnd()) {
+		return nil, Corrupt("buffer %d overlaps the metadata", i)
+	}
+	return b.data[offset:end:end], nil
+}
+
+// CheckMetadata checks the metadata's checksum and the whole buffer table.
+func (b *Blob) CheckMetadata() error {
+	if b.Checksums && !b.sumMatches(0, b.data[b.Metadata:b.MetadataEnd()]) {
+		return Corrupt("the metadata's checksum does not match")
+	}
+	var end uint64
+	for i := range int(b.Buffers) {
+		if _, err := b.Buffer(i); err != nil {
+			return err
+		}
+		if offset, length := b.entry(i); offset != 0 {
+			if offset < end {
+				return Corrupt("buffer %d starts before the end of the one before", i)
+			}
+			end = offset + length
+		}
+	}
+	return nil
+}
+
+// CheckBuffer checks the checksum of buffer i, if the blob has checksums.
+func (b *Blob) CheckBuffer(i int) error {
+	data, err := b.Buffer(i)
+	if err == nil && b.Checksums && !b.sumMatches(i+1, data) {
+		return Corrupt("the checksum of buffer %d does not match", i)
+	}
+	return err
+}
+
+func (b *Blob) sumMatches(slot int, data []byte) bool {
+	return crc32.ChecksumIEEE(data) == le.Uint32(b.data[int(b.Size-b.ChecksumsSize())+4*slot:])
+}
+
+// CheckPadding checks that every byte outside the parts is zero.
+// [Blob.CheckMetadata] must have passed.
+func (b *Blob) CheckPadding() (err error) {
+	end := int64(HeaderSize)
+	part := func(offset, length int64) {
+		if at := slices.IndexFunc(b.data[end:offset], func(c byte) bool { return c != 0 }); at >= 0 && err == nil {
+			err = Corrupt("the padding at byte %d is not zero", end+int64(at))
+		}
+		end = offset + length
+	}
+	next := func(offset, length int64) {
+		if end <= b.Metadata && offset > b.Metadata {
+			part(b.Metadata, b.MetadataEnd()-b.Metadata)
+		}
+		part(offset, length)
+	}
+	for i := range int(b.Buffers) {
+		if offset, length := b.entry(i); offset != 0 {
+			next(int64(offset), int64(length))
+		}
+	}
+	if b.Checksums {
+		next(b.Size-b.ChecksumsSize(), 4*(b.Buffers+1))
+	}
+	next(b.Size, 0)
+	return err
+}

@@ -1,0 +1,25 @@
+package format
+
+import (
+	"errors"
+	"fmt"
+)
+
+// Every error about the input wraps one of these.
+var (
+	// ErrNotBlob means that the input is some other kind of data.
+	ErrNotBlob = errors.New("not offband data")
+	// ErrTruncated means that the input ends too soon.
+	ErrTruncated = errors.New("truncated data")
+	// ErrVersion means that the input needs a later release.
+	ErrVersion = errors.New("written in a newer version of the format")
+	// ErrCorrupt means that the input breaks a rule of the format.
+	ErrCorrupt = errors.New("corrupt data")
+	// ErrLimit means that the input is past one of the [Limits].
+	ErrLimit = errors.New("over a limit")
+)
+
+// Corrupt returns an [ErrCorrupt] with the cause.
+func Corrupt(cause string, args ...any) error {
+	return fmt.Errorf("%w: %w", ErrCorrupt, fmt.Errorf(cause, args...))
+}

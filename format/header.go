@@ -1,0 +1,131 @@
+// Package format reads and writes the bytes that SPEC.md defines: the header,
+// the buffer table, MessagePack items, and tensor and column descriptors.
+//
+// It checks what it touches, does no I/O and knows nothing of Go types. Most
+// programs need only its errors and [Limits].
+package format
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"hash/crc32"
+	"math"
+)
+
+const (
+	// Magic starts every blob.
+	Magic = "\x89OFB\r\n\x1a\n"
+	// Major and Minor are the version that this package writes.
+	Major, Minor = 1, 0
+	// HeaderSize is the length of the header.
+	HeaderSize = 64
+	// Alignment divides the offset of every part of a blob, and its length.
+	Alignment = 64
+	// EntrySize is the length of one entry of the buffer table.
+	EntrySize = 16
+
+	flagChecksums  = 1
+	mustUnderstand = 0xffff
+	// The CRC of any bytes followed by their own CRC.
+	crcResidue = 0x2144df1c
+)
+
+var le = binary.LittleEndian
+
+// Align rounds n up to a multiple of [Alignment].
+func Align(n int64) int64 { return (n + Alignment - 1) &^ (Alignment - 1) }
+
+// Header says where the parts of a blob are.
+type Header struct {
+	Minor     int
+	Checksums bool
+	// Size is the length of the whole blob.
+	Size int64
+	// Metadata is the offset of the buffer table, which the tree follows.
+	Metadata int64
+	Buffers  int64
+	TreeSize int64
+}
+
+// MetadataEnd returns the offset after the tree.
+func (h *Header) MetadataEnd() int64 { return h.Metadata + h.Buffers*EntrySize + h.TreeSize }
+
+// ChecksumsSize returns the length of the checksums that end the blob.
+func (h *Header) ChecksumsSize() int64 {
+	if !h.Checksums {
+		return 0
+	}
+	return Align(4 * (h.Buffers + 1))
+}
+
+// Put writes the header to the first [HeaderSize] bytes of b.
+func (h *Header) Put(b []byte) {
+	b = b[:HeaderSize]
+	var flags uint32
+	if h.Checksums {
+		flags |= flagChecksums
+	}
+	copy(b, Magic)
+	le.PutUint16(b[8:], Major)
+	le.PutUint16(b[10:], uint16(h.Minor))
+	le.PutUint32(b[12:], flags)
+	le.PutUint64(b[16:], uint64(h.Size))
+	le.PutUint64(b[24:], uint64(h.Metadata))
+	le.PutUint64(b[32:], uint64(h.Buffers))
+	le.PutUint64(b[40:], uint64(h.TreeSize))
+	clear(b[48:])
+	le.PutUint32(b[60:], crc32.ChecksumIEEE(b[:60]))
+}
+
+// ParseHeader reads the header at the start of b.
+func ParseHeader(b []byte) (Header, error) {
+	if n := min(len(b), len(Magic)); string(b[:n]) != Magic[:n] {
+		return Header{}, notBlob(b)
+	}
+	if len(b) >= 12 && le.Uint16(b[8:]) > Major {
+		return Header{}, fmt.Errorf("%w: version %d.%d, and this release reads version %d",
+			ErrVersion, le.Uint16(b[8:]), le.Uint16(b[10:]), Major)
+	}
+	if len(b) < HeaderSize {
+		return Header{}, fmt.Errorf("%w: %d bytes, and the header alone is %d", ErrTruncated, len(b), HeaderSize)
+	}
+	if crc32.ChecksumIEEE(b[:HeaderSize]) != crcResidue {
+		return Header{}, Corrupt("the header's checksum does not match")
+	}
+	if le.Uint16(b[8:]) != Major {
+		return Header{}, Corrupt("there is no version 0")
+	}
+	flags := le.Uint32(b[12:])
+	if unknown := flags & mustUnderstand &^ flagChecksums; unknown != 0 {
+		return Header{}, fmt.Errorf("%w: it needs flags %#x", ErrVersion, unknown)
+	}
+	size, metadata, buffers, tree := le.Uint64(b[16:]), le.Uint64(b[24:]), le.Uint64(b[32:]), le.Uint64(b[40:])
+	h := Header{int(le.Uint16(b[10:])), flags&flagChecksums != 0, int64(size), int64(metadata), int64(buffers), int64(tree)}
+	// The first bounds keep the sums from overflowing.
+	if size > math.MaxInt64/4 || metadata > size || buffers > size/EntrySize || tree > size || tree == 0 ||
+		size%Alignment != 0 || metadata%Alignment != 0 || metadata < HeaderSize ||
+		h.MetadataEnd()+h.ChecksumsSize() > h.Size {
+		return Header{}, Corrupt("the header's lengths do not fit together")
+	}
+	if size > math.MaxInt {
+		return Header{}, fmt.Errorf("%w: a 32-bit program cannot address %d bytes", ErrLimit, size)
+	}
+	return h, nil
+}
+
+func notBlob(b []byte) error {
+	if len(b) > 1 && b[0] == 0x80 && b[1] <= 5 {
+		return fmt.Errorf("%w: it looks like a pickle, which packages pickle5 and foreign read", ErrNotBlob)
+	}
+	if bytes.Contains(b[:min(len(b), 8)], []byte("OFB")) {
+		return fmt.Errorf("%w: its first bytes were changed, as by a transfer in text mode", ErrNotBlob)
+	}
+	return fmt.Errorf("%w: it starts with %+q", ErrNotBlob, string(b[:min(len(b), 8)]))
+}
+
+// AppendEntry appends one entry of the buffer table. An offset of 0 marks the
+// buffer as out of band.
+func AppendEntry(b []byte, offset, length int64) []byte {
+	return le.AppendUint64(le.AppendUint64(b, uint64(offset)), uint64(length))
+}

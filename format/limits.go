@@ -1,0 +1,67 @@
+package format
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+)
+
+// MaxRank is the most axes that a tensor can have.
+const MaxRank = 64
+
+// Limits bounds what one read may cost. Zero fields take their defaults.
+type Limits struct {
+	// Depth is how far lists, maps and names may nest. The default is 1,024.
+	Depth int
+	// One call may produce Floor bytes, and Expansion more for each byte of its
+	// input. The defaults are 64 MiB and 128.
+	Expansion, Floor int64
+}
+
+// MaxDepth returns Depth, or its default.
+func (l Limits) MaxDepth() int { return cmp.Or(l.Depth, 1024) }
+
+// CheckDepth returns an [ErrLimit] if depth is too great.
+func (l Limits) CheckDepth(depth int) error {
+	if depth > l.MaxDepth() {
+		return fmt.Errorf("%w: values nest deeper than the depth limit of %d", ErrLimit, l.MaxDepth())
+	}
+	return nil
+}
+
+// Budget returns what one call may produce from an input of that many bytes.
+func (l Limits) Budget(input int64) *Budget {
+	floor, expansion := cmp.Or(l.Floor, 64<<20), cmp.Or(l.Expansion, 128)
+	total := int64(math.MaxInt)
+	if float64(floor)+float64(expansion)*float64(input) < math.MaxInt*0.99 {
+		total = floor + expansion*input
+	}
+	return &Budget{total, total}
+}
+
+// A Budget counts the bytes that one call produces.
+type Budget struct{ left, total int64 }
+
+// Left returns how many bytes may still be spent.
+func (b *Budget) Left() int64 { return b.left }
+
+// Spend takes n bytes, or returns an [ErrLimit].
+func (b *Budget) Spend(n int64) error {
+	if uint64(n) > uint64(b.left) || b.left < 0 {
+		return b.exceeded()
+	}
+	b.left -= n
+	return nil
+}
+
+// SpendEach takes size bytes for each of count things.
+func (b *Budget) SpendEach(count int, size uintptr) error {
+	if count >= 1<<20 && float64(count)*float64(size) > math.MaxInt64/2 {
+		return b.exceeded()
+	}
+	return b.Spend(int64(count) * int64(size))
+}
+
+func (b *Budget) exceeded() error {
+	return fmt.Errorf("%w: the result would pass the expansion limit, %d bytes for this input", ErrLimit, b.total)
+}

@@ -1,0 +1,117 @@
+package format
+
+import (
+	"math"
+
+	"github.com/offband-format/offband/tensor"
+)
+
+var (
+	errSpan       = Corrupt("a column's offsets go backwards or out of bounds")
+	errTerminator = Corrupt("a string in a column does not end in NUL")
+)
+
+// number returns offset or index i.
+func (c *Column) number(i int) uint64 {
+	if c.Width == 4 {
+		return uint64(le.Uint32(c.index[4*i:]))
+	}
+	return unsigned(c.index, i, c.Width)
+}
+
+func unsigned(b []byte, i, width int) uint64 {
+	switch width {
+	case 8:
+		return le.Uint64(b[8*i:])
+	case 4:
+		return uint64(le.Uint32(b[4*i:]))
+	case 2:
+		return uint64(le.Uint16(b[2*i:]))
+	}
+	return uint64(b[i])
+}
+
+// Span returns the bytes or child rows that belong to rows from up to to.
+func (c *Column) Span(from, to int) (start, end int, err error) {
+	lo, hi := c.number(from), c.number(to)
+	if lo > hi || hi > uint64(c.extent) {
+		return 0, 0, errSpan
+	}
+	return int(lo), int(hi), nil
+}
+
+// Child returns the child's row for a row of a nullable or optional column, and
+// whether there is one.
+func (c *Column) Child(row int) (int, bool, error) {
+	start, end, err := c.Span(row, row+1)
+	if end-start > 1 {
+		return 0, false, Corrupt("a nullable or optional row holds %d values", end-start)
+	}
+	return start, end > start, err
+}
+
+// String returns where in Data a row of a str or bytes column is, without its
+// NUL. UTF-8 is not checked.
+func (c *Column) String(row int) (start, end int, err error) {
+	if start, end, err = c.Span(row, row+1); err == nil && (start == end || c.Data[end-1] != 0) {
+		return 0, 0, errTerminator
+	}
+	return start, end - 1, err
+}
+
+// Leaf returns the leaf's row for a row of a dictionary column.
+func (c *Column) Leaf(row int) (int, error) {
+	i := c.number(row)
+	if i >= uint64(c.extent) {
+		return 0, Corrupt("a dictionary of %d entries has no entry %d", c.extent, i)
+	}
+	return int(i), nil
+}
+
+// Number reads a row of a number column.
+func (c *Column) Number(row int, it *Item) {
+	size := c.DType.Size()
+	it.Type, it.Bits = Int, unsigned(c.Data, row, size)
+	switch c.DType.Kind() {
+	case tensor.KindInt:
+		it.Bits = uint64(int64(it.Bits<<(64-8*size)) >> (64 - 8*size))
+	case tensor.KindUint:
+		if it.Bits > math.MaxInt64 {
+			it.Type = Uint
+		}
+	case tensor.KindBool:
+		it.Type, it.Bits = Bool, min(it.Bits, 1)
+	default:
+		if it.Type = Float; size == 4 {
+			it.Bits = math.Float64bits(float64(math.Float32frombits(uint32(it.Bits))))
+		}
+	}
+}
+
+// TensorRow reads a row of a tensor column into t, reusing t.Shape.
+func (b *Blob) TensorRow(c *Column, row int, t *Tensor) error {
+	t.Layout = Layout{c.DType, append(t.Shape[:0], c.Shape...), c.Order}
+	if t.Buffer, t.Offset = c.Buffer, row*c.Stride; c.Stride == 0 {
+		t.Buffer += row
+	}
+	return b.locate(t, c.extent)
+}
+
+// Buffers calls use with each buffer of c and its descendants, those of tensors
+// aside, and stops at the first error.
+func (c *Column) Buffers(use func(buffer int) error) error {
+	if c.Width != 0 {
+		if err := use(c.Index); err != nil {
+			return err
+		}
+	}
+	if c.Kind >= NumberColumn && c.Kind <= PackedColumn {
+		return use(c.Buffer)
+	}
+	for _, child := range c.Children {
+		if err := child.Buffers(use); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,42 @@
+package atomicfile
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// createUnnamed returns nil where the file system has no unnamed files, or
+// there is no /proc to name one through.
+func createUnnamed(path string, mode fs.FileMode) *os.File {
+	fd, err := unix.Open(filepath.Dir(path), unix.O_TMPFILE|unix.O_RDWR|unix.O_CLOEXEC, uint32(mode))
+	if err != nil {
+		return nil
+	}
+	f := os.NewFile(uintptr(fd), path)
+	if _, err := os.Stat(procPath(f)); err != nil {
+		_ = f.Close()
+		return nil
+	}
+	return f
+}
+
+func procPath(f *os.File) string { return fmt.Sprintf("/proc/self/fd/%d", f.Fd()) }
+
+func link(f *os.File, name string) error {
+	if err := unix.Linkat(unix.AT_FDCWD, procPath(f), unix.AT_FDCWD, name, unix.AT_SYMLINK_FOLLOW); err != nil {
+		return &fs.PathError{Op: "link", Path: f.Name(), Err: err}
+	}
+	return nil
+}
+
+// keepOwner gives f the old file's group and owner, as far as this user may.
+func keepOwner(f *os.File, old fs.FileInfo) {
+	stat := old.Sys().(*syscall.Stat_t)
+	_ = f.Chown(-1, int(stat.Gid))
+	_ = f.Chown(int(stat.Uid), -1)
+}

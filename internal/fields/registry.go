@@ -1,0 +1,56 @@
+package fields
+
+import (
+	"fmt"
+	"reflect"
+	"strings"
+	"sync"
+)
+
+var types, names sync.Map
+
+// Register ties a name to a type, and panics if either is tied to another.
+func Register(name string, t reflect.Type) {
+	if t.PkgPath() == "" || t.Kind() == reflect.Interface {
+		panic(fmt.Sprintf("offband: cannot register %v: it is not a defined, concrete type", t))
+	}
+	if !Builtin(t) && reserved(name) {
+		panic(fmt.Sprintf("offband: cannot register %v: the name %q is reserved", t, name))
+	}
+	if other, _ := types.LoadOrStore(name, t); other != t {
+		panic(fmt.Sprintf("offband: cannot register %v: %q is already %v", t, name, other))
+	}
+	if other, _ := names.LoadOrStore(t, name); other != name {
+		panic(fmt.Sprintf("offband: cannot register %v as %q: it is already %q", t, name, other))
+	}
+}
+
+// TypeNamed returns the type registered under name, or nil.
+func TypeNamed(name string) reflect.Type {
+	found, _ := types.Load(name)
+	t, _ := found.(reflect.Type)
+	return t
+}
+
+// NameOf returns the name that t is registered under.
+func NameOf(t reflect.Type) (string, bool) {
+	found, _ := names.Load(t)
+	name, ok := found.(string)
+	return name, ok
+}
+
+// Builtin reports whether t is one of package value's types.
+func Builtin(t reflect.Type) bool { return t.PkgPath() == "github.com/offband-format/offband/value" }
+
+func reserved(name string) bool {
+	switch name {
+	case "tuple", "set", "frozenset", "ordereddict", "int", "complex", "decimal", "uuid",
+		"date", "time", "datetime", "timedelta", "timezone", "pickle":
+		return true
+	}
+	switch name[:strings.IndexAny(name, ".:")+1] {
+	case "numpy.", "scipy.", "torch.", "arrow.", "polars.", "pandas.", "msgpack.", "offband.", "pickle:":
+		return true
+	}
+	return false
+}

@@ -1,0 +1,149 @@
+package names
+
+import (
+	"errors"
+	"fmt"
+	"math/big"
+	"slices"
+	"time"
+	"unicode/utf8"
+
+	"github.com/google/uuid"
+	"github.com/tinylib/msgp/msgp"
+
+	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/tensor"
+	"github.com/offband-format/offband/value"
+)
+
+// ErrNotLeaf is what [Append] returns for any other type.
+var ErrNotLeaf = errors.New("not a leaf")
+
+// Append appends x as MessagePack, name and all.
+func Append(b []byte, x any) ([]byte, error) {
+	switch x := x.(type) {
+	case big.Int:
+		return appendInt(b, &x), nil
+	case *big.Int:
+		if x == nil {
+			return msgp.AppendNil(b), nil
+		}
+		return appendInt(b, x), nil
+	case complex128:
+		return msgp.AppendFloat64(msgp.AppendFloat64(list(b, "complex", 2), real(x)), imag(x)), nil
+	case value.Decimal:
+		if !decimal.MatchString(string(x)) {
+			return b, fmt.Errorf("%.40q is not a decimal number", x)
+		}
+		return msgp.AppendString(format.AppendName(b, "decimal"), string(x)), nil
+	case uuid.UUID:
+		return msgp.AppendBytes(format.AppendName(b, "uuid"), x[:]), nil
+	case value.Date:
+		c, err := civil(value.DateTime{Date: x})
+		return msgp.AppendInt64(format.AppendName(b, "date"), c.seconds/day), err
+	case value.Time:
+		c, err := civil(value.DateTime{Date: value.Date{Year: 1970, Month: 1, Day: 1}, Time: x})
+		if err != nil {
+			return b, err
+		}
+		return c.appendZone(msgp.AppendBool(msgp.AppendInt64(list(b, "time", 3), c.seconds*second+c.nanos), c.fold))
+	case value.DateTime:
+		c, err := civil(x)
+		if err != nil {
+			return b, err
+		}
+		return c.append(b)
+	case time.Time:
+		return AppendTime(b, x)
+	case time.Duration:
+		seconds, nanos := int64(x)/second, int64(x)%second
+		if nanos < 0 {
+			seconds, nanos = seconds-1, nanos+second
+		}
+		return msgp.AppendInt64(msgp.AppendInt64(list(b, "timedelta", 2), seconds), nanos), nil
+	case value.Zone:
+		return (&clock{zoned: true, zone: x}).appendZone(format.AppendName(b, "timezone"))
+	case value.Scalar:
+		if _, err := x.Tensor(); err != nil {
+			return b, err
+		}
+		return msgp.AppendBytes(format.AppendDType(list(b, "numpy.scalar", 2), x.DType), x.Bytes), nil
+	case tensor.DType:
+		dtype := format.AppendDType(nil, x)
+		_, err := format.ParseDType(dtype)
+		return append(format.AppendName(b, "numpy.dtype"), dtype...), err
+	}
+	return b, ErrNotLeaf
+}
+
+// AppendTime is [Append] for a time.Time, without the allocation.
+func AppendTime(b []byte, t time.Time) ([]byte, error) {
+	c := clockOf(t)
+	return c.append(b)
+}
+
+func list(b []byte, name string, n uint32) []byte {
+	return msgp.AppendArrayHeader(format.AppendName(b, name), n)
+}
+
+func appendInt(b []byte, x *big.Int) []byte {
+	switch {
+	case x.IsInt64():
+		return msgp.AppendInt64(b, x.Int64())
+	case x.IsUint64():
+		return msgp.AppendUint64(b, x.Uint64())
+	}
+	digits := make([]byte, x.BitLen()/8+1)
+	if x.Sign() < 0 {
+		x = new(big.Int).Add(x, modulus(digits))
+	}
+	slices.Reverse(x.FillBytes(digits))
+	return msgp.AppendBytes(format.AppendName(b, "int"), digits)
+}
+
+func modulus(digits []byte) *big.Int { return new(big.Int).Lsh(big.NewInt(1), 8*uint(len(digits))) }
+
+// civil refuses fields out of range, which time.Date would carry over.
+func civil(d value.DateTime) (clock, error) {
+	zone := d.Time.Zone
+	d.Time.Zone = nil
+	wall := d.Instant()
+	c := clock{seconds: wall.Unix(), nanos: int64(wall.Nanosecond()), fold: d.Time.Fold}
+	if dateOf(wall) != d.Date || c.timeOf(wall) != d.Time || d.Date.Year < 1 || d.Date.Year > 9999 {
+		return c, fmt.Errorf("there is no such date or time: %v, %02d:%02d:%02d.%09d",
+			d.Date, d.Time.Hour, d.Time.Minute, d.Time.Second, d.Time.Nanosecond)
+	}
+	if zone != nil {
+		c.zoned, c.zone = true, *zone
+	}
+	return c, nil
+}
+
+func (c *clock) append(b []byte) ([]byte, error) {
+	if c.seconds < firstDay*day || c.seconds >= (lastDay+1)*day {
+		return b, fmt.Errorf("%v is outside the years 1 to 9999", c.instant())
+	}
+	b = msgp.AppendInt64(msgp.AppendInt64(list(b, "datetime", 4), c.seconds), c.nanos)
+	return c.appendZone(msgp.AppendBool(b, c.fold))
+}
+
+func (c *clock) appendZone(b []byte) ([]byte, error) {
+	if !c.zoned {
+		return msgp.AppendNil(b), nil
+	}
+	if c.zone.Offset <= -day || c.zone.Offset >= day {
+		return b, fmt.Errorf("a zone's offset of %d seconds is a day or more", c.zone.Offset)
+	}
+	b = msgp.AppendInt(msgp.AppendArrayHeader(b, 3), c.zone.Offset)
+	for _, text := range [...]string{c.zone.Key, c.zone.Label} {
+		switch {
+		case text == "":
+			b = msgp.AppendNil(b)
+		case utf8.ValidString(text):
+			b = msgp.AppendString(b, text)
+		default:
+			return b, fmt.Errorf("the zone name %q is not valid UTF-8", text)
+		}
+	}
+	return b, nil
+}

@@ -1,0 +1,53 @@
+// Package offband moves nested data that holds arrays and tables between Go and
+// Python, with one copy to write it and none to read it.
+//
+// These are the calls that most programs need. Package encode says how Go values
+// are stored and has plans, frames and files larger than memory; package decode
+// says what can be read into what, and has the lazy [Value].
+//
+// Tensors and tables are views of the bytes or the file that they were read
+// from. Do not change those bytes, or close that file, while they are in use.
+package offband
+
+import (
+	"io"
+
+	"github.com/offband-format/offband/decode"
+	"github.com/offband-format/offband/encode"
+)
+
+type (
+	// A File is a mapped blob.
+	File = decode.File
+	// A Value is a stored value that has not been read yet.
+	Value = decode.Value
+)
+
+// Marshal returns the blob for v. Struct fields take tags such as
+// `offband:"name,omitempty"`.
+func Marshal(v any, opts ...encode.Option) ([]byte, error) { return encode.Marshal(v, opts...) }
+
+// Unmarshal reads a blob into the struct, map, slice or any that v points to.
+func Unmarshal(blob []byte, v any, opts ...decode.Option) error {
+	return decode.Unmarshal(blob, v, opts...)
+}
+
+// WriteFile writes v to a file, atomically and durably, with checksums.
+func WriteFile(path string, v any, opts ...encode.Option) error {
+	return encode.WriteFile(path, v, opts...)
+}
+
+// ReadFile reads and checks a whole file, and unmarshals it into v. There is
+// nothing to close.
+func ReadFile(path string, v any, opts ...decode.Option) error {
+	return decode.ReadFile(path, v, opts...)
+}
+
+// Open maps a file, to be read piece by piece with no copy.
+func Open(path string, opts ...decode.Option) (*File, error) { return decode.Open(path, opts...) }
+
+// Write writes v to a stream, on which blobs may follow each other.
+func Write(w io.Writer, v any, opts ...encode.Option) error { return encode.Write(w, v, opts...) }
+
+// Read reads the next blob of a stream into v. At the end it returns io.EOF.
+func Read(r io.Reader, v any, opts ...decode.Option) error { return decode.Read(r, v, opts...) }
