@@ -1,0 +1,76 @@
+// Package public reads the calls of pyarrow's and torch's public functions that
+// the writer spells. Those libraries pickle through private ones.
+package public
+
+import (
+	"github.com/offband-format/offband/pickle5/internal/want"
+	"github.com/offband-format/offband/pickle5/vm"
+	"github.com/offband-format/offband/tensor"
+	"github.com/offband-format/offband/value"
+)
+
+var handlers = map[[2]string]*vm.Handler{
+	{"pyarrow.ipc", "RecordBatchStreamReader.read_all"}:        want.Call(stream("arrow.table")),
+	{"pyarrow.ipc", "RecordBatchStreamReader.read_next_batch"}: want.Call(stream("arrow.batch")),
+	{"pyarrow.ipc", "read_schema"}:                             want.Call(schema),
+	{"pyarrow", "Table.column"}:                                want.Call(column("arrow.table", "arrow.chunked")),
+	{"pyarrow", "RecordBatch.column"}:                          want.Call(column("arrow.batch", "arrow.array")),
+
+	{"torch", "from_numpy"}:            want.Call(fromNumpy),
+	{"torch", "Tensor.view"}:           want.Call(view),
+	{"torch", "Tensor.requires_grad_"}: want.Call(gradient(false)),
+	{"torch.nn", "Parameter"}:          want.Call(gradient(true)),
+}
+
+// Handlers returns the handler for g, or nil.
+func Handlers(g *vm.Global) *vm.Handler { return handlers[[2]string{g.Module, g.Name}] }
+
+func arrow(m *vm.Machine, name string, data any) value.Arrow {
+	b := want.Bytes(m, data, "the stream")
+	t, err := tensor.FromBytes(b, tensor.Uint8, []int{len(b)}, tensor.C)
+	return value.Arrow{Name: name, Stream: want.Owned(m, t, err)}
+}
+
+func stream(name string) want.Func {
+	return func(m *vm.Machine, o *vm.Object) any {
+		reader, _ := want.Args(o, 1, 1)[0].(*vm.Object)
+		want.That(reader.Is("pyarrow.ipc", "open_stream"), "it reads something other than a stream")
+		return arrow(m, name, want.Args(reader, 1, 1)[0])
+	}
+}
+
+func schema(m *vm.Machine, o *vm.Object) any {
+	buffer, _ := want.Args(o, 1, 1)[0].(*vm.Object)
+	want.That(buffer.Is("pyarrow", "py_buffer"), "it reads something other than a buffer")
+	return arrow(m, "arrow.schema", want.Args(buffer, 1, 1)[0])
+}
+
+func column(from, to string) want.Func {
+	return func(_ *vm.Machine, o *vm.Object) any {
+		args := want.Args(o, 2, 2)
+		a := want.As[value.Arrow](args[0], "the table")
+		want.That(a.Name == from && want.Int(args[1], "the column") == 0, "it takes other than the first column")
+		return value.Arrow{Name: to, Stream: a.Stream}
+	}
+}
+
+func fromNumpy(_ *vm.Machine, o *vm.Object) any {
+	return value.Torch{Data: want.As[*tensor.Tensor](want.Args(o, 1, 1)[0], "the array")}
+}
+
+// view reads a tensor of a dtype that numpy lacks.
+func view(_ *vm.Machine, o *vm.Object) any {
+	args := want.Args(o, 2, 2)
+	bits := want.As[value.Torch](args[0], "the tensor").Data
+	dtype := want.OK(tensor.ParseDType(want.Text(want.As[*vm.Global](args[1], "the dtype").Name, "the dtype")))
+	return value.Torch{Data: want.OK(bits.Reinterpret(dtype))}
+}
+
+func gradient(parameter bool) want.Func {
+	return func(_ *vm.Machine, o *vm.Object) any {
+		args := want.Args(o, 2, 2)
+		t := want.As[value.Torch](args[0], "the tensor")
+		t.RequiresGrad, t.Parameter = want.Bool(args[1], "requires_grad"), parameter
+		return t
+	}
+}

@@ -1,0 +1,196 @@
+package vm
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/offband-format/offband/value"
+)
+
+var errUnderflow = errors.New("an opcode needs more values than the stack holds")
+
+func (m *Machine) push(x any) { m.stack = append(m.stack, x) }
+
+// last returns the place of the top n values.
+func (m *Machine) last(n int) int {
+	if len(m.stack)-n < m.floor {
+		panic(abort{errUnderflow})
+	}
+	return len(m.stack) - n
+}
+
+func (m *Machine) top() any { return m.stack[m.last(1)] }
+
+// unmark removes the latest mark and returns the place of the values after it.
+func (m *Machine) unmark() int {
+	n, at := len(m.marks)-1, m.floor
+	if n < 0 {
+		panic(abort{errNoMark})
+	}
+	m.floor, m.marks = m.marks[n], m.marks[:n]
+	return at
+}
+
+var errNoMark = errors.New("an opcode needs a mark, and there is none")
+
+// A level is how deep the value at one place on the stack nests. Leaves have
+// none. Nor do references: a long chain of them is an honest linked list, and
+// whoever follows it must count for themselves, as they must for cycles.
+type level struct{ at, depth int }
+
+// drop removes the values from at on, and returns the depth of the deepest.
+func (m *Machine) drop(at int) (depth int) {
+	n := len(m.levels)
+	for ; n > 0 && m.levels[n-1].at >= at; n-- {
+		depth = max(depth, m.levels[n-1].depth)
+	}
+	m.stack, m.levels = m.stack[:at], m.levels[:n]
+	return depth
+}
+
+func (m *Machine) setLevel(at, depth int) {
+	if depth > m.maxDepth {
+		m.Fail(m.Limits.CheckDepth(depth))
+	}
+	m.levels = append(m.levels, level{at, depth})
+}
+
+// replace puts x in place of the values from at on, which it holds.
+func (m *Machine) replace(at int, x any) {
+	m.setLevel(at, m.drop(at)+1)
+	m.push(x)
+}
+
+// absorb removes the values after at, which the value there now holds.
+func (m *Machine) absorb(at int) {
+	depth := m.drop(at+1) + 1
+	if n := len(m.levels) - 1; n >= 0 && m.levels[n].at == at {
+		depth, m.levels = max(depth, m.levels[n].depth), m.levels[:n]
+	}
+	m.setLevel(at, depth)
+}
+
+// target returns the container below the values from at on.
+func (m *Machine) target(at int) any {
+	if at <= m.floor {
+		panic(abort{errUnderflow})
+	}
+	return m.stack[at-1]
+}
+
+func (m *Machine) appendItems(at int) {
+	var list *[]any
+	switch x := m.target(at); x.(type) {
+	case []any:
+		list = inside[[]any](x)
+	default:
+		list = &m.object(at-1, "append to").Items
+	}
+	if items := m.stack[at:]; len(*list) == 0 {
+		*list = m.items.clone(items)
+	} else {
+		*list = append(grow(*list, len(items)), items...)
+	}
+	m.absorb(at - 1)
+}
+
+func (m *Machine) setItems(at int) {
+	switch x := m.target(at); x.(type) {
+	case value.Dict, value.OrderedDict:
+		m.setEntries(inside[[]value.Item](x), m.stack[at:])
+	default:
+		m.setEntries((*[]value.Item)(&m.object(at-1, "set an item of").Entries), m.stack[at:])
+	}
+	m.absorb(at - 1)
+}
+
+func (m *Machine) addItems(at int) {
+	switch x := m.target(at); x.(type) {
+	case value.Set:
+		m.addKeys(inside[[]any](x), m.stack[at:])
+	default:
+		o := m.object(at-1, "add to")
+		o.Items = append(o.Items, m.stack[at:]...)
+	}
+	m.absorb(at - 1)
+}
+
+func (m *Machine) object(at int, verb string) *Object {
+	o, ok := m.stack[at].(*Object)
+	if !ok {
+		m.failf("cannot %s a value of type %T", verb, m.stack[at])
+	}
+	return o
+}
+
+// grow makes room for n more items. It doubles, where append would copy a long
+// list five times over.
+func grow[T any](xs []T, n int) []T {
+	if n <= cap(xs)-len(xs) {
+		return xs
+	}
+	return slices.Grow(xs, max(n, len(xs)))
+}
+
+// unset fills the gaps in the memo.
+type unset struct{}
+
+func (m *Machine) put(i uint64) {
+	x, n := m.top(), uint64(len(m.memo))
+	if i == n && m.sparseMemo == nil {
+		m.memo = append(grow(m.memo, 1), x)
+		m.memoCount++
+		return
+	}
+	if _, known := m.recall(i); !known {
+		m.memoCount++
+	}
+	switch {
+	case i < n:
+		m.memo[i] = x
+	case i == n+1 && m.sparseMemo == nil: // Python 2 counts from 1.
+		m.memo = append(m.memo, unset{}, x)
+	case m.sparseMemo == nil:
+		m.sparseMemo = map[uint64]any{i: x}
+	default:
+		m.sparseMemo[i] = x
+	}
+}
+
+func (m *Machine) recall(i uint64) (any, bool) {
+	if i < uint64(len(m.memo)) {
+		_, gap := m.memo[i].(unset)
+		return m.memo[i], !gap
+	}
+	x, ok := m.sparseMemo[i]
+	return x, ok
+}
+
+func (m *Machine) get(i uint64) {
+	x, ok := m.recall(i)
+	if !ok {
+		m.failf("the memo has no entry %d", i)
+	}
+	if _, text := x.(string); !text {
+		x = m.again(x)
+	}
+	m.push(x)
+}
+
+// again returns what a second reference to x refers to.
+func (m *Machine) again(x any) any {
+	switch x := x.(type) {
+	case *Object:
+		if x.replaced {
+			return x.value
+		}
+		if h := x.handler(); h != nil && h.Build != nil && !x.Built {
+			m.unsettled = true
+		}
+	case []byte:
+		if p := m.payload(x); p != nil {
+			p.shared = true
+		}
+	}
+	return x
+}

@@ -1,0 +1,239 @@
+// Package vm is the bare pickle machine. It runs the opcodes of protocols 0 to
+// 5, builds the values that they spell out, and calls nothing: every class is an
+// inert [Object] unless a [Handler] gives it a meaning.
+//
+// Most programs want package pickle5, which adds handlers for the standard
+// library, numpy, scipy, pandas and Arrow.
+package vm
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"sync"
+
+	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/keys"
+	"github.com/offband-format/offband/internal/mem"
+	"github.com/offband-format/offband/tensor"
+)
+
+// Config says how to run a pickle. The zero value is ready to use.
+type Config struct {
+	// Handlers are asked in order, once for each global. The first answer that
+	// is not nil counts.
+	Handlers []func(*Global) *Handler
+	// Buffers are the out-of-band buffers, in order. They are never copied.
+	Buffers [][]byte
+	// Persistent gives the value of a persistent id. Without it, ids are inert.
+	Persistent func(m *Machine, id any) (any, error)
+	// Owner, if not nil, owns the input and becomes the owner of every tensor.
+	Owner tensor.Owner
+	// Borrow leaves bytes values pointing into the input, as tensors always do.
+	Borrow bool
+	Limits format.Limits
+	// Budget, if not nil, is spent in place of one in proportion to the input.
+	Budget *format.Budget
+}
+
+// Result is what one pickle held.
+type Result struct {
+	Value any
+	// End is the offset of the first byte after the pickle.
+	End int
+	// Globals are the classes and functions named, in order of first mention.
+	Globals []*Global
+	// Problems say why handlers left objects inert.
+	Problems []error
+}
+
+// Error is a fault at one opcode.
+type Error struct {
+	Offset int
+	Err    error
+}
+
+func (e *Error) Error() string { return fmt.Sprintf("pickle: at byte %d: %v", e.Offset, e.Err) }
+
+// Unwrap returns the cause.
+func (e *Error) Unwrap() error { return e.Err }
+
+var errCut = fmt.Errorf("the pickle is cut short: %w", io.ErrUnexpectedEOF)
+
+// A Machine is one running pickle, as handlers see it. It must not be kept.
+type Machine struct {
+	*session
+	*workspace
+	slabs
+
+	data       []byte
+	pos, start int // of the next byte, and of the running opcode
+	floor      int // the stack below this is behind a mark
+	protocol   int
+	buffers    [][]byte
+
+	memoCount  int
+	sparseMemo map[uint64]any
+	keys       keys.Comparer
+	indexes    map[mem.Ptr]*keys.Index
+
+	payloads  []payload
+	unsettled bool
+	kept      []any
+}
+
+// A session is what a pickle shares with those nested in it.
+type session struct {
+	Config
+	maxDepth, nesting int
+	named             map[[2]string]*Global
+	globals           []*Global
+	problems          []error
+}
+
+// A workspace is the memory that no result points into.
+type workspace struct {
+	stack, memo []any
+	marks       []int
+	levels      []level
+	scratch     keys.Index
+}
+
+var workspaces = sync.Pool{New: func() any { return new(workspace) }}
+
+// abort carries a fault out of the opcode loop, which is faster for not
+// checking an error at each step.
+type abort struct{ err error }
+
+// Run runs the pickle at the front of data.
+func Run(data []byte, c Config) (r Result, err error) {
+	if c.Budget == nil {
+		size := int64(len(data))
+		for _, b := range c.Buffers {
+			size += int64(len(b))
+		}
+		c.Budget = c.Limits.Budget(size)
+	}
+	s := &session{Config: c, maxDepth: c.Limits.MaxDepth()}
+	err = mem.Guard(c.Owner, func() (err error) {
+		r, err = s.run(data, c.Buffers)
+		return err
+	})
+	return r, err
+}
+
+func (s *session) run(data []byte, buffers [][]byte) (r Result, err error) {
+	w, _ := workspaces.Get().(*workspace)
+	m := &Machine{session: s, workspace: w, data: data, buffers: buffers, keys: keys.Comparer{Limits: s.Limits, Budget: s.Budget}}
+	defer func() {
+		clear(w.stack[:cap(w.stack)])
+		clear(w.memo)
+		w.stack, w.memo, w.marks, w.levels = w.stack[:0], w.memo[:0], w.marks[:0], w.levels[:0]
+		workspaces.Put(w)
+		switch p := recover().(type) {
+		case nil:
+		case abort:
+			r, err = Result{Globals: s.globals}, &Error{m.start, p.err}
+		default:
+			panic(p)
+		}
+	}()
+	root := m.settle(m.loop())
+	if !s.Borrow {
+		m.copyPayloads()
+	}
+	return Result{root, m.pos, s.globals, s.problems}, nil
+}
+
+// Nested runs the pickle at the front of data, with a memo of its own and the
+// handlers and limits of m, changed by the options.
+func (m *Machine) Nested(data []byte, options ...func(*Config)) (Result, error) {
+	const maxNesting = 32
+	if m.nesting == maxNesting {
+		return Result{}, fmt.Errorf("%w: pickles lie more than %d deep in each other", format.ErrLimit, maxNesting)
+	}
+	outer := m.Config
+	m.nesting++
+	defer func() { m.Config = outer; m.nesting-- }()
+	for _, option := range options {
+		option(&m.Config)
+	}
+	r, err := m.run(data, nil)
+	m.Spend(int64(r.End))
+	if at := (*Error)(nil); errors.As(err, &at) {
+		m.Spend(int64(at.Offset))
+	}
+	return r, err
+}
+
+// Fail ends the whole read with err. It does not return.
+func (m *Machine) Fail(err error) { panic(abort{err}) }
+
+func (m *Machine) failf(format string, args ...any) { m.Fail(fmt.Errorf(format, args...)) }
+
+// Spend accounts for n bytes of memory or steps of work, and ends the read if
+// that is over the limit. A pickle can pass one large argument to any number of
+// calls, so a handler must spend whatever grows with its arguments.
+func (m *Machine) Spend(n int64) { m.check(m.Budget.Spend(n)) }
+
+func (m *Machine) check(err error) {
+	if err != nil {
+		panic(abort{err})
+	}
+}
+
+// Owner returns the owner that tensors over the input must be given.
+func (m *Machine) Owner() tensor.Owner { return m.Config.Owner }
+
+// Offset returns how much of the input has been read.
+func (m *Machine) Offset() int { return m.pos }
+
+// Rest returns the input after the running opcode.
+func (m *Machine) Rest() []byte { return m.data[m.pos:] }
+
+// Skip consumes n bytes of [Machine.Rest], for formats that put raw data between
+// opcodes. It ends the read if there are fewer.
+func (m *Machine) Skip(n int) { m.take(uint64(n)) }
+
+// A payload is a bytes value that points into the input.
+type payload struct {
+	bytes           *[]byte
+	claimed, shared bool
+}
+
+// Bytes returns the content of a bytes value or a Python 2 string without
+// copying it out of the input, and reports whether x is one.
+func (m *Machine) Bytes(x any) ([]byte, bool) {
+	switch x := x.(type) {
+	case []byte:
+		if p := m.payload(x); p != nil {
+			p.claimed = true
+		}
+		return x, true
+	case string:
+		m.Spend(int64(len(x)))
+		return []byte(x), true
+	}
+	return nil, false
+}
+
+func (m *Machine) payload(b []byte) *payload {
+	i, found := slices.BinarySearchFunc(m.payloads, mem.Address(b), func(p payload, at uintptr) int {
+		return cmp.Compare(mem.Address(*p.bytes), at)
+	})
+	if !found {
+		return nil
+	}
+	return &m.payloads[i]
+}
+
+// copyPayloads gives their own memory to the bytes that the result may hold.
+func (m *Machine) copyPayloads() {
+	for _, p := range m.payloads {
+		if p.shared || !p.claimed {
+			*p.bytes = m.text.clone(*p.bytes)
+		}
+	}
+}
