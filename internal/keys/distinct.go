@@ -2,6 +2,7 @@ package keys
 
 import (
 	"fmt"
+	"math/big"
 	"reflect"
 	"slices"
 
@@ -71,6 +72,12 @@ func (c *Comparer) Stored(k any) any {
 	switch k := k.(type) {
 	case nil, string, int64, []byte, value.Named, value.Marshaler:
 		return k
+	case *big.Int:
+		if k != nil && !k.IsInt64() {
+			return k
+		} else if k != nil {
+			return k.Int64()
+		}
 	case value.Tuple:
 		return value.Tuple(c.storedItems(reflect.ValueOf(k)))
 	case value.FrozenSet:
