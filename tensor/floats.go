@@ -168,7 +168,7 @@ func round8(variant uint8, x float32) uint8 {
 		switch {
 		case !(x > 0):
 			return 0xff
-		case b <= 1<<22:
+		case b < 3<<21: // below 1.5 times the least
 			return 0
 		}
 		return uint8(min((b+1<<22)>>23, 0xff))

@@ -1,5 +1,5 @@
-// Package mmap maps files into memory, privately: a write to a mapping never
-// reaches the file.
+// Package mmap maps files into memory. A write to a mapping never reaches the
+// file, unless it is from [Shared].
 //
 // A mapping lasts until it is closed. The garbage collector cannot do that,
 // as a slice of the mapping does not keep the Mapping reachable.
@@ -20,6 +20,7 @@ import (
 type Mapping struct {
 	region []byte // as the system gave it
 	data   []byte // the part that was asked for
+	shared bool
 	closed atomic.Bool
 }
 
@@ -34,11 +35,21 @@ func Open(path string) (*Mapping, error) {
 	if err != nil {
 		return nil, err
 	}
-	return mapRange(f, 0, size)
+	return mapRange(f, 0, size, false)
 }
 
 // Map maps length bytes of f from any offset. f may be closed afterwards.
 func Map(f *os.File, offset int64, length int) (*Mapping, error) {
+	return mapPart(f, offset, length, false)
+}
+
+// Shared is like [Map], but writes reach the file, which must be open for
+// reading and writing. After Close, f.Sync makes them durable.
+func Shared(f *os.File, offset int64, length int) (*Mapping, error) {
+	return mapPart(f, offset, length, true)
+}
+
+func mapPart(f *os.File, offset int64, length int, shared bool) (*Mapping, error) {
 	size, err := fileSize(f)
 	if err != nil {
 		return nil, err
@@ -46,7 +57,7 @@ func Map(f *os.File, offset int64, length int) (*Mapping, error) {
 	if offset < 0 || length < 0 || int64(length) > size-offset {
 		return nil, pathError(f, fmt.Errorf("%d bytes at offset %d are outside the file's %d", length, offset, size))
 	}
-	return mapRange(f, offset, int64(length))
+	return mapRange(f, offset, int64(length), shared)
 }
 
 // Anonymous returns n zero bytes that take no memory until they are touched.
@@ -75,7 +86,7 @@ func fileSize(f *os.File) (int64, error) {
 	return info.Size(), nil
 }
 
-func mapRange(f *os.File, offset, length int64) (*Mapping, error) {
+func mapRange(f *os.File, offset, length int64, shared bool) (*Mapping, error) {
 	if length == 0 {
 		return &Mapping{data: []byte{}}, nil
 	}
@@ -83,11 +94,11 @@ func mapRange(f *os.File, offset, length int64) (*Mapping, error) {
 	if length > math.MaxInt-skip {
 		return nil, pathError(f, fmt.Errorf("%d bytes do not fit the address space", length))
 	}
-	region, err := closed.makeRoom(func() ([]byte, error) { return mapFile(f, offset-skip, int(skip+length)) })
+	region, err := closed.makeRoom(func() ([]byte, error) { return mapFile(f, offset-skip, int(skip+length), shared) })
 	if err != nil {
 		return nil, pathError(f, err)
 	}
-	return &Mapping{region: region, data: region[skip:]}, nil
+	return &Mapping{region: region, data: region[skip:], shared: shared}, nil
 }
 
 func pathError(f *os.File, err error) error {
@@ -111,5 +122,9 @@ func (m *Mapping) Close() error {
 	if m.closed.Swap(true) || m.region == nil {
 		return nil
 	}
-	return closed.add(m.region)
+	var err error
+	if m.shared {
+		err = flush(m.region)
+	}
+	return errors.Join(err, closed.add(m.region))
 }

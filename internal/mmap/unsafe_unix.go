@@ -16,19 +16,28 @@ const openFlags = unix.O_NONBLOCK
 var granularity = int64(os.Getpagesize())
 
 func mapAt(address *byte, fd int, offset int64, n, prot, flags int) ([]byte, error) {
-	p, err := unix.MmapPtr(fd, offset, unsafe.Pointer(address), uintptr(n), prot, flags|unix.MAP_PRIVATE)
+	p, err := unix.MmapPtr(fd, offset, unsafe.Pointer(address), uintptr(n), prot, flags)
 	if err != nil {
 		return nil, err
 	}
 	return unsafe.Slice((*byte)(p), n), nil
 }
 
-func mapFile(f *os.File, offset int64, n int) ([]byte, error) {
-	return mapAt(nil, int(f.Fd()), offset, n, unix.PROT_READ|unix.PROT_WRITE, noReserve)
+func mapFile(f *os.File, offset int64, n int, shared bool) ([]byte, error) {
+	flags := unix.MAP_PRIVATE | noReserve
+	if shared {
+		flags = unix.MAP_SHARED
+	}
+	return mapAt(nil, int(f.Fd()), offset, n, unix.PROT_READ|unix.PROT_WRITE, flags)
+}
+
+// flush hands a shared region's changes to the file, without waiting for the disk.
+func flush(region []byte) error {
+	return os.NewSyscallError("msync", unix.Msync(region, unix.MS_ASYNC))
 }
 
 func mapZeros(n int) ([]byte, error) {
-	region, err := mapAt(nil, -1, 0, n, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON)
+	region, err := mapAt(nil, -1, 0, n, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
 	if err == nil {
 		keepPagesSmall(region)
 	}
@@ -37,7 +46,7 @@ func mapZeros(n int) ([]byte, error) {
 
 // revoke frees a region's memory, and reports whether its addresses stay reserved.
 func revoke(region []byte) (bool, error) {
-	_, err := mapAt(&region[0], -1, 0, len(region), unix.PROT_NONE, unix.MAP_ANON|unix.MAP_FIXED|noReserve)
+	_, err := mapAt(&region[0], -1, 0, len(region), unix.PROT_NONE, unix.MAP_PRIVATE|unix.MAP_ANON|unix.MAP_FIXED|noReserve)
 	return err == nil, os.NewSyscallError("mmap", err)
 }
 

@@ -15,8 +15,16 @@ const (
 	granularity = 64 << 10
 )
 
-func mapFile(f *os.File, offset int64, n int) ([]byte, error) {
+func mapFile(f *os.File, offset int64, n int, shared bool) ([]byte, error) {
+	if shared {
+		return mapView(windows.Handle(f.Fd()), windows.PAGE_READWRITE, windows.FILE_MAP_WRITE, 0, uint64(offset), n)
+	}
 	return mapView(windows.Handle(f.Fd()), windows.PAGE_WRITECOPY, windows.FILE_MAP_COPY, 0, uint64(offset), n)
+}
+
+// flush hands a shared region's changes to the file, without waiting for the disk.
+func flush(region []byte) error {
+	return os.NewSyscallError("FlushViewOfFile", windows.FlushViewOfFile(mem.Address(region), uintptr(len(region))))
 }
 
 func mapZeros(n int) ([]byte, error) {
