@@ -2,6 +2,7 @@ package pickle5
 
 import (
 	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/pickle5/internal/arrow"
 	"github.com/offband-format/offband/pickle5/internal/numpy"
 	"github.com/offband-format/offband/pickle5/internal/pandas"
 	"github.com/offband-format/offband/pickle5/internal/public"
@@ -18,6 +19,7 @@ var builtIn = []func(*vm.Global) *vm.Handler{
 	numpy.Handlers,
 	scipy.Handlers,
 	pandas.Handlers,
+	arrow.Handlers,
 }
 
 type config struct {

@@ -1,0 +1,66 @@
+// Package arrays finds what a format of flat, named arrays can hold of a value.
+package arrays
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"unicode/utf8"
+
+	"github.com/offband-format/offband/decode"
+	"github.com/offband-format/offband/tensor"
+)
+
+// An Array is one named item. Its value has not been looked at.
+type Array struct {
+	Name  string
+	Value decode.Value
+}
+
+// Of returns the items of a map with string keys. The items of a list, or any
+// other value alone, get the names that numpy.savez gives: arr_0 and so on.
+func Of(v decode.Value) (items []Array, err error) {
+	plain := v
+	if name := v.Name(); name == "ordereddict" || name == "tuple" {
+		plain = v.Inner()
+	}
+	switch plain.Kind() {
+	case decode.KindMap:
+		for key, item := range plain.Entries() {
+			name, err := key.Text()
+			if item.Err() != nil {
+				return nil, item.Err()
+			}
+			if err != nil || key.Kind() != decode.KindString || !utf8.ValidString(name) {
+				return nil, Refuse(item, errors.New("its key is not a string"))
+			}
+			items = append(items, Array{name, item})
+		}
+	case decode.KindList:
+		for i, item := range plain.Items() {
+			if item.Err() != nil {
+				return nil, item.Err()
+			}
+			items = append(items, Array{"arr_" + strconv.Itoa(i), item})
+		}
+	default:
+		items = []Array{{"arr_0", v}}
+	}
+	return items, plain.Err()
+}
+
+// Refuse adds a value's path to the reason why it cannot be written.
+func Refuse(v decode.Value, reason error) error { return fmt.Errorf("at %s: %w", v.Path(), reason) }
+
+// Tensor returns v as a tensor, or says that a file with that extension cannot hold it.
+func Tensor(v decode.Value, extension string) (*tensor.Tensor, error) {
+	t, err := v.Tensor()
+	if err == nil || v.Err() != nil || v.Kind() == decode.KindTensor {
+		return t, err
+	}
+	what := v.Kind().String()
+	if v.Kind() == decode.KindNamed {
+		what = fmt.Sprintf("%.80q", v.Name())
+	}
+	return nil, Refuse(v, fmt.Errorf("%s needs an array here, and cannot hold a value of type %s; .ofb can", extension, what))
+}

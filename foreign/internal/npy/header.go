@@ -1,0 +1,188 @@
+package npy
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/charmap"
+
+	"github.com/offband-format/offband/foreign/internal/source"
+	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/tensor"
+	"github.com/offband-format/offband/value"
+)
+
+const magic = "\x93NUMPY"
+
+// maxHeader has room for a record of 100,000 fields.
+const maxHeader = 4 << 20
+
+var (
+	errHeaderCut = fmt.Errorf("%w: the .npy header is cut short", format.ErrTruncated)
+	// errObjects says that the dtype holds Python objects, so the body is a pickle.
+	errObjects = errors.New("the dtype holds objects")
+)
+
+type header struct {
+	dtype   tensor.DType
+	objects bool
+	shape   []int
+	order   tensor.Order
+}
+
+// cutHeader splits a file into the text of its header and its body.
+func cutHeader(data []byte) (text string, body []byte, err error) {
+	if len(data) < 12 {
+		return "", nil, errHeaderCut
+	}
+	var size uint32
+	major, minor := data[6], data[7]
+	switch {
+	case minor != 0 || major < 1 || major > 3:
+		return "", nil, fmt.Errorf("version %d.%d of the .npy format is not supported", major, minor)
+	case major == 1:
+		size, data = uint32(binary.LittleEndian.Uint16(data[8:])), data[10:]
+	default:
+		size, data = binary.LittleEndian.Uint32(data[8:]), data[12:]
+	}
+	if uint64(size) > uint64(len(data)) {
+		return "", nil, errHeaderCut
+	}
+	if size > maxHeader {
+		return "", nil, fmt.Errorf("%w: the .npy header has %d bytes, and may have %d", format.ErrLimit, size, maxHeader)
+	}
+	text = string(data[:size])
+	if major < 3 && strings.ContainsFunc(text, func(r rune) bool { return r >= utf8.RuneSelf }) {
+		text, err = charmap.ISO8859_1.NewDecoder().String(text)
+	} else if !utf8.ValidString(text) {
+		err = format.Corrupt("the .npy header is not UTF-8")
+	}
+	return text, data[size:], err
+}
+
+func parseHeader(text string) (h header, err error) {
+	x, err := parseLiteral(text)
+	if err != nil {
+		return h, err
+	}
+	dict, _ := x.(value.Dict)
+	var descr, fortran, shape any
+	for _, item := range dict {
+		switch item.Key {
+		case "descr":
+			descr = item.Value
+		case "fortran_order":
+			fortran = item.Value
+		case "shape":
+			shape = item.Value
+		}
+	}
+	isFortran, ok := fortran.(bool)
+	if !ok || len(dict) != 3 || descr == nil || shape == nil {
+		return h, errors.New("it is not a dict of descr, fortran_order and shape")
+	}
+	if h.order = tensor.C; isFortran {
+		h.order = tensor.Fortran
+	}
+	if h.shape, err = parseShape(shape); err != nil {
+		return h, err
+	}
+	if h.dtype, err = parseDescr(descr); errors.Is(err, errObjects) {
+		h.objects, err = true, nil
+	}
+	return h, err
+}
+
+func parseShape(x any) ([]int, error) {
+	shape, ok := source.Sizes(x)
+	if !ok {
+		return nil, errors.New("a shape is not a tuple of at most 64 sizes that this machine can hold")
+	}
+	return shape, nil
+}
+
+func parseDescr(descr any) (tensor.DType, error) {
+	switch descr := descr.(type) {
+	case string:
+		return parseCode(descr)
+	case []any:
+		return parseRecord(descr)
+	}
+	return tensor.DType{}, errors.New("a dtype is neither a string nor a list of fields")
+}
+
+// parseCode also takes the byte orders that other languages' writers use, such as "<u1".
+func parseCode(code string) (tensor.DType, error) {
+	d, err := tensor.ParseDType(code)
+	if err == nil {
+		return d, nil
+	}
+	bare := strings.TrimLeft(code, "<>|=")
+	if strings.HasPrefix(bare, "O") {
+		return d, errObjects
+	}
+	for _, order := range []string{"|", "<"} {
+		if d, err := tensor.ParseDType(order + bare); err == nil {
+			return d, nil
+		}
+	}
+	return d, err
+}
+
+func parseRecord(items []any) (tensor.DType, error) {
+	var fields []tensor.Field
+	offset := 0
+	for _, item := range items {
+		f, err := parseField(item)
+		if err != nil {
+			return tensor.DType{}, err
+		}
+		size, ok := source.ByteSize(f.DType, f.Shape)
+		if !ok || size > math.MaxInt32-offset {
+			return tensor.DType{}, errors.New("a record is larger than 2 GiB")
+		}
+		f.Offset, offset = offset, offset+size
+		if padding := f.Name == "" && f.DType.Kind() == tensor.KindVoid; !padding {
+			fields = append(fields, f)
+		}
+	}
+	return tensor.NewRecord(fields, offset, false)
+}
+
+// parseField reads (name, dtype) or (name, dtype, shape). The name may be
+// (title, name), and the dtype (dtype, shape).
+func parseField(item any) (f tensor.Field, err error) {
+	parts, _ := item.(value.Tuple)
+	if len(parts) < 2 || len(parts) > 3 {
+		return f, errors.New("a field is not a tuple of a name and a dtype")
+	}
+	name := parts[0]
+	if pair, _ := name.(value.Tuple); len(pair) == 2 {
+		if title, ok := pair[0].(string); ok {
+			f.Title, name = &title, pair[1]
+		}
+	}
+	var ok bool
+	if f.Name, ok = name.(string); !ok {
+		return f, errors.New("a field's name or title is not a string")
+	}
+	typed := parts[1:]
+	for len(typed) == 2 {
+		shape, err := parseShape(typed[1])
+		if err != nil {
+			return f, err
+		}
+		f.Shape = append(f.Shape, shape...)
+		if inner, _ := typed[0].(value.Tuple); len(inner) == 2 {
+			typed = inner
+		} else {
+			typed = typed[:1]
+		}
+	}
+	f.DType, err = parseDescr(typed[0])
+	return f, err
+}

@@ -1,0 +1,97 @@
+package npy
+
+import (
+	"errors"
+	"io"
+	"math"
+	"strings"
+
+	"github.com/offband-format/offband/decode"
+	"github.com/offband-format/offband/encode"
+	"github.com/offband-format/offband/foreign/internal/archive"
+	"github.com/offband-format/offband/foreign/internal/arrays"
+	"github.com/offband-format/offband/foreign/internal/source"
+	"github.com/offband-format/offband/value"
+)
+
+// IsArchive reports whether a zip file is an .npz file.
+func IsArchive(a *archive.Archive) bool {
+	for _, m := range a.Members {
+		if strings.HasSuffix(m.Name, extension) {
+			return true
+		}
+	}
+	return len(a.Members) == 0
+}
+
+// ReadArchive returns the arrays of an .npz file by name, or the sparse matrix
+// that they make up. As in numpy, a member that is no array is bytes.
+func ReadArchive(s *source.Source, a *archive.Archive) (any, error) {
+	if err := a.Load(); err != nil {
+		return nil, err
+	}
+	arrays := make(value.Dict, 0, len(a.Members))
+	places := make(map[string]int, len(a.Members))
+	for _, m := range a.Members {
+		var x any
+		var err error
+		if Is(m.Data) {
+			x, err = Read(s, m.Data)
+		} else if err = s.Budget.Spend(int64(len(m.Data))); err == nil {
+			x = append([]byte{}, m.Data...)
+		}
+		if err != nil {
+			return nil, m.Wrap(err)
+		}
+		name := strings.TrimSuffix(m.Name, extension)
+		if at, repeated := places[name]; repeated {
+			arrays[at].Value = x
+			continue
+		}
+		places[name] = len(arrays)
+		arrays = append(arrays, value.Item{Key: name, Value: x})
+	}
+	if sparse, ok := asSparse(arrays); ok {
+		return sparse, nil
+	}
+	return arrays, nil
+}
+
+// PlanArchive prepares the .npz file for a map of arrays, or a sparse matrix.
+// Its size is an estimate.
+func PlanArchive(v decode.Value, pickle Pickler) (file encode.Deferred, err error) {
+	if v.Name() == "scipy.sparse" {
+		if v, err = sparseMembers(v); err != nil {
+			return file, err
+		}
+	}
+	items, err := arrays.Of(v)
+	if err != nil {
+		return file, err
+	}
+	members := make([]encode.Deferred, len(items))
+	for i, item := range items {
+		// Python's zipfile cuts a name at a NUL.
+		if len(item.Name) > math.MaxUint16-len(extension) || strings.ContainsRune(item.Name, 0) {
+			return file, arrays.Refuse(item.Value, errors.New("a name in an .npz file cannot have a NUL or be this long"))
+		}
+		if members[i], err = plan(item.Value, pickle, ".npz"); err != nil {
+			return file, err
+		}
+		if members[i].Size < 0 || file.Size < 0 {
+			file.Size = -1
+		} else {
+			file.Size = min(file.Size+members[i].Size+int64(2*len(item.Name)+256), math.MaxInt64/4)
+		}
+	}
+	file.Write = func(w io.Writer) error {
+		z := archive.NewWriter(w)
+		for i, item := range items {
+			if err := z.Add(item.Name+extension, members[i].Write); err != nil {
+				return err
+			}
+		}
+		return z.Close()
+	}
+	return file, nil
+}

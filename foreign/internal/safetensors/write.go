@@ -1,0 +1,131 @@
+package safetensors
+
+import (
+	"cmp"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+
+	"github.com/offband-format/offband/decode"
+	"github.com/offband-format/offband/encode"
+	"github.com/offband-format/offband/foreign/internal/arrays"
+	"github.com/offband-format/offband/internal/mem"
+	"github.com/offband-format/offband/tensor"
+)
+
+// codes gives the format's name for each dtype's, whatever the byte order.
+var codes = func() map[string]string {
+	codes := map[string]string{}
+	for code, d := range dtypes {
+		codes[d.String()], codes[">"+d.String()[1:]] = code, code
+	}
+	return codes
+}()
+
+type part struct {
+	name   string
+	tensor *tensor.Tensor
+	start  int64
+}
+
+// Plan prepares the file for a map of tensors.
+func Plan(v decode.Value, metadata map[string]string) (file encode.Deferred, err error) {
+	items, err := arrays.Of(v)
+	if err != nil {
+		return file, err
+	}
+	parts := make([]*part, len(items))
+	for i, item := range items {
+		t, err := arrays.Tensor(item.Value, ".safetensors")
+		switch {
+		case err != nil:
+			return file, err
+		case codes[t.DType().String()] == "":
+			return file, arrays.Refuse(item.Value, fmt.Errorf(".safetensors has no dtype %s", t.DType().Name()))
+		case item.Name == metadataKey:
+			return file, arrays.Refuse(item.Value, errors.New(".safetensors reserves this name"))
+		}
+		parts[i] = &part{name: item.Name, tensor: t}
+	}
+	// There is no padding, so the widest items go first to align them all.
+	laid := slices.Clone(parts)
+	slices.SortStableFunc(laid, func(a, b *part) int { return cmp.Compare(b.tensor.DType().Size(), a.tensor.DType().Size()) })
+	var size int64
+	for _, p := range laid {
+		p.start, size = size, min(size+min(int64(p.tensor.Size()), math.MaxInt64/4), math.MaxInt64/4)
+	}
+	head := header(parts, metadata)
+	if len(head)-prefixSize > maxHeader {
+		return file, fmt.Errorf("the header would take %d bytes, and .safetensors allows %d", len(head), maxHeader)
+	}
+	return encode.Deferred{Size: int64(len(head)) + size, Write: func(w io.Writer) error {
+		_, err := w.Write(head)
+		for i := 0; err == nil && i < len(laid); i++ {
+			err = writeLittleEndian(w, laid[i].tensor)
+		}
+		return err
+	}}, nil
+}
+
+func header(parts []*part, metadata map[string]string) []byte {
+	b := append(make([]byte, prefixSize), '{')
+	member := func(name string, x any) {
+		if len(b) > prefixSize+1 {
+			b = append(b, ',')
+		}
+		key, _ := json.Marshal(name) // these types cannot fail
+		text, _ := json.Marshal(x)
+		b = append(append(append(b, key...), ':'), text...)
+	}
+	if metadata != nil {
+		member(metadataKey, metadata)
+	}
+	for _, p := range parts {
+		member(p.name, struct {
+			DType   string   `json:"dtype"`
+			Shape   []int    `json:"shape"`
+			Offsets [2]int64 `json:"data_offsets"`
+		}{codes[p.tensor.DType().String()], append([]int{}, p.tensor.Shape()...), [2]int64{p.start, p.start + int64(p.tensor.Size())}})
+	}
+	for b = append(b, '}'); len(b)%64 != 0; {
+		b = append(b, ' ')
+	}
+	binary.LittleEndian.PutUint64(b, uint64(len(b)-prefixSize))
+	return b
+}
+
+func writeLittleEndian(w io.Writer, t *tensor.Tensor) error {
+	if d := t.DType(); d.BigEndian() {
+		size := d.Size()
+		if d.Kind() == tensor.KindComplex {
+			size /= 2
+		}
+		w = &swapper{w: w, size: size}
+	}
+	_, err := t.WriteTo(w)
+	return err
+}
+
+// A swapper reverses each number that passes through it.
+type swapper struct {
+	w       io.Writer
+	size    int
+	pending []byte
+}
+
+func (s *swapper) Write(b []byte) (int, error) {
+	for chunk := range slices.Chunk(b, 64<<10) {
+		s.pending = append(s.pending, chunk...)
+		whole := len(s.pending) - len(s.pending)%s.size
+		mem.Swap(s.pending[:whole], s.size)
+		if _, err := s.w.Write(s.pending[:whole]); err != nil {
+			return 0, err
+		}
+		s.pending = append(s.pending[:0], s.pending[whole:]...)
+	}
+	return len(b), nil
+}

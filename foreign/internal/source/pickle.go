@@ -1,0 +1,59 @@
+package source
+
+import (
+	"math"
+
+	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/pickle5"
+	"github.com/offband-format/offband/pickle5/vm"
+	"github.com/offband-format/offband/value"
+)
+
+// Unpickle reads the pickle at the front of data, and returns the bytes after it.
+func (s *Source) Unpickle(data []byte, options ...pickle5.Option) (x any, rest []byte, err error) {
+	options = append(options, pickle5.Owner(s), pickle5.WithLimits(s.Limits), pickle5.WithBudget(s.Budget), pickle5.Handlers(s.Handlers))
+	r, err := pickle5.Load(data, options...)
+	s.note(r)
+	return r.Value, data[r.End:], err
+}
+
+// Skim is like Unpickle, but understands no class and copies no bytes.
+func (s *Source) Skim(data []byte, persistent func(*vm.Machine, any) (any, error)) (x any, rest []byte, err error) {
+	r, err := vm.Run(data, vm.Config{Persistent: persistent, Owner: s, Borrow: true, Limits: s.Limits, Budget: s.Budget})
+	s.note(r)
+	if err == nil {
+		err = s.Budget.Spend(int64(r.End))
+	}
+	return r.Value, data[r.End:], err
+}
+
+func (s *Source) note(r vm.Result) {
+	for _, g := range r.Globals {
+		if s.Globals == nil {
+			s.Globals = map[string]bool{}
+		}
+		s.Globals[g.String()] = true
+	}
+	s.Problems = append(s.Problems, r.Problems...)
+}
+
+// Sizes returns a pickled shape or strides: a tuple of ints that are not negative.
+func Sizes(x any) ([]int, bool) {
+	items, ok := x.(value.Tuple)
+	if !ok || len(items) > format.MaxRank {
+		return nil, false
+	}
+	sizes := make([]int, len(items))
+	for i, item := range items {
+		if sizes[i], ok = Size(item); !ok {
+			return nil, false
+		}
+	}
+	return sizes, true
+}
+
+// Size returns a pickled int that is not negative, if this machine can hold it.
+func Size(x any) (int, bool) {
+	n, ok := x.(int64)
+	return int(n), ok && 0 <= n && n <= math.MaxInt
+}

@@ -1,0 +1,119 @@
+// Package source holds what the readers of all formats share while one file is
+// open: its limits, its memory, and what has been learned about it.
+package source
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"math"
+	"sync"
+	"sync/atomic"
+
+	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/mem"
+	"github.com/offband-format/offband/internal/mmap"
+	"github.com/offband-format/offband/pickle5/vm"
+	"github.com/offband-format/offband/tensor"
+)
+
+// A Source is one open file. It owns every tensor read from it.
+type Source struct {
+	Size   int64
+	Limits format.Limits
+	// Budget is shared by every layer, so that nesting multiplies nothing.
+	Budget *format.Budget
+	// Handlers adds to the classes that any pickle in the file may use.
+	Handlers func(*vm.Global) *vm.Handler
+	// Globals is the set of names that the file's pickles use.
+	Globals map[string]bool
+	// Problems say why parts of those pickles stayed inert.
+	Problems []error
+
+	checks []func() error
+	closed atomic.Bool
+
+	mu       sync.Mutex // guards the rest, and Budget within Spend
+	mappings []*mmap.Mapping
+	inflated int64
+	zeros    int64 // bytes of untouched pages so far, weighted by their cost in time
+}
+
+// New returns the Source of an input of that many bytes.
+func New(size int, limits format.Limits) *Source {
+	return &Source{Size: int64(size), Limits: limits, Budget: limits.Budget(int64(size))}
+}
+
+// Keep has Close close m.
+func (s *Source) Keep(m *mmap.Mapping) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.mappings = append(s.mappings, m)
+}
+
+// Err implements [tensor.Owner].
+func (s *Source) Err() error {
+	if s.closed.Load() {
+		return mem.ErrClosed
+	}
+	return nil
+}
+
+// Close gives back the file and all memory from Alloc.
+func (s *Source) Close() (err error) {
+	s.closed.Store(true)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, m := range s.mappings {
+		err = errors.Join(err, m.Close())
+	}
+	s.mappings = nil
+	return err
+}
+
+// Defer leaves to Verify a check that would make opening slow or strict.
+func (s *Source) Defer(check func() error) { s.checks = append(s.checks, check) }
+
+// Verify runs the deferred checks.
+func (s *Source) Verify() error {
+	for _, check := range s.checks {
+		if err := mem.Guard(s, check); err != nil {
+			return err
+		}
+	}
+	return s.Err()
+}
+
+// Ignore has Verify report bytes that follow the end of the content, which
+// Python's readers pass over. A final newline is no damage.
+func (s *Source) Ignore(rest []byte, after string) {
+	if len(bytes.TrimLeft(rest, "\r\n")) > 0 {
+		s.Defer(func() error { return format.Corrupt("%d bytes follow %s", len(rest), after) })
+	}
+}
+
+// Tensor returns the tensor at the start of data, and the bytes after it.
+func (s *Source) Tensor(data []byte, d tensor.DType, shape []int, order tensor.Order) (*tensor.Tensor, []byte, error) {
+	size, ok := ByteSize(d, shape)
+	if !ok || size > len(data) {
+		return nil, nil, fmt.Errorf("%w: %d bytes are too few for %s of shape %v", format.ErrTruncated, len(data), d.Name(), shape)
+	}
+	t, err := tensor.FromBytes(data[:size:size], d, shape, order)
+	if err != nil {
+		return nil, nil, format.Corrupt("%w", err)
+	}
+	t.SetOwner(s)
+	return t, data[size:], nil
+}
+
+// ByteSize returns the size of a dense array, if it is valid and fits an int.
+func ByteSize(d tensor.DType, shape []int) (size int, ok bool) {
+	size = d.Size()
+	for _, n := range shape {
+		if n < 0 || n > 0 && size > math.MaxInt/n {
+			return 0, false
+		}
+		size *= n
+	}
+	return size, true
+}

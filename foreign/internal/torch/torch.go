@@ -1,0 +1,82 @@
+// Package torch reads what torch.save writes, and tensors in plain pickles.
+package torch
+
+import (
+	"errors"
+	"strings"
+
+	"github.com/offband-format/offband/foreign/internal/archive"
+	"github.com/offband-format/offband/foreign/internal/source"
+	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/pickle5"
+	"github.com/offband-format/offband/tensor"
+)
+
+var errScript = errors.New("this is a TorchScript or torch.export program, not a checkpoint: save its state_dict() with torch.save")
+
+// A Reader rebuilds the tensors of one file.
+type Reader struct {
+	source    *source.Source
+	bigEndian bool
+	// views has the first tensor that starts at each address. Tied weights are
+	// saved as equal views, and come back as one tensor.
+	views map[uintptr]*tensor.Tensor
+}
+
+// NewReader returns the Reader of a file.
+func NewReader(s *source.Source) *Reader { return &Reader{source: s} }
+
+// IsArchive reports whether a zip file is one of torch's.
+func IsArchive(a *archive.Archive) bool {
+	_, found := folder(a)
+	return found
+}
+
+// folder returns the one that holds everything. Its name is of no importance.
+func folder(a *archive.Archive) (string, bool) {
+	for _, m := range a.Members {
+		if top, name, _ := strings.Cut(m.Name, "/"); name == "data.pkl" || name == "archive_format" {
+			return top + "/", true
+		}
+	}
+	return "", false
+}
+
+// ReadArchive reads a checkpoint in the zip format, the default since torch 1.6.
+func (r *Reader) ReadArchive(a *archive.Archive) (any, error) {
+	top, _ := folder(a)
+	members := make(map[string]*archive.Member, len(a.Members))
+	for i, m := range a.Members {
+		if name, inside := strings.CutPrefix(m.Name, top); inside {
+			members[name] = &a.Members[i]
+		}
+	}
+	if members["constants.pkl"] != nil || members["data.pkl"] == nil {
+		return nil, errScript
+	}
+	a.OptionalCRC = true // torch.serialization.set_crc32_options(False)
+	if err := a.Load(); err != nil {
+		return nil, err
+	}
+	if m := members["byteorder"]; m != nil {
+		if r.bigEndian = string(m.Data) == "big"; !r.bigEndian && string(m.Data) != "little" {
+			return nil, m.Wrap(format.Corrupt("unknown byte order %.20q", m.Data))
+		}
+	}
+	pickled := members["data.pkl"]
+	if err := a.Check(pickled); err != nil {
+		return nil, err
+	}
+	x, rest, err := r.source.Unpickle(pickled.Data, pickle5.Persistent(persistent(func(id storageID) (any, error) {
+		m := members["data/"+id.key]
+		if m == nil {
+			return nil, format.Corrupt("storage %.80q is not in the file", id.key)
+		}
+		return r.storage(id, m.Data)
+	})))
+	if err != nil {
+		return nil, pickled.Wrap(err)
+	}
+	r.source.Ignore(rest, "the pickle")
+	return x, nil
+}

@@ -1,0 +1,190 @@
+package foreign
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/offband-format/offband/decode"
+	"github.com/offband-format/offband/foreign/internal/archive"
+	"github.com/offband-format/offband/foreign/internal/arrowipc"
+	"github.com/offband-format/offband/foreign/internal/inflate"
+	"github.com/offband-format/offband/foreign/internal/joblib"
+	"github.com/offband-format/offband/foreign/internal/npy"
+	"github.com/offband-format/offband/foreign/internal/safetensors"
+	"github.com/offband-format/offband/foreign/internal/torch"
+	"github.com/offband-format/offband/format"
+)
+
+// A reader fills in a File.
+type reader struct {
+	*File
+	*config
+	torch *torch.Reader
+}
+
+func newReader(f *File, c *config) reader {
+	r := reader{f, c, torch.NewReader(f.source)}
+	f.source.Handlers = r.torch.Handlers
+	return r
+}
+
+func hasPrefix(data []byte, prefix string) bool { return bytes.HasPrefix(data, []byte(prefix)) }
+
+// choose returns the function that reads data, judging by its first bytes.
+func (r reader) choose(data []byte) (read func(reader, []byte) error, err error) {
+	switch {
+	case hasPrefix(data, format.Magic[:4]):
+		return reader.blob, nil
+	case npy.Is(data):
+		return reader.npy, nil
+	case safetensors.Is(data): // before the rest, whose magic its length may spell
+		return reader.safetensors, nil
+	case archive.Is(data):
+		return reader.zip, nil
+	case arrowipc.Is(data):
+		return reader.arrow, nil
+	case torch.IsLegacy(data):
+		return reader.legacyTorch, nil
+	case inflate.Detect(data) != nil && r.compression != "":
+		return nil, unknown("data that was compressed twice: decompress it once first")
+	case inflate.Detect(data) != nil:
+		return reader.compressed, nil
+	case hasPrefix(data, "\x80"):
+		return reader.pickle, nil
+	case len(data) > 0 && strings.IndexByte(oldPickleStarts, data[0]) >= 0 && lookalike(data) == nil:
+		return reader.oldPickle, nil
+	}
+	return nil, describe(data)
+}
+
+// oldPickleStarts has the opcodes that can start a pickle of protocol 0 or 1.
+const oldPickleStarts = "()]}cFGIJKLMNPSTUVX"
+
+func (r reader) read(data []byte) error {
+	read, err := r.choose(data)
+	if err != nil {
+		return err
+	}
+	return read(r, data)
+}
+
+func (r reader) options(trusted bool) []decode.Option {
+	options := []decode.Option{decode.Owner(r.source), decode.WithLimits(r.source.ValueLimits()), decode.InputSize(r.source.Size)}
+	if trusted {
+		return append(options, decode.Trusted())
+	}
+	return options
+}
+
+// found makes a tree of Go values the file's root, unless there is an error.
+func (r reader) found(name string, tree any, err error) error {
+	if err != nil {
+		return fmt.Errorf("reading as %s: %w", name, err)
+	}
+	r.format, r.root = name, decode.ValueOf(tree, r.options(r.trusted)...)
+	r.source.Defer(func() error {
+		for _, problem := range r.source.Problems {
+			// The others are parts that are unknown, not damaged.
+			if errors.Is(problem, format.ErrCorrupt) || errors.Is(problem, format.ErrTruncated) {
+				return problem
+			}
+		}
+		_, _, err := surveyOf(r.root, false)
+		return err
+	})
+	return r.root.Err()
+}
+
+func (r reader) blob(data []byte) error {
+	r.format, r.root = "offband", decode.Parse(data, r.options(r.trusted)...)
+	r.source.Defer(func() error { return decode.Verify(data, r.options(false)...) })
+	return r.root.Err()
+}
+
+func (r reader) npy(data []byte) error {
+	tree, err := npy.Read(r.source, data)
+	return r.found("npy", tree, err)
+}
+
+func (r reader) safetensors(data []byte) error {
+	tree, metadata, err := safetensors.Read(r.source, data)
+	r.File.metadata = metadata
+	return r.found("safetensors", tree, err)
+}
+
+func (r reader) arrow(data []byte) error {
+	tree, err := arrowipc.Read(r.source, data)
+	return r.found("arrow", tree, err)
+}
+
+func (r reader) legacyTorch(data []byte) error {
+	tree, err := r.torch.ReadLegacy(data)
+	return r.found("torch", tree, err)
+}
+
+func (r reader) pickle(data []byte) error {
+	tree, rest, isJoblib, err := joblib.Read(r.source, data)
+	rest = bytes.Trim(rest, "\x00\r\n")
+	if err == nil && bytes.HasSuffix(rest, []byte(".")) {
+		err = errors.New("several pickles were dumped one after another, and a file must hold one value: read them in turn with pickle5.Load")
+	}
+	r.source.Ignore(rest, "the pickle")
+	if isJoblib {
+		return r.found("joblib", tree, err)
+	}
+	return r.found("pickle", tree, err)
+}
+
+// oldPickle reads a pickle that has no magic number, and may well be none.
+func (r reader) oldPickle(data []byte) error {
+	err := r.pickle(data)
+	if err == nil || errors.Is(err, format.ErrLimit) {
+		return err
+	}
+	return fmt.Errorf("%w (%w)", describe(data), err)
+}
+
+func (r reader) zip(data []byte) error {
+	a, err := archive.Open(r.source, data)
+	switch {
+	case err != nil:
+		return err
+	case torch.IsArchive(a):
+		tree, err := r.torch.ReadArchive(a)
+		return r.found("torch", tree, err)
+	case npy.IsArchive(a):
+		tree, err := npy.ReadArchive(r.source, a)
+		return r.found("npz", tree, err)
+	case len(a.Members) > 1 || r.compression != "":
+		return unknown("a zip archive of other files, such as %.80q", a.Members[0].Name)
+	}
+	r.compression = "zip" // as pandas.to_pickle writes
+	if err = a.Load(); err != nil {
+		return err
+	}
+	if err = r.read(a.Members[0].Data); err != nil {
+		return a.Members[0].Wrap(err)
+	}
+	return nil
+}
+
+func (r reader) compressed(data []byte) error {
+	codec := inflate.Detect(data)
+	r.compression = codec.Name
+	content, err := codec.Stream(r.source, data, func(head []byte) error {
+		_, err := r.choose(head)
+		return err
+	})
+	if err == nil {
+		err = r.read(content)
+	}
+	if errors.Is(err, ErrUnknownFormat) && hasPrefix(data, "ZF") {
+		return unknown("the bare data of an array, which joblib before 0.10 kept beside the main file")
+	}
+	if errors.Is(err, ErrUnknownFormat) {
+		return fmt.Errorf("inside %s compression: %w", codec.Name, err)
+	}
+	return err
+}

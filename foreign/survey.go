@@ -1,0 +1,156 @@
+package foreign
+
+import (
+	"math/big"
+	"reflect"
+
+	"github.com/offband-format/offband/decode"
+	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/mem"
+	"github.com/offband-format/offband/table"
+	"github.com/offband-format/offband/tensor"
+	"github.com/offband-format/offband/value"
+)
+
+// itemWeight is about what a writer spends on one value, less its content.
+const itemWeight = 16
+
+// A survey visits each part of a tree of Go values once, however often a pickle
+// refers to it. It validates Arrow data, and finds how large the tree would be
+// with its shared containers written out.
+type survey struct {
+	limits  format.Limits
+	budget  *format.Budget // for the Arrow data
+	options []decode.Option
+	weights map[identity]float64
+}
+
+type identity struct {
+	first mem.Ptr
+	n     int
+}
+
+// surveyOf returns v as Go values, and their weight in bytes.
+func surveyOf(v decode.Value, trusted bool) (tree any, weight int64, err error) {
+	if tree, err = v.Any(); err != nil {
+		return nil, 0, err
+	}
+	s := survey{limits: v.Limits(), budget: v.Budget(), weights: map[identity]float64{}}
+	limits := v.Limits()
+	limits.Floor = s.budget.Left()
+	if s.options = []decode.Option{decode.WithLimits(limits), decode.InputSize(0)}; trusted {
+		s.options = append(s.options, decode.Trusted())
+	}
+	w, err := s.weigh(tree, 0)
+	return tree, int64(min(w, 1<<62)), err
+}
+
+// once remembers what weigh returns. A part that holds itself weighs nothing
+// the second time: whether it can be written is for the writer to say.
+func (s *survey) once(id identity, weigh func() (float64, error)) (w float64, err error) {
+	w, seen := s.weights[id]
+	if !seen {
+		s.weights[id] = 0
+		w, err = weigh()
+		s.weights[id] = w
+	}
+	return w, err
+}
+
+func (s *survey) weigh(x any, depth int) (float64, error) {
+	if err := s.limits.CheckDepth(depth); err != nil {
+		return 0, err
+	}
+	switch x := x.(type) {
+	case nil, bool, int64, float64:
+		return 0, nil
+	case string:
+		return float64(len(x)), nil
+	case []byte:
+		return float64(len(x)), nil
+	case value.Arrow:
+		_, err := s.once(identity{mem.PtrTo(x.Stream), -1}, func() (float64, error) { return 0, s.validate(x) })
+		return 0, err
+	case *tensor.Tensor: // writers store it once, and their output is metered
+		return 0, nil
+	case value.Dict:
+		return s.entries(x, depth)
+	case value.OrderedDict:
+		return s.entries(x, depth)
+	}
+	switch v := reflect.ValueOf(x); v.Kind() {
+	case reflect.String:
+		return float64(v.Len()), nil
+	case reflect.Struct:
+		return s.sum(v.NumField(), depth, func(i int) (step, item any) {
+			if !v.Field(i).CanInterface() {
+				return nil, nil
+			}
+			return nil, v.Field(i).Interface()
+		})
+	case reflect.Slice:
+		if kind := v.Type().Elem().Kind(); kind <= reflect.Complex128 {
+			return float64(v.Len()) * float64(v.Type().Elem().Size()), nil
+		}
+		return s.once(identity{mem.PtrOf(v), v.Len()}, func() (float64, error) {
+			return s.sum(v.Len(), depth, func(i int) (step, item any) { return i, v.Index(i).Interface() })
+		})
+	case reflect.Pointer:
+		if v.IsNil() {
+			return 0, nil
+		}
+		return s.once(identity{mem.PtrOf(v), -2}, func() (float64, error) {
+			if n, ok := x.(*big.Int); ok {
+				return float64(n.BitLen() / 8), nil
+			}
+			m, ok := x.(value.Marshaler)
+			if !ok {
+				return 0, nil
+			}
+			standIn, err := m.MarshalOffband()
+			if err != nil {
+				return 0, err
+			}
+			return s.weigh(standIn, depth)
+		})
+	}
+	return 0, nil
+}
+
+func (s *survey) entries(d []value.Item, depth int) (float64, error) {
+	if len(d) == 0 {
+		return 0, nil
+	}
+	return s.once(identity{mem.PtrTo(&d[0]), len(d)}, func() (float64, error) {
+		return s.sum(2*len(d), depth, func(i int) (step, item any) {
+			if i%2 == 0 {
+				return nil, d[i/2].Key
+			}
+			return d[i/2].Key, d[i/2].Value
+		})
+	})
+}
+
+// sum weighs n children. A step of nil stays out of an error's path.
+func (s *survey) sum(n, depth int, child func(i int) (step, item any)) (total float64, err error) {
+	for i := range n {
+		step, item := child(i)
+		w, err := s.weigh(item, depth+1)
+		if err != nil && step != nil {
+			err = value.Path{step}.Wrap(err)
+		}
+		if err != nil {
+			return 0, err
+		}
+		total += itemWeight + w
+	}
+	return total, nil
+}
+
+func (s *survey) validate(x value.Arrow) error {
+	if err := s.budget.Spend(int64(x.Stream.Size())); err != nil {
+		return err
+	}
+	_, err := table.From(decode.ValueOf(x, s.options...))
+	return err
+}

@@ -1,0 +1,155 @@
+package foreign
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/offband-format/offband/decode"
+	"github.com/offband-format/offband/encode"
+	"github.com/offband-format/offband/foreign/internal/arrowipc"
+	"github.com/offband-format/offband/foreign/internal/npy"
+	"github.com/offband-format/offband/foreign/internal/safetensors"
+	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/atomicfile"
+	"github.com/offband-format/offband/internal/mem"
+	"github.com/offband-format/offband/pickle5"
+)
+
+// A planner checks that its format can hold v. The file's size may be an
+// estimate, or -1.
+type planner func(c *config, v decode.Value) (encode.Deferred, error)
+
+var planners = map[string]planner{
+	".ofb": func(c *config, v decode.Value) (encode.Deferred, error) {
+		tree, err := bounded(v)
+		if err != nil {
+			return encode.Deferred{}, err
+		}
+		plan, err := encode.New(tree, encode.Checksums(true), encode.WithLimits(c.limits))
+		if err != nil {
+			return encode.Deferred{}, err
+		}
+		return encode.Deferred{Size: plan.Size(), Write: func(w io.Writer) error {
+			_, err := plan.WriteTo(w)
+			return err
+		}}, nil
+	},
+	".pkl": func(c *config, v decode.Value) (encode.Deferred, error) {
+		return encode.Deferred{Size: -1, Write: func(w io.Writer) error { return c.pickle(w, v) }}, nil
+	},
+	".npy":         func(c *config, v decode.Value) (encode.Deferred, error) { return npy.Plan(v, c.pickle) },
+	".npz":         func(c *config, v decode.Value) (encode.Deferred, error) { return npy.PlanArchive(v, c.pickle) },
+	".safetensors": func(c *config, v decode.Value) (encode.Deferred, error) { return safetensors.Plan(v, c.metadata) },
+	".arrow":       func(_ *config, v decode.Value) (encode.Deferred, error) { return arrowipc.Plan(v) },
+}
+
+func (c *config) pickle(w io.Writer, v decode.Value) error {
+	tree, err := bounded(v)
+	if err != nil {
+		return err
+	}
+	options := []pickle5.Option{pickle5.WithLimits(c.limits)}
+	if c.allowPickle {
+		options = append(options, pickle5.AllowInert())
+	}
+	return pickle5.MarshalWrite(w, tree, options...)
+}
+
+// bounded returns v as Go values, unless they share their parts so much that
+// writing them out would pass the limits.
+func bounded(v decode.Value) (any, error) {
+	tree, weight, err := surveyOf(v, v.Trusted())
+	if err == nil {
+		err = v.Budget().Spend(weight)
+	}
+	return tree, err
+}
+
+// Extensions returns those that [WriteFile] knows, sorted.
+func Extensions() []string { return slices.Sorted(maps.Keys(planners)) }
+
+// CheckExtension returns the error that [WriteFile] would give for the name alone.
+func CheckExtension(path string) error {
+	_, err := plannerFor(path)
+	return err
+}
+
+func plannerFor(path string) (planner, error) {
+	if plan := planners[strings.ToLower(filepath.Ext(path))]; plan != nil {
+		return plan, nil
+	}
+	return nil, fmt.Errorf("%s: the name must end in one of %s", path, strings.Join(Extensions(), " "))
+}
+
+// WriteFile writes v in the format that path's extension names. For a Go value,
+// pass [decode.ValueOf] it. Arrays are streamed, and the file is replaced
+// atomically and durably. What the format cannot hold is refused with its path,
+// and then nothing is written.
+func WriteFile(path string, v decode.Value, options ...Option) error {
+	plan, err := plannerFor(path)
+	if err != nil {
+		return err
+	}
+	if err := mem.Guard(nil, func() error { return configure(options).write(path, plan, v) }); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return nil
+}
+
+func (c *config) write(path string, plan planner, v decode.Value) error {
+	if err := v.Err(); err != nil {
+		return err
+	}
+	file, err := plan(c, v)
+	if err != nil {
+		return err
+	}
+	if err := v.Budget().Spend(max(0, file.Size)); err != nil {
+		return err
+	}
+	return atomicfile.Write(path, func(f *os.File) error {
+		m := &meter{w: f, budget: v.Budget(), total: file.Size, report: c.progress}
+		w := bufio.NewWriterSize(m, 256<<10)
+		if err := file.Write(w); err != nil {
+			return err
+		}
+		if err := w.Flush(); err != nil {
+			return err
+		}
+		if m.report != nil && m.done != m.total {
+			m.report(m.done, m.done)
+		}
+		return nil
+	})
+}
+
+// A meter reports what is written, and keeps it within the limits: an input of
+// a few bytes can broadcast or repeat an array until it would fill any disk.
+type meter struct {
+	w           io.Writer
+	budget      *format.Budget
+	done, total int64
+	report      func(done, total int64)
+}
+
+func (m *meter) Write(b []byte) (written int, err error) {
+	for chunk := range slices.Chunk(b, 16<<20) {
+		if err := m.budget.Spend(int64(len(chunk))); err != nil {
+			return written, err
+		}
+		n, err := m.w.Write(chunk)
+		if written += n; err != nil {
+			return written, err
+		}
+		if m.done += int64(n); m.report != nil {
+			m.report(m.done, m.total)
+		}
+	}
+	return written, nil
+}
