@@ -1,0 +1,245 @@
+package store
+
+import (
+	"bufio"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"net"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/offband-format/offband/store/internal/catalog"
+	"github.com/offband-format/offband/store/internal/sys"
+	"github.com/offband-format/offband/store/internal/wire"
+)
+
+// A conn is the server's end of one connection. Its goroutine waits for nothing
+// but its own client, so one that stalls holds up no other.
+type conn struct {
+	catalog *catalog.Catalog
+	stream  io.ReadWriteCloser
+	unix    *net.UnixConn // stream, if it can pass descriptors
+	in      *bufio.Reader
+	out     []byte
+	session *catalog.Session
+	// peeked, if not nil, is closed when a goroutine has done looking for input.
+	peeked chan struct{}
+}
+
+func newConn(cat *catalog.Catalog, stream io.ReadWriteCloser) *conn {
+	c := &conn{catalog: cat, stream: stream, in: bufio.NewReaderSize(stream, wire.HeaderSize+wire.MaxName+wire.MaxInline)}
+	c.unix, _ = stream.(*net.UnixConn)
+	return c
+}
+
+func (c *conn) serve() {
+	first, err := c.hello()
+	if first {
+		defer c.session.End()
+	}
+	for err == nil {
+		var req wire.Request
+		var payload []byte
+		if req, payload, err = c.read(); err == nil {
+			err = c.answer(&req, payload)
+		}
+	}
+	if errors.Is(err, ErrInvalid) {
+		_ = c.fail(err) // a courtesy: the connection ends either way
+	}
+}
+
+// read returns the next request. Its payload lasts until the next read.
+func (c *conn) read() (wire.Request, []byte, error) {
+	if c.peeked != nil {
+		<-c.peeked
+		c.peeked = nil
+	}
+	b, err := c.in.Peek(wire.HeaderSize)
+	if err != nil {
+		return wire.Request{}, nil, err
+	}
+	req, name := wire.ParseRequest(b)
+	if req.Op < wire.Hello || req.Op > wire.Stats || name > wire.MaxName || req.Payload > wire.MaxInline {
+		return req, nil, fmt.Errorf("%w: operation %d with a name of %d bytes and a payload of %d",
+			ErrInvalid, req.Op, name, req.Payload)
+	}
+	if b, err = c.in.Peek(wire.HeaderSize + name + int(req.Payload)); err != nil {
+		return req, nil, err
+	}
+	req.Name = string(b[wire.HeaderSize:][:name])
+	_, err = c.in.Discard(len(b))
+	return req, b[wire.HeaderSize+name:], err
+}
+
+// hello begins or joins a session. A session ends with its first connection.
+func (c *conn) hello() (first bool, err error) {
+	if c.unix != nil {
+		if err := sys.CheckPeer(c.unix); err != nil {
+			return false, fmt.Errorf("%w: %w", ErrInvalid, err)
+		}
+	}
+	req, _, err := c.read()
+	var arena *os.File
+	switch {
+	case err != nil:
+	case req.Op != wire.Hello || req.Tag != wire.Magic:
+		err = fmt.Errorf("%w: this is an offband store, and the first request must be a hello", ErrInvalid)
+	case req.Size != wire.Version:
+		err = fmt.Errorf("%w: the client speaks version %d of the protocol, and the store version %d", ErrInvalid, req.Size, wire.Version)
+	case req.ID == 0:
+		c.session, first, arena = c.catalog.Begin(), true, c.catalog.Pages.File
+	default:
+		c.session, err = c.catalog.Session(req.ID)
+	}
+	if err != nil {
+		return false, err
+	}
+	return first, c.send(wire.Reply{ID: c.session.ID, Size: int64(len(c.catalog.Pages.Bytes))}, nil, arena)
+}
+
+// answer returns an error only if the connection must end.
+func (c *conn) answer(req *wire.Request, payload []byte) error {
+	spec := catalog.Spec{Size: req.Size, Name: req.Name, Owner: req.ID, Durable: req.Flags&wire.Durable != 0}
+	var at catalog.Location
+	var text []byte
+	var err error
+	holds := false
+	switch req.Op {
+	case wire.Release:
+		c.session.Release(req.Tag)
+		return nil
+	case wire.Put:
+		at.ID, err = c.catalog.Put(spec, payload)
+	case wire.Create:
+		at, err = c.session.Create(req.Tag, spec)
+		holds = true
+	case wire.Seal:
+		at.ID, err = c.session.Seal(req.Tag, req.Flags&wire.Keep != 0)
+	case wire.Get:
+		at, err = c.get(req)
+		if err == nil && req.Flags&wire.Copy != 0 && at.Size <= wire.MaxInline {
+			return c.sendCopy(req.Tag, at)
+		}
+		holds = true
+	case wire.Delete:
+		err = c.catalog.Delete(catalog.Key{ID: req.ID, Name: req.Name})
+	case wire.Own:
+		at.ID, err = c.session.Own(req.Tag)
+		holds = true
+	case wire.Inherit:
+		tags := make([]uint64, len(payload)/8)
+		for i := range tags {
+			tags[i] = binary.LittleEndian.Uint64(payload[8*i:])
+		}
+		err = c.session.Inherit(req.ID, tags)
+	case wire.List:
+		text, err = json.Marshal(c.list())
+	case wire.Stats:
+		text, err = json.Marshal(Stats(c.catalog.Stats()))
+	default:
+		return fmt.Errorf("%w: a second hello", ErrInvalid)
+	}
+	if err != nil {
+		return c.fail(err)
+	}
+	reply := wire.Reply{ID: at.ID, Offset: at.Offset, Size: at.Size}
+	if at.File != nil {
+		reply.Place = wire.InFile
+		defer at.File.Close()
+	}
+	// A client gives up on a request by closing the connection and releasing the
+	// tag on another, and that release may have come before the hold.
+	if err = c.send(reply, text, at.File); err != nil && holds {
+		c.session.Release(req.Tag)
+	}
+	return err
+}
+
+func (c *conn) get(req *wire.Request) (catalog.Location, error) {
+	try := func() (catalog.Location, error) {
+		return c.session.Get(req.Tag, catalog.Key{ID: req.ID, Name: req.Name}, req.Flags&wire.Take != 0, req.Flags&wire.Held != 0)
+	}
+	at, err := try()
+	if req.Size == 0 || req.Name == "" || !errors.Is(err, ErrNotFound) {
+		return at, err
+	}
+	timeout := time.NewTimer(time.Duration(min(req.Size, math.MaxInt64)))
+	defer timeout.Stop()
+	peeked := make(chan struct{})
+	c.peeked = peeked
+	go func() {
+		_, _ = c.in.Peek(1) // the next read meets any error again
+		close(peeked)
+	}()
+	for again := true; again; {
+		ready, stop := c.catalog.Watch(req.Name)
+		at, err = try()
+		if again = false; errors.Is(err, ErrNotFound) {
+			select {
+			case <-ready:
+				again = true
+			case <-timeout.C:
+			case <-peeked:
+			case <-c.session.Done:
+			}
+		}
+		stop()
+	}
+	return at, err
+}
+
+func (c *conn) list() []Info {
+	objects := c.catalog.List()
+	infos := make([]Info, len(objects))
+	for i, o := range objects {
+		infos[i] = Info{ID(o.ID), o.Name, o.Size, o.Holds, o.Spilled, o.Durable, o.Owned}
+	}
+	return infos
+}
+
+// sendCopy sends a small object's bytes in the place of a hold on them.
+func (c *conn) sendCopy(tag uint64, at catalog.Location) (err error) {
+	reply := wire.Reply{Place: wire.InReply, Payload: uint32(at.Size), ID: at.ID, Size: at.Size}
+	c.out = slices.Grow(reply.Append(c.out[:0]), int(at.Size))[:wire.HeaderSize+at.Size]
+	if at.File == nil {
+		copy(c.out[wire.HeaderSize:], c.catalog.Pages.Bytes[at.Offset:])
+	} else {
+		_, err = at.File.ReadAt(c.out[wire.HeaderSize:], 0)
+		at.File.Close()
+	}
+	c.session.Release(tag)
+	if err != nil {
+		return c.fail(err)
+	}
+	_, err = c.stream.Write(c.out)
+	return err
+}
+
+func (c *conn) fail(cause error) error {
+	status := wire.Failed
+	for s, kind := range statusErrors {
+		if errors.Is(cause, kind) {
+			status = s
+		}
+	}
+	return c.send(wire.Reply{Status: status}, []byte(cause.Error()), nil)
+}
+
+func (c *conn) send(reply wire.Reply, payload []byte, file *os.File) (err error) {
+	reply.Payload = uint32(len(payload))
+	c.out = reply.Append(c.out[:0])
+	if file != nil && c.unix != nil {
+		_, _, err = c.unix.WriteMsgUnix(c.out, sys.Rights(file), nil)
+	} else if len(payload) == 0 {
+		_, err = c.stream.Write(c.out)
+	} else {
+		_, err = (&net.Buffers{c.out, payload}).WriteTo(c.stream)
+	}
+	return err
+}

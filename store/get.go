@@ -1,0 +1,122 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"sync/atomic"
+
+	"github.com/offband-format/offband/decode"
+	"github.com/offband-format/offband/internal/mem"
+	"github.com/offband-format/offband/internal/mmap"
+	"github.com/offband-format/offband/store/internal/sys"
+	"github.com/offband-format/offband/store/internal/wire"
+)
+
+// A process may have about 65,000 mappings in all, and each object's counts as
+// up to three. Past this many, objects are copied.
+const maxMappings = 8192
+
+var mappings atomic.Int64
+
+// An Object is a sealed object, held until Release. Its memory is mapped
+// copy-on-write: writing to it changes nothing for anybody else. An object of up
+// to 64 KiB is copied instead, which is quicker than mapping it.
+type Object struct {
+	id       ID
+	bytes    []byte
+	released atomic.Bool
+
+	mapping *mmap.Mapping // nil for a copy, which needs no hold
+	client  *Client
+	tag     uint64
+}
+
+// Get holds an object, or returns an error that wraps [ErrNotFound].
+func (c *Client) Get(key Key) (*Object, error) { return c.get(context.Background(), key, 0) }
+
+// Wait is Get, once there is an object of that name.
+func (c *Client) Wait(ctx context.Context, name Name) (*Object, error) {
+	o, err := c.get(ctx, name, wire.Forever)
+	if err != nil && ctx.Err() != nil {
+		return nil, fmt.Errorf("waiting for %q: %w", name, context.Cause(ctx))
+	}
+	if errors.Is(err, ErrNotFound) { // nothing else ends the wait
+		return nil, c.unavailable(errors.New("the session has ended"))
+	}
+	return o, err
+}
+
+func (c *Client) get(ctx context.Context, key Key, timeout uint64) (*Object, error) {
+	req := wire.Request{Op: wire.Get, Flags: wire.Copy, Size: timeout}
+	err := key.find(&req)
+	if err == nil {
+		req.Tag, err = c.hold()
+	}
+	if err != nil {
+		return nil, err
+	}
+	r, err := c.call(ctx, &req, nil)
+	o := &Object{id: ID(r.ID), bytes: r.payload, client: c, tag: req.Tag}
+	if err == nil && r.Place == wire.InReply {
+		c.unhold()
+		return o, nil
+	}
+	if err == nil {
+		err = o.open(r)
+	}
+	if o.mapping == nil {
+		c.release(req.Tag)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return o, nil
+}
+
+func (o *Object) open(r reply) (err error) {
+	defer r.file.Close()
+	f := cmp.Or(r.file, o.client.arena)
+	if mappings.Load() >= maxMappings && r.Size < math.MaxInt/2 {
+		o.bytes = mem.Uninitialized(int(r.Size))
+		_, err = f.ReadAt(o.bytes, r.Offset)
+	} else if o.bytes, o.mapping, err = sys.Map(f, r.Offset, r.Size, false); err == nil {
+		mappings.Add(1)
+	}
+	return err
+}
+
+// ID returns the object's ID.
+func (o *Object) ID() ID { return o.id }
+
+// Root returns the object's value, to be read lazily. Its tensors and tables are
+// views, which last until Release.
+func (o *Object) Root(opts ...decode.Option) decode.Value {
+	return decode.Parse(o.bytes, append(opts[:len(opts):len(opts)], decode.Owner(o))...)
+}
+
+// Bytes returns the object's bytes, which start on a multiple of 64. They must
+// not be used after Release.
+func (o *Object) Bytes() []byte { return o.bytes }
+
+// Err returns [ErrClosed] after Release, and nil before.
+func (o *Object) Err() error {
+	if o.released.Load() {
+		return ErrClosed
+	}
+	return nil
+}
+
+// Release lets the store reuse the object's memory. From then on its values and
+// tensors return [ErrClosed], and a slice of it faults rather than show another
+// object. Later calls do nothing.
+func (o *Object) Release() {
+	if o.released.Swap(true) || o.mapping == nil {
+		return
+	}
+	o.mapping.Close()
+	mappings.Add(-1)
+	o.client.release(o.tag)
+}

@@ -1,0 +1,58 @@
+package sys
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+)
+
+// Address returns the address of a store with a short name. The user's own
+// temporary directory may be too deep for a socket.
+func Address(name string) string { return "/tmp/" + name + ".sock" }
+
+// ShortPath returns the path to name in the open directory dir.
+func ShortPath(dir *os.File, name string) string { return filepath.Join(dir.Name(), name) }
+
+// SharedFile returns a sparse file with no name.
+func SharedFile(size int64) (*os.File, error) {
+	f, err := os.CreateTemp("", "offband-arena-")
+	if err != nil {
+		return nil, err
+	}
+	if err := errors.Join(os.Remove(f.Name()), f.Truncate(size)); err != nil {
+		f.Close()
+		return nil, err
+	}
+	return f, nil
+}
+
+// Populate gives storage to the huge page of f at offset.
+func Populate(f *os.File, offset int64, _ []byte) error { return Reserve(f, offset, HugePage) }
+
+// Reserve gives storage to a range of f that holds nothing yet, so that writing
+// to a mapping of it cannot fault.
+func Reserve(f *os.File, offset, size int64) error { return writeZeros(f, offset, size) }
+
+// Punch takes the storage from a range of f.
+func Punch(f *os.File, offset, size int64) error {
+	// fpunchhole_t is laid out as the start of fstore_t.
+	return unix.FcntlFstore(f.Fd(), unix.F_PUNCHHOLE, &unix.Fstore_t{Offset: offset, Length: size})
+}
+
+// Memory returns how much memory the machine has.
+func Memory() (int64, error) {
+	n, err := unix.SysctlUint64("hw.memsize")
+	return int64(n), os.NewSyscallError("sysctl", err)
+}
+
+func omitFromCore([]byte) {}
+
+func peerUser(fd int) (uint32, error) {
+	cred, err := unix.GetsockoptXucred(fd, unix.SOL_LOCAL, unix.LOCAL_PEERCRED)
+	if err != nil {
+		return 0, err
+	}
+	return cred.Uid, nil
+}

@@ -1,0 +1,90 @@
+package sys
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+)
+
+// Address returns the address of a store with a short name. On Linux it is
+// abstract, so that nothing is left on disk.
+func Address(name string) string { return "@" + name }
+
+// ShortPath returns a path to name in the open directory dir that fits in a
+// socket address, however deep dir is.
+func ShortPath(dir *os.File, name string) string {
+	if path := filepath.Join(dir.Name(), name); len(path) < len(unix.RawSockaddrUnix{}.Path) {
+		return path
+	}
+	return fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), name)
+}
+
+// SharedFile returns a sparse file with no name, which no client can resize.
+func SharedFile(size int64) (*os.File, error) {
+	fd, err := unix.MemfdCreate("offband", unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
+	if err != nil {
+		return nil, os.NewSyscallError("memfd_create", err)
+	}
+	f := os.NewFile(uintptr(fd), "arena")
+	if err = f.Truncate(size); err == nil {
+		_, err = unix.FcntlInt(f.Fd(), unix.F_ADD_SEALS, unix.F_SEAL_SHRINK|unix.F_SEAL_GROW|unix.F_SEAL_SEAL)
+	}
+	if err != nil {
+		f.Close()
+		return nil, err
+	}
+	return f, nil
+}
+
+// Populate gives memory to the huge page of f at offset, which is mapped at page.
+func Populate(f *os.File, offset int64, page []byte) error {
+	// A collapse needs no privilege, but one small page to start from. It may
+	// fail for many reasons, and small pages then serve.
+	if err := Reserve(f, offset, 1); err != nil {
+		return err
+	}
+	_ = unix.Madvise(page, unix.MADV_COLLAPSE)
+	return Reserve(f, offset, HugePage)
+}
+
+// Reserve gives storage to a range of f that holds nothing yet, so that writing
+// to a mapping of it cannot fault.
+func Reserve(f *os.File, offset, size int64) error {
+	for {
+		err := unix.Fallocate(int(f.Fd()), 0, offset, size)
+		if errors.Is(err, unix.EOPNOTSUPP) {
+			return writeZeros(f, offset, size)
+		}
+		if !errors.Is(err, unix.EINTR) {
+			return os.NewSyscallError("fallocate", err)
+		}
+	}
+}
+
+// Punch takes the storage from a range of f.
+func Punch(f *os.File, offset, size int64) error {
+	return unix.Fallocate(int(f.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, offset, size)
+}
+
+// Memory returns how much memory this process and its neighbours may use.
+func Memory() (int64, error) {
+	var info unix.Sysinfo_t
+	if err := unix.Sysinfo(&info); err != nil {
+		return 0, os.NewSyscallError("sysinfo", err)
+	}
+	return min(int64(info.Totalram)*int64(info.Unit), cgroupLimit(os.DirFS("/"))), nil
+}
+
+// Dumping the arena would give memory to every hole in it.
+func omitFromCore(b []byte) { _ = unix.Madvise(b, unix.MADV_DONTDUMP) }
+
+func peerUser(fd int) (uint32, error) {
+	cred, err := unix.GetsockoptUcred(fd, unix.SOL_SOCKET, unix.SO_PEERCRED)
+	if err != nil {
+		return 0, err
+	}
+	return cred.Uid, nil
+}

@@ -1,0 +1,31 @@
+//go:build !linux && !darwin
+
+package sys
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"runtime"
+)
+
+var errNoStore = fmt.Errorf("the store runs on Linux and macOS, not on %s: %w", runtime.GOOS, errors.ErrUnsupported)
+
+func Supported() error                            { return errNoStore }
+func overlay([]byte, *os.File, int64, bool) error { return errNoStore }
+func Rights(*os.File) []byte                      { return nil }
+func Passed([]byte) *os.File                      { return nil }
+func CheckPeer(*net.UnixConn) error               { return errNoStore }
+func Mine(fs.FileInfo) bool                       { return false }
+func TryLock(*os.File) (bool, error)              { return false, errNoStore }
+func Available(*os.File) (int64, error)           { return 0, errNoStore }
+func RemoveAtExit(string) (func(), error)         { return nil, errNoStore }
+func Address(name string) string                  { return name }
+func ShortPath(_ *os.File, name string) string    { return name }
+func SharedFile(int64) (*os.File, error)          { return nil, errNoStore }
+func Populate(*os.File, int64, []byte) error      { return errNoStore }
+func Reserve(*os.File, int64, int64) error        { return errNoStore }
+func Punch(*os.File, int64, int64) error          { return errNoStore }
+func Memory() (int64, error)                      { return 0, errNoStore }

@@ -1,0 +1,105 @@
+//go:build linux || darwin
+
+package sys
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"os/exec"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// Supported returns an error on a system that has no store.
+func Supported() error { return nil }
+
+// Rights returns the control message that passes f.
+func Rights(f *os.File) []byte { return unix.UnixRights(int(f.Fd())) }
+
+// Passed returns the file that a control message passed, or nil.
+func Passed(control []byte) *os.File {
+	messages, err := unix.ParseSocketControlMessage(control)
+	if err != nil || len(messages) == 0 {
+		return nil
+	}
+	fds, err := unix.ParseUnixRights(&messages[0])
+	if err != nil || len(fds) == 0 {
+		return nil
+	}
+	return os.NewFile(uintptr(fds[0]), "store")
+}
+
+// CheckPeer returns an error unless the other end of c belongs to this user.
+func CheckPeer(c *net.UnixConn) error {
+	raw, err := c.SyscallConn()
+	if err != nil {
+		return err
+	}
+	var uid uint32
+	var peerErr error
+	err = raw.Control(func(fd uintptr) { uid, peerErr = peerUser(int(fd)) })
+	if err := errors.Join(err, peerErr); err != nil {
+		return err
+	}
+	if me := uint32(os.Geteuid()); uid != me {
+		return fmt.Errorf("%w: a store serves only its own user, and these are users %d and %d", fs.ErrPermission, me, uid)
+	}
+	return nil
+}
+
+// Mine reports whether this user owns the file.
+func Mine(info fs.FileInfo) bool { return info.Sys().(*syscall.Stat_t).Uid == uint32(os.Geteuid()) }
+
+// TryLock locks f until it is closed, or reports that somebody else has.
+func TryLock(f *os.File) (bool, error) {
+	err := unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB)
+	if errors.Is(err, unix.EWOULDBLOCK) {
+		return false, nil
+	}
+	return err == nil, os.NewSyscallError("flock", err)
+}
+
+// Available returns how many more bytes f's file system can take.
+func Available(f *os.File) (int64, error) {
+	var st unix.Statfs_t
+	if err := unix.Fstatfs(int(f.Fd()), &st); err != nil {
+		return 0, os.NewSyscallError("fstatfs", err)
+	}
+	if st.Blocks == 0 { // it states no size
+		return 1 << 62, nil
+	}
+	return int64(st.Bavail * uint64(st.Bsize)), nil
+}
+
+// RemoveAtExit starts a process that removes dir when this one ends, even by
+// SIGKILL. The function returned dismisses it.
+func RemoveAtExit(dir string) (dismiss func(), err error) {
+	cmd := exec.Command("/bin/sh", "-c", `read -r _ || command -p rm -rf -- "$1"`, "offband-cleaner", dir)
+	cmd.Dir = "/"
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	lifeline, err := cmd.StdinPipe()
+	if err == nil {
+		err = cmd.Start()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return func() {
+		_, _ = lifeline.Write([]byte("\n")) // it may have been killed, which is as good
+		_ = cmd.Wait()
+	}, nil
+}
+
+func writeZeros(f *os.File, offset, size int64) error {
+	zeros := make([]byte, min(size, HugePage))
+	for end := offset + size; offset < end; offset += HugePage {
+		if _, err := f.WriteAt(zeros[:min(end-offset, HugePage)], offset); err != nil {
+			return err
+		}
+	}
+	return nil
+}

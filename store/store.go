@@ -1,0 +1,131 @@
+// Package store shares values between the processes of one machine, in Go or
+// Python, with one copy to put and none to get.
+//
+// A [Server] owns an arena of shared memory. It runs in any Go program, or as
+// "offband serve". A [Client] writes values straight into the arena and reads
+// them where they lie. A sealed object never changes, and lasts until it is
+// deleted or the store ends; when memory is short it moves to a file.
+//
+// An [Object] holds its memory until it is released. Holds belong to the
+// client's connection, so a process that dies, however it dies, leaks nothing.
+//
+// The store runs on Linux and macOS. Elsewhere [Serve] and [Dial] return an
+// error that wraps [errors.ErrUnsupported].
+package store
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+
+	"github.com/offband-format/offband/internal/mem"
+	"github.com/offband-format/offband/store/internal/catalog"
+	"github.com/offband-format/offband/store/internal/socket"
+	"github.com/offband-format/offband/store/internal/wire"
+)
+
+var (
+	// ErrNotFound means that no object has the name or ID.
+	ErrNotFound = catalog.ErrNotFound
+	// ErrFull means that neither memory nor disk has room.
+	ErrFull = catalog.ErrFull
+	// ErrInvalid means that the store refused a request as it stands.
+	ErrInvalid = catalog.ErrInvalid
+	// ErrUnavailable means that there is no store at the address, or no longer.
+	ErrUnavailable = errors.New("the store is unavailable")
+	// ErrInUse means that another server has the address.
+	ErrInUse = socket.ErrInUse
+	// ErrClosed is returned for a closed client, and by the values and tensors
+	// of a released object.
+	ErrClosed = mem.ErrClosed
+)
+
+var statusErrors = map[wire.Status]error{wire.NotFound: ErrNotFound, wire.Full: ErrFull, wire.Invalid: ErrInvalid}
+
+// A Key finds an object: it is an [ID] or a [Name].
+type Key interface {
+	find(*wire.Request) error
+}
+
+// An ID stands for one object, and never for another. Its text form is 16
+// hexadecimal digits.
+type ID uint64
+
+func (id ID) find(r *wire.Request) error { r.ID = uint64(id); return nil }
+
+func (id ID) String() string { return fmt.Sprintf("%016x", uint64(id)) }
+
+// MarshalText returns the ID's text form.
+func (id ID) MarshalText() ([]byte, error) { return []byte(id.String()), nil }
+
+// UnmarshalText reads an ID's text form.
+func (id *ID) UnmarshalText(text []byte) error {
+	n, err := strconv.ParseUint(string(text), 16, 64)
+	if err != nil || len(text) != 16 {
+		return fmt.Errorf("%q is not an ID, which is 16 hexadecimal digits", text)
+	}
+	*id = ID(n)
+	return nil
+}
+
+// A Name is any text of 1 to 4,096 bytes. As an [Option] it names the new
+// object, which atomically replaces any other of that name.
+type Name string
+
+func (n Name) apply(_ *Client, r *wire.Request) error { return n.find(r) }
+
+func (n Name) find(r *wire.Request) error {
+	if r.Name = string(n); n == "" {
+		return fmt.Errorf("%w: a name cannot be empty", ErrInvalid)
+	}
+	return nil
+}
+
+// An Option describes a new object. A [Name] is one.
+type Option interface {
+	apply(*Client, *wire.Request) error
+}
+
+type option func(*Client, *wire.Request)
+
+func (o option) apply(c *Client, r *wire.Request) error { o(c, r); return nil }
+
+// Durable makes the object outlast the server, which must have a directory.
+func Durable() Option { return option(func(_ *Client, r *wire.Request) { r.Flags |= wire.Durable }) }
+
+// Owned deletes the object when the client that made it closes or dies.
+func Owned() Option { return option(func(c *Client, r *wire.Request) { r.ID = c.session }) }
+
+// Info describes an object.
+type Info struct {
+	ID   ID     `json:"id"`
+	Name string `json:"name"`
+	Size int64  `json:"size"`
+	// Holds counts those who are reading it.
+	Holds int `json:"holds"`
+	// Spilled is set if it is in a file and not in the arena.
+	Spilled bool `json:"spilled"`
+	Durable bool `json:"durable"`
+	Owned   bool `json:"owned"`
+}
+
+// Stats are a store's totals. Sizes are in bytes.
+type Stats struct {
+	// Objects counts the sealed objects.
+	Objects int `json:"objects"`
+	// Capacity is the size of the arena.
+	Capacity int64 `json:"capacity"`
+	// Used is the part of the arena that objects take, including drafts and
+	// deleted objects that are still held.
+	Used int64 `json:"used"`
+	// Resident is the memory that the arena has from the system.
+	Resident int64 `json:"resident"`
+	// Disk is the size of all spilled and durable objects' files.
+	Disk int64 `json:"disk"`
+	// Spills counts the objects ever moved out of the arena.
+	Spills  int64 `json:"spills"`
+	Clients int   `json:"clients"`
+	Holds   int   `json:"holds"`
+	// PID is the server's process.
+	PID int `json:"pid"`
+}
