@@ -1,0 +1,100 @@
+package stream
+
+import (
+	"bytes"
+	"errors"
+	"slices"
+
+	"github.com/offband-format/offband/internal/mem"
+)
+
+// ErrReplacement means that a column's chunks have different dictionaries.
+var ErrReplacement = errors.New("an Arrow file needs one dictionary for all the chunks of a column")
+
+var magic = []byte("ARROW1\x00\x00")
+
+const (
+	magicLength = 6
+	blockSize   = 24
+)
+
+// PlanFile is like [Plan], for an IPC file.
+func PlanFile(c Contents) (*Pieces, error) {
+	w := writer{file: true}
+	return &w.out, try(func() {
+		w.out.add(magic)
+		w.stream(c)
+		b, schema := embed(w.schema)
+		dictionaries, batches := int64s(b, w.blocks[kindDictionary], 3), int64s(b, w.blocks[kindBatch], 3)
+		b.StartObject(4)
+		b.PrependUOffsetTSlot(footerSchema, schema, 0)
+		b.PrependUOffsetTSlot(footerDictionaries, dictionaries, 0)
+		b.PrependUOffsetTSlot(footerBatches, batches, 0)
+		b.PrependInt16Slot(footerVersion, version5, 0)
+		b.Finish(b.EndObject())
+		w.out.add(b.FinishedBytes())
+		w.out.add(append(le.AppendUint32(nil, uint32(len(b.FinishedBytes()))), magic[:magicLength]...))
+	})
+}
+
+// Extract returns the stream in b, which is an IPC file or a stream already.
+// That is a part of b, unless the file's messages do not follow each other as
+// its footer lists them.
+func Extract(b []byte) (stream []byte, err error) {
+	defer Catch(&err)
+	if !bytes.HasPrefix(b, magic[:magicLength]) {
+		if m, _, ok := nextMessage(b); !ok || m.kind != kindSchema {
+			fail("the stream does not start with a schema")
+		}
+		return b, nil
+	}
+	end := len(b) - magicLength - 4
+	if end < len(magic) || !bytes.HasSuffix(b, magic[:magicLength]) || int64(le.Uint32(b[end:])) > int64(end-len(magic)) {
+		fail("the file is cut short: it has no footer")
+	}
+	start := end - int(le.Uint32(b[end:]))
+	footer, b := rootOf(b[start:end]), b[:start:start]
+	schema, ok := footer.child(footerSchema)
+	if !ok {
+		fail("the file has no schema")
+	}
+	dictionaries, _ := footer.vector(footerDictionaries, blockSize)
+	batches, _ := footer.vector(footerBatches, blockSize)
+	var messages Pieces
+	for block := range slices.Chunk(slices.Concat(dictionaries, batches), blockSize) {
+		at := b[count(int64(le.Uint64(block))):]
+		_, rest, ok := nextMessage(at)
+		if messages.add(at[:len(at)-len(rest)]); !ok || messages.Size > int64(len(b)) {
+			fail("the footer lists blocks that overlap or are not messages")
+		}
+	}
+	if stream = inPlace(b, messages.parts); stream != nil {
+		return stream, nil
+	}
+	head := frame(schemaMessage(schema), 0)
+	joined := bytes.NewBuffer(append(mem.Aligned(len(head) + int(messages.Size))[:0], head...))
+	err = messages.Write(joined)
+	return joined.Bytes(), err
+}
+
+// inPlace returns the stream at the front of a file, if it is a schema followed
+// by just these messages. Some writers leave the schema unframed, or put
+// dictionaries last.
+func inPlace(file []byte, messages [][]byte) []byte {
+	start := len(magic)
+	for start+8 <= len(file) && le.Uint64(file[start:]) == 0 {
+		start += 8
+	}
+	var m message
+	var rest []byte
+	if try(func() { m, rest, _ = nextMessage(file[start:]) }) != nil || m.kind != kindSchema {
+		return nil
+	}
+	for _, next := range messages {
+		if mem.Address(next) != mem.Address(rest) || len(next) > len(rest) {
+			return nil
+		}
+		rest = rest[len(next):]
+	}
+	return file[start : len(file)-len(rest)]
+}

@@ -1,0 +1,316 @@
+package stream
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"math"
+	"sync"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/endian"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+	"github.com/klauspost/compress/zstd"
+	"github.com/pierrec/lz4/v4"
+
+	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/mem"
+)
+
+// Contents is what a stream holds.
+type Contents struct {
+	Schema *arrow.Schema
+	// Columns has each field's chunks. Their boundaries need not agree.
+	Columns [][]arrow.Array
+	Rows    int64
+	// Batches is how many batches were read.
+	Batches int
+}
+
+// Read opens a stream. The arrays are views of b, which is never changed; only
+// buffers that are compressed, misaligned or in the other byte order are
+// copied. Trusted skips the checks whose cost grows with the number of rows.
+func Read(b []byte, budget *format.Budget, trusted bool) (c Contents, err error) {
+	defer Catch(&err)
+	m, rest, ok := nextMessage(b)
+	if !ok || m.kind != kindSchema {
+		fail("the stream does not start with a schema")
+	}
+	nodes := nodesOf(m.header, budget)
+	c.Schema = parseSchema(m.header.Bytes)
+	r := reader{checker: checker{budget: budget, trusted: trusted}, swap: !c.Schema.IsNativeEndian()}
+	if r.swap {
+		c.Schema = c.Schema.WithEndianness(endian.NativeEndian)
+	}
+	for i := range nodes {
+		r.findDictionaries(c.Schema.Field(i).Type, &nodes[i])
+	}
+	var arrays []arrow.Array
+	for m, rest, ok = nextMessage(rest); ok; m, rest, ok = nextMessage(rest) {
+		switch m.kind {
+		case kindDictionary:
+			r.readDictionary(m)
+		case kindBatch:
+			rows := r.start(m, m.header)
+			if int64(rows) > math.MaxInt-c.Rows {
+				fail("there are too many rows")
+			}
+			for i := range nodes {
+				field := c.Schema.Field(i)
+				inColumn(field.Name, func() { arrays = append(arrays, r.column(field.Type, &nodes[i], rows)) })
+			}
+			c.Rows += int64(rows)
+			c.Batches++
+		default:
+			fail("a message of type %d has no place in a stream", m.kind)
+		}
+	}
+	if len(rest) > 0 {
+		fail("%d bytes follow the end of the stream", len(rest))
+	}
+	c.Columns = transpose(arrays, len(nodes), c.Batches)
+	return c, nil
+}
+
+func transpose(arrays []arrow.Array, width, batches int) [][]arrow.Array {
+	columns, chunks := make([][]arrow.Array, width), make([]arrow.Array, len(arrays))
+	for i := range columns {
+		columns[i] = chunks[i*batches : (i+1)*batches : (i+1)*batches]
+		for j := range batches {
+			columns[i][j] = arrays[j*width+i]
+		}
+	}
+	return columns
+}
+
+type dictionary struct {
+	dt     arrow.DataType
+	node   *node
+	values arrow.Array
+}
+
+type reader struct {
+	checker
+	swap         bool
+	dictionaries map[int64]*dictionary
+
+	// What is left of the batch being read.
+	message
+	nodes, buffers, variadic []byte
+	decompress               func(dst, src []byte) error
+	spare                    []*memory.Buffer
+}
+
+func (r *reader) findDictionaries(dt arrow.DataType, n *node) {
+	dt = storage(dt)
+	if encoded, ok := dt.(*arrow.DictionaryType); ok {
+		if r.dictionaries == nil {
+			r.dictionaries = map[int64]*dictionary{}
+		}
+		if old := r.dictionaries[n.id]; old != nil && !arrow.TypeEqual(old.dt, encoded.ValueType) {
+			fail("dictionary %d has two types", n.id)
+		}
+		r.dictionaries[n.id] = &dictionary{dt: encoded.ValueType, node: n}
+		dt = storage(encoded.ValueType)
+	}
+	fields := fieldsOf(dt)
+	if len(fields) != len(n.children) {
+		fail("a field of type %s has %d children", dt.Name(), len(n.children))
+	}
+	for i, field := range fields {
+		r.findDictionaries(field.Type, &n.children[i])
+	}
+}
+
+func (r *reader) readDictionary(m message) {
+	id := m.header.int64(dictionaryID)
+	batch, ok := m.header.child(dictionaryBatch)
+	d := r.dictionaries[id]
+	if !ok || d == nil {
+		fail("dictionary %d is empty or belongs to no field", id)
+	}
+	values := r.column(d.dt, d.node, r.start(m, batch))
+	if m.header.uint8(dictionaryDelta) != 0 {
+		if d.values == nil {
+			fail("dictionary %d is extended before it is given", id)
+		}
+		r.chargeCopy(d.values.Data())
+		r.chargeCopy(values.Data())
+		var err error
+		if values, err = array.Concatenate([]arrow.Array{d.values, values}, memory.DefaultAllocator); err != nil {
+			fail("extending dictionary %d: %v", id, err)
+		}
+	}
+	d.values = values
+}
+
+func (r *reader) chargeCopy(data arrow.ArrayData) {
+	must(r.budget.Spend(int64(data.Len())))
+	for i := range data.Buffers() {
+		must(r.budget.Spend(int64(len(bytesOf(data, i)))))
+	}
+	for _, child := range data.Children() {
+		r.chargeCopy(child)
+	}
+	if storage(data.DataType()).ID() == arrow.DICTIONARY {
+		r.chargeCopy(data.Dictionary())
+	}
+}
+
+// start begins to read a batch, and returns its number of rows.
+func (r *reader) start(m message, batch flat) int {
+	r.message, r.decompress = m, nil
+	r.nodes, _ = batch.vector(batchNodes, 16)
+	r.buffers, _ = batch.vector(batchBuffers, 16)
+	r.variadic, _ = batch.vector(batchVariadic, 8)
+	r.spare = make([]*memory.Buffer, len(r.buffers)/16+len(r.nodes)/16)
+	if compression, ok := batch.child(batchCompression); ok {
+		codec := int(compression.uint8(0))
+		if codec >= len(codecs) || compression.uint8(1) != 0 {
+			fail("compression %d is not supported", codec)
+		}
+		r.decompress = codecs[codec]
+	}
+	return count(batch.int64(batchRows))
+}
+
+func count(n int64) int {
+	if n < 0 || n > math.MaxInt {
+		fail("a count of %d is out of range", n)
+	}
+	return int(n)
+}
+
+// next takes one count from the front of a vector.
+func next(vector *[]byte) int {
+	if len(*vector) == 0 {
+		fail("a batch has fewer parts than its schema needs")
+	}
+	n := int64(le.Uint64(*vector))
+	*vector = (*vector)[8:]
+	return count(n)
+}
+
+func (r *reader) column(dt arrow.DataType, n *node, rows int) arrow.Array {
+	data := r.array(dt, n)
+	if data.Len() != rows {
+		fail("%d rows are in a batch of %d", data.Len(), rows)
+	}
+	arr := array.MakeFromData(data)
+	data.Release()
+	return arr
+}
+
+func (r *reader) array(dt arrow.DataType, n *node) *array.Data {
+	stored := storage(dt)
+	l, width := layoutOf(stored)
+	length, nulls := next(&r.nodes), next(&r.nodes)
+	size := bufferCounts[l]
+	if l == views {
+		size += min(next(&r.variadic), len(r.spare))
+	}
+	if size > len(r.spare) {
+		fail("a batch has fewer parts than its schema needs")
+	}
+	buffers := r.spare[:size:size]
+	r.spare = r.spare[size:]
+	if l == null {
+		nulls = length
+	} else if l.hasValidity() || l != runs && r.version == version4 { // unions once had a bitmap
+		if bitmap := r.buffer(); nulls > 0 {
+			buffers[0] = memory.NewBufferBytes(bitmap)
+		}
+	}
+	for i := 1; i < size; i++ {
+		b := r.buffer()
+		if r.swap {
+			b = swapped(b, stored, i)
+		}
+		buffers[i] = memory.NewBufferBytes(b)
+	}
+	var data *array.Data
+	if stored.ID() == arrow.DICTIONARY {
+		values := r.dictionaries[n.id].values
+		if values == nil {
+			fail("dictionary %d is used before it is given", n.id)
+		}
+		must(r.budget.SpendEach(n.size, 16)) // arrow-go compares each chunk's type
+		data = array.NewDataWithDictionary(dt, length, buffers, nulls, 0, values.Data().(*array.Data))
+	} else {
+		children := make([]arrow.ArrayData, len(n.children))
+		for i, field := range fieldsOf(stored) {
+			children[i] = r.array(field.Type, &n.children[i])
+		}
+		data = array.NewData(dt, length, buffers, children, nulls, 0)
+	}
+	r.check(data, l, width)
+	return data
+}
+
+// buffer returns the batch's next buffer, aligned for any number.
+func (r *reader) buffer() []byte {
+	offset, size := next(&r.buffers), next(&r.buffers)
+	if size == 0 {
+		return nil
+	}
+	if offset > len(r.body) || size > len(r.body)-offset {
+		fail("a buffer of %d bytes at %d is outside a body of %d", size, offset, len(r.body))
+	}
+	b := r.body[offset : offset+size : offset+size]
+	must(r.budget.Spend(int64(size))) // buffers may overlap
+	if r.decompress != nil {
+		if size < 8 {
+			fail("a compressed buffer is cut short")
+		}
+		declared := int64(le.Uint64(b))
+		if b = b[8:]; declared != -1 {
+			must(r.budget.Spend(int64(count(declared))))
+			plain := mem.Aligned(int(declared))
+			if declared == 0 {
+				return nil
+			} else if err := r.decompress(plain, b); err != nil {
+				fail("a compressed buffer is damaged: %v", err)
+			}
+			return plain
+		}
+	}
+	if mem.Address(b)%8 != 0 {
+		return clone(b)
+	}
+	return b
+}
+
+func clone(b []byte) []byte { return append(mem.Aligned(len(b))[:0], b...) }
+
+var codecs = [...]func(dst, src []byte) error{decompressLZ4, decompressZstd}
+
+func decompressLZ4(dst, src []byte) error {
+	r := lz4.NewReader(bytes.NewReader(src))
+	defer r.Reset(nil) // gives its blocks back to their pool
+	if _, err := io.ReadFull(r, dst); err != nil {
+		return err
+	}
+	if n, err := r.Read(make([]byte, 1)); n > 0 {
+		return io.ErrShortBuffer
+	} else if !errors.Is(err, io.EOF) {
+		return err
+	}
+	return nil
+}
+
+var zstdDecoder = sync.OnceValues(func() (*zstd.Decoder, error) {
+	return zstd.NewReader(nil, zstd.WithDecodeAllCapLimit(true))
+})
+
+func decompressZstd(dst, src []byte) error {
+	decoder, err := zstdDecoder()
+	if err != nil {
+		return err
+	}
+	out, err := decoder.DecodeAll(src, dst[:0:len(dst)])
+	if err == nil && len(out) != len(dst) {
+		return io.ErrUnexpectedEOF
+	}
+	return err
+}

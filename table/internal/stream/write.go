@@ -1,0 +1,165 @@
+package stream
+
+import (
+	"bytes"
+	"io"
+	"math"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/endian"
+	"github.com/apache/arrow-go/v18/arrow/ipc"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+	flatbuffers "github.com/google/flatbuffers/go"
+)
+
+// Pieces is bytes to be joined. Most of them are the arrays' own memory.
+type Pieces struct {
+	parts [][]byte
+	// Size is their total length.
+	Size int64
+}
+
+func (p *Pieces) add(b []byte) {
+	if len(b) > 0 {
+		p.parts = append(p.parts, b)
+		p.Size += int64(len(b))
+	}
+}
+
+// Write writes the pieces in order.
+func (p *Pieces) Write(w io.Writer) error {
+	for _, part := range p.parts {
+		if _, err := w.Write(part); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Plan validates c and lays it out as a stream. Each buffer starts on a
+// multiple of 64. If c has no columns, c.Batches says whether to write a batch.
+func Plan(c Contents) (*Pieces, error) {
+	var w writer
+	return &w.out, try(func() { w.stream(c) })
+}
+
+type writer struct {
+	out  Pieces
+	rows int64
+	// file is true in an IPC file, which has one dictionary for each field.
+	file   bool
+	schema flat
+	sent   map[int64]sentDictionary
+	// blocks has the offset, metadata length and body length of each message, by kind.
+	blocks [kindBatch + 1][]int64
+}
+
+type sentDictionary struct {
+	source arrow.ArrayData // nil if only a part of it was sent
+	batch  *batch
+}
+
+func (w *writer) stream(c Contents) {
+	checker := newChecker()
+	for i, chunks := range c.Columns {
+		field := c.Schema.Field(i)
+		inColumn(field.Name, func() {
+			for _, chunk := range chunks {
+				checker.checkChild(chunk.Data(), field.Type, 0)
+			}
+		})
+	}
+	payload := ipc.GetSchemaPayload(c.Schema.WithEndianness(endian.NativeEndian), memory.DefaultAllocator)
+	meta := payload.Meta().Bytes()
+	w.schema, _ = rootOf(meta).child(messageHeader)
+	w.rows, w.sent = c.Rows, map[int64]sentDictionary{}
+	nodes := nodesOf(w.schema, checker.budget)
+	w.out.add(frame(meta, w.out.Size))
+	if len(c.Columns) == 0 && c.Batches > 0 {
+		w.send(&batch{rows: int(c.Rows)}, kindBatch, 0)
+	}
+	w.batches(slices.Clone(c.Columns), nodes)
+	w.out.add(endOfStream)
+}
+
+// batches writes a batch for each stretch of rows in which no column changes its chunk.
+func (w *writer) batches(columns [][]arrow.Array, nodes []node) {
+	starts, left := make([]int, len(columns)), w.rows
+	for len(columns) > 0 {
+		rows := int(min(left, math.MaxInt))
+		for i, chunks := range columns {
+			if len(chunks) == 0 {
+				if left > 0 {
+					fail("column %d is %d rows short", i, left)
+				}
+				return
+			}
+			rows = min(rows, chunks[0].Len()-starts[i])
+		}
+		b, moved := &batch{writer: w, rows: rows}, rows > 0
+		for i, chunks := range columns {
+			b.array(chunks[0].Data(), &nodes[i], []span{{starts[i], starts[i] + rows}})
+			if starts[i] += rows; starts[i] == chunks[0].Len() {
+				columns[i], starts[i], moved = chunks[1:], 0, true
+			}
+		}
+		if !moved { // an arrow.Table's columns may be longer than the table
+			return
+		}
+		w.send(b, kindBatch, 0)
+		left -= int64(rows)
+	}
+}
+
+// dictionary writes some rows of values as a field's dictionary, unless the
+// reader has just those already.
+func (w *writer) dictionary(values arrow.ArrayData, n *node, spans []span) {
+	now := sentDictionary{batch: &batch{writer: w, rows: total(spans)}}
+	last, replace := w.sent[n.id]
+	if now.batch.rows == values.Len() {
+		if now.source = values; last.source == values {
+			return
+		}
+	}
+	before := w.out.Size // grows if a dictionary inside this one changes
+	now.batch.array(values, n, spans)
+	w.sent[n.id] = now
+	if replace && before == w.out.Size && now.batch.equal(last.batch) {
+		return
+	}
+	if replace && w.file {
+		must(ErrReplacement)
+	}
+	w.send(now.batch, kindDictionary, n.id)
+}
+
+func (b *batch) equal(other *batch) bool {
+	return slices.Equal(b.nodes, other.nodes) && slices.Equal(b.buffers, other.buffers) &&
+		slices.Equal(b.variadic, other.variadic) && slices.EqualFunc(b.body.parts, other.body.parts, bytes.Equal)
+}
+
+func (w *writer) send(b *batch, kind uint8, id int64) {
+	fb := flatbuffers.NewBuilder(192 + 8*(len(b.nodes)+len(b.buffers)+len(b.variadic)))
+	nodes, buffers, variadic := int64s(fb, b.nodes, 2), int64s(fb, b.buffers, 2), flatbuffers.UOffsetT(0)
+	if len(b.variadic) > 0 {
+		variadic = int64s(fb, b.variadic, 1)
+	}
+	fb.StartObject(5)
+	fb.PrependInt64Slot(batchRows, int64(b.rows), 0)
+	fb.PrependUOffsetTSlot(batchNodes, nodes, 0)
+	fb.PrependUOffsetTSlot(batchBuffers, buffers, 0)
+	fb.PrependUOffsetTSlot(batchVariadic, variadic, 0)
+	header := fb.EndObject()
+	if kind == kindDictionary {
+		fb.StartObject(2)
+		fb.PrependInt64Slot(dictionaryID, id, 0)
+		fb.PrependUOffsetTSlot(dictionaryBatch, header, 0)
+		header = fb.EndObject()
+	}
+	meta := frame(finishMessage(fb, kind, header, b.body.Size), w.out.Size)
+	w.blocks[kind] = append(w.blocks[kind], w.out.Size, int64(len(meta)), b.body.Size)
+	w.out.add(meta)
+	w.out.parts = append(w.out.parts, b.body.parts...)
+	w.out.Size += b.body.Size
+}

@@ -1,0 +1,270 @@
+package table
+
+import (
+	"fmt"
+	"iter"
+	"math/big"
+	"strings"
+	"time"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/offband-format/offband/decode"
+	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/mem"
+	"github.com/offband-format/offband/tensor"
+	"github.com/offband-format/offband/value"
+)
+
+// Rows yields the rows of the table that [From] gives, as the types that package
+// value lists. A null is nil, a struct is a Dict, and a map is a list of pairs.
+// The values own their memory, and together count towards the expansion limit.
+// An error is the last thing yielded.
+func Rows(v decode.Value) iter.Seq2[value.Dict, error] {
+	return func(yield func(value.Dict, error) bool) {
+		t, err := From(v)
+		if err != nil {
+			yield(nil, err)
+			return
+		}
+		c := tableContents(t)
+		fields, cells := c.Schema.Fields(), cells{budget: v.Budget()}
+		at := make([]int, len(fields))
+		for range c.Rows {
+			if err := v.Err(); err != nil {
+				yield(nil, err)
+				return
+			}
+			row := make(value.Dict, len(fields))
+			err := guard(nil, func() error {
+				for i, field := range fields {
+					for ; at[i] == c.Columns[i][0].Len(); at[i] = 0 {
+						c.Columns[i] = c.Columns[i][1:]
+					}
+					row[i] = value.Item{Key: field.Name, Value: cells.at(c.Columns[i][0], at[i])}
+					at[i]++
+				}
+				cells.spend(1)
+				return cells.err
+			})
+			if err != nil {
+				yield(nil, fmt.Errorf("at %s: %w", v.Path(), err))
+				return
+			}
+			if !yield(row, nil) {
+				return
+			}
+		}
+	}
+}
+
+// cells turns the rows of arrays into Go values. After an error, they are nil.
+type cells struct {
+	budget *format.Budget
+	err    error
+}
+
+// cellCost is low enough for every row of a column of bools.
+const cellCost = 4
+
+func (c *cells) spend(n int) bool {
+	if c.err == nil {
+		c.err = c.budget.Spend(int64(n))
+	}
+	return c.err == nil
+}
+
+func (c *cells) at(arr arrow.Array, i int) any {
+	if !c.spend(cellCost) {
+		return nil
+	}
+	switch arr := arr.(type) {
+	case array.ExtensionArray:
+		return c.at(arr.Storage(), i)
+	case *array.Null:
+		return nil
+	case *array.RunEndEncoded:
+		return c.at(arr.Values(), arr.GetPhysicalIndex(i))
+	case *array.SparseUnion:
+		return c.at(arr.Field(arr.ChildID(i)), i)
+	case *array.DenseUnion:
+		return c.at(arr.Field(arr.ChildID(i)), int(arr.ValueOffset(i)))
+	}
+	if arr.IsNull(i) {
+		return nil
+	}
+	switch arr := arr.(type) {
+	case *array.Dictionary:
+		return c.at(arr.Dictionary(), arr.GetValueIndex(i))
+	case *array.Struct:
+		fields := make(value.Dict, arr.NumField())
+		for j := range fields {
+			name := arr.DataType().(*arrow.StructType).Field(j).Name
+			c.spend(len(name))
+			fields[j] = value.Item{Key: name, Value: c.at(arr.Field(j), i)}
+		}
+		return fields
+	case *array.Map:
+		return c.list(arr, i, func(j int) any { return value.Tuple{c.at(arr.Keys(), j), c.at(arr.Items(), j)} })
+	case array.ListLike:
+		return c.list(arr, i, func(j int) any { return c.at(arr.ListValues(), j) })
+	case interface{ Value(int) string }:
+		if s := arr.Value(i); c.spend(len(s)) {
+			return strings.Clone(s)
+		}
+		return nil
+	case interface{ Value(int) []byte }:
+		if b := arr.Value(i); c.spend(len(b)) {
+			return append([]byte{}, b...)
+		}
+		return nil
+	}
+	if x, ok := number(arr, i); ok {
+		return x
+	}
+	x, err := temporal(arr, i)
+	if err != nil {
+		c.err = err
+	}
+	return x
+}
+
+func (c *cells) list(arr array.ListLike, i int, item func(int) any) any {
+	start, end := arr.ValueOffsets(i)
+	if c.err = c.budget.SpendEach(int(end-start), itemCost); c.err != nil {
+		return nil
+	}
+	items := make([]any, end-start)
+	for j := range items {
+		items[j] = item(int(start) + j)
+	}
+	return items
+}
+
+func number(arr arrow.Array, i int) (any, bool) {
+	switch arr := arr.(type) {
+	case *array.Boolean:
+		return arr.Value(i), true
+	case *array.Int8:
+		return int64(arr.Value(i)), true
+	case *array.Int16:
+		return int64(arr.Value(i)), true
+	case *array.Int32:
+		return int64(arr.Value(i)), true
+	case *array.Int64:
+		return arr.Value(i), true
+	case *array.Uint8:
+		return int64(arr.Value(i)), true
+	case *array.Uint16:
+		return int64(arr.Value(i)), true
+	case *array.Uint32:
+		return int64(arr.Value(i)), true
+	case *array.Uint64:
+		if x := int64(arr.Value(i)); x >= 0 {
+			return x, true
+		}
+		return arr.Value(i), true
+	case *array.Float16:
+		return float64(tensor.F16(arr.Value(i).Uint16()).Float32()), true
+	case *array.Float32:
+		return float64(arr.Value(i)), true
+	case *array.Float64:
+		return arr.Value(i), true
+	case *array.Decimal32:
+		return decimal(big.NewInt(int64(arr.Value(i))), arr), true
+	case *array.Decimal64:
+		return decimal(big.NewInt(int64(arr.Value(i))), arr), true
+	case *array.Decimal128:
+		return decimal(arr.Value(i).BigInt(), arr), true
+	case *array.Decimal256:
+		return decimal(arr.Value(i).BigInt(), arr), true
+	}
+	return nil, false
+}
+
+func decimal(n *big.Int, arr arrow.Array) value.Decimal {
+	const maxDigits = 76
+	scale := int(arr.DataType().(arrow.DecimalType).GetScale())
+	if scale < 0 || scale > maxDigits {
+		return value.Decimal(fmt.Sprintf("%vE%+d", n, -int64(scale)))
+	}
+	unit := new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(scale)), nil)
+	return value.Decimal(new(big.Rat).SetFrac(n, unit).FloatString(scale))
+}
+
+func temporal(arr arrow.Array, i int) (any, error) {
+	switch arr := arr.(type) {
+	case *array.Date32:
+		return wallClock(time.Unix(int64(arr.Value(i))*86400, 0)).Date, nil
+	case *array.Date64:
+		return wallClock(time.UnixMilli(int64(arr.Value(i)))).Date, nil
+	case *array.Time32:
+		return timeOfDay(int64(arr.Value(i)), arr.DataType().(*arrow.Time32Type).Unit)
+	case *array.Time64:
+		return timeOfDay(int64(arr.Value(i)), arr.DataType().(*arrow.Time64Type).Unit)
+	case *array.Duration:
+		return duration(int64(arr.Value(i)), arr.DataType().(*arrow.DurationType).Unit)
+	case *array.Timestamp:
+		dt := arr.DataType().(*arrow.TimestampType)
+		t := arr.Value(i).ToTime(dt.Unit)
+		if t.Year() < 1 || t.Year() > 9999 {
+			return numpyTime("M8", int64(arr.Value(i)), dt.Unit)
+		}
+		if dt.TimeZone == "" {
+			return wallClock(t), nil
+		}
+		zone, err := dt.GetZone()
+		if err != nil {
+			return nil, fmt.Errorf("unknown time zone %.80q", dt.TimeZone)
+		}
+		return t.In(zone), nil
+	case *array.MonthInterval:
+		return interval(int32(arr.Value(i)), 0, 0), nil
+	case *array.DayTimeInterval:
+		return interval(0, arr.Value(i).Days, int64(arr.Value(i).Milliseconds)*1e6), nil
+	case *array.MonthDayNanoInterval:
+		return interval(arr.Value(i).Months, arr.Value(i).Days, arr.Value(i).Nanoseconds), nil
+	}
+	return nil, fmt.Errorf("the Arrow type %s has no Go value", arr.DataType().Name())
+}
+
+func wallClock(t time.Time) value.DateTime {
+	t = t.UTC()
+	return value.DateTime{
+		Date: value.Date{Year: t.Year(), Month: t.Month(), Day: t.Day()},
+		Time: value.Time{Hour: t.Hour(), Minute: t.Minute(), Second: t.Second(), Nanosecond: t.Nanosecond()},
+	}
+}
+
+// timeOfDay gives a duration for a time that is not within the day.
+func timeOfDay(count int64, unit arrow.TimeUnit) (any, error) {
+	if count < 0 || count >= int64(24*time.Hour/unit.Multiplier()) {
+		return duration(count, unit)
+	}
+	return wallClock(time.Unix(0, count*int64(unit.Multiplier()))).Time, nil
+}
+
+func duration(count int64, unit arrow.TimeUnit) (any, error) {
+	if d := time.Duration(count) * unit.Multiplier(); int64(d/unit.Multiplier()) == count {
+		return d, nil
+	}
+	return numpyTime("m8", count, unit)
+}
+
+// numpyTime holds a time that is out of the range of the usual types.
+func numpyTime(kind string, count int64, unit arrow.TimeUnit) (any, error) {
+	dtype, err := timeDType(kind, unit)
+	return value.Scalar{DType: dtype, Bytes: mem.Bytes([]int64{count})}, err
+}
+
+func timeDType(kind string, unit arrow.TimeUnit) (tensor.DType, error) {
+	dtype, err := tensor.ParseDType("<" + kind + "[" + unit.String() + "]")
+	return native(dtype), err
+}
+
+func interval(months, days int32, nanoseconds int64) value.Dict {
+	return value.Dict{
+		{Key: "months", Value: int64(months)}, {Key: "days", Value: int64(days)}, {Key: "nanoseconds", Value: nanoseconds},
+	}
+}

@@ -1,0 +1,235 @@
+// Package table is the bridge between offband and arrow-go.
+//
+// Importing it lets an [arrow.Table], [arrow.RecordBatch], *[arrow.Chunked],
+// [arrow.Array] or *[arrow.Schema] be marshaled and unmarshaled anywhere in a
+// value. Python sees the pyarrow type of the same name. [From] also opens polars
+// and pandas data, and [ToFrame] makes a pandas frame.
+//
+// Writing copies each buffer once, and of a slice only its own rows. Reading
+// copies nothing: arrays are views of the input, so they must not be used after
+// it is closed or changed. They need no Release. Arrow data is validated when it
+// is written, and when it is read unless [decode.Trusted] is given.
+package table
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/offband-format/offband/decode"
+	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/mem"
+	"github.com/offband-format/offband/table/internal/stream"
+	"github.com/offband-format/offband/tensor"
+	"github.com/offband-format/offband/value"
+)
+
+const (
+	nameTable   = "arrow.table"
+	nameBatch   = "arrow.batch"
+	nameChunked = "arrow.chunked"
+	nameArray   = "arrow.array"
+	nameSchema  = "arrow.schema"
+	nameFrame   = "pandas.frame"
+	nameSeries  = "pandas.series"
+)
+
+const anyNumber = -1
+
+// streams has the columns and batches that each name's stream must hold.
+var streams = map[string]struct{ columns, batches int }{
+	nameTable:       {anyNumber, anyNumber},
+	nameBatch:       {anyNumber, 1},
+	nameChunked:     {1, anyNumber},
+	nameArray:       {1, 1},
+	nameSchema:      {anyNumber, 0},
+	"polars.frame":  {anyNumber, anyNumber},
+	"polars.series": {1, anyNumber},
+}
+
+func init() {
+	registerWriters()
+	decode.Register(tableFrom)
+	decode.Register(batchFrom)
+	decode.Register(chunkedFrom)
+	decode.Register(arrayFrom)
+	decode.Register(schemaFrom)
+	for name := range streams {
+		decode.RegisterCheck(name, func(v decode.Value) error {
+			_, err := contentsOf(v)
+			return err
+		})
+	}
+	for _, name := range []string{nameFrame, nameSeries} {
+		decode.RegisterCheck(name, func(v decode.Value) error {
+			if _, err := contentsOf(v); errors.Is(err, format.ErrCorrupt) { // a sound frame may have no Arrow form
+				return err
+			}
+			return nil
+		})
+	}
+}
+
+// Is reports whether v is pyarrow or polars data, or a pandas frame or series.
+func Is(v decode.Value) bool {
+	name := v.Name()
+	_, ok := streams[name]
+	return ok || name == nameFrame || name == nameSeries
+}
+
+// From returns v as a table. v is pyarrow or polars data; a pandas frame, series,
+// index or array; or a 1-D tensor. Whatever has no columns gives a table of one.
+// For a Go value such as a [value.Frame] or [value.Arrow], pass [decode.ValueOf].
+//
+// A pandas frame gives its columns in order, then those of its index unless that
+// is the default one. What pandas counts as missing is null, except that NaN in
+// a column of floats stays NaN.
+func From(v decode.Value) (t arrow.Table, err error) {
+	err = v.Unmarshal(&t)
+	if err == nil && t == nil {
+		err = fmt.Errorf("at %s: nil is not a table", v.Path())
+	}
+	return t, err
+}
+
+func tableFrom(v decode.Value) (arrow.Table, error) {
+	c, err := contentsOf(v)
+	if err != nil {
+		return nil, err
+	}
+	columns := make([]arrow.Column, len(c.Columns))
+	for i, chunks := range c.Columns {
+		field := c.Schema.Field(i)
+		chunked := arrow.NewChunked(field.Type, chunks)
+		columns[i] = *arrow.NewColumn(field, chunked)
+	}
+	return array.NewTable(c.Schema, columns, c.Rows), nil
+}
+
+// An opener turns stored values into Arrow data, within the limits of one call.
+type opener struct {
+	budget  *format.Budget
+	trusted bool
+}
+
+func contentsOf(v decode.Value) (c stream.Contents, err error) {
+	if err := v.Err(); err != nil {
+		return c, err
+	}
+	o := opener{v.Budget(), v.Trusted()}
+	name := v.Name()
+	if _, ok := streams[name]; ok {
+		t, err := v.Inner().Tensor()
+		if err != nil {
+			return c, err
+		}
+		return o.stream(value.Arrow{Name: name, Stream: t})
+	}
+	if !strings.HasPrefix(name, "pandas.") && !strings.HasPrefix(name, "numpy.") && v.Kind() != decode.KindTensor {
+		return c, fmt.Errorf("a %s is not a table", cmp.Or(name, v.Kind().String()))
+	}
+	x, err := v.Any()
+	if err != nil {
+		return c, err
+	}
+	err = guard(nil, func() (err error) {
+		c, err = o.pandas(x)
+		return err
+	})
+	return c, err
+}
+
+// guard runs do, which reads memory that may vanish and hands it to arrow-go.
+func guard(owner tensor.Owner, do func() error) error {
+	return mem.Guard(owner, func() (err error) {
+		defer stream.Catch(&err)
+		return do()
+	})
+}
+
+func (o *opener) stream(a value.Arrow) (c stream.Contents, err error) {
+	want, ok := streams[a.Name]
+	if !ok || a.Stream == nil || a.Stream.DType() != tensor.Uint8 || len(a.Stream.Shape()) != 1 {
+		return c, format.Corrupt("%.40q is not an Arrow stream in a 1-D uint8 tensor", a.Name)
+	}
+	b, err := a.Stream.Bytes()
+	if err != nil {
+		return c, err
+	}
+	err = mem.Guard(a.Stream.Owner(), func() (err error) {
+		c, err = stream.Read(b, o.budget, o.trusted)
+		return err
+	})
+	if err == nil && (want.columns != anyNumber && want.columns != len(c.Columns) ||
+		want.batches != anyNumber && want.batches != c.Batches) {
+		err = format.Corrupt("an %s cannot have %d columns in %d batches", a.Name, len(c.Columns), c.Batches)
+	}
+	return c, err
+}
+
+func schemaFrom(v decode.Value) (*arrow.Schema, error) {
+	c, err := contentsOf(v)
+	if err != nil {
+		return nil, err
+	}
+	return c.Schema, nil
+}
+
+func batchFrom(v decode.Value) (arrow.RecordBatch, error) {
+	c, err := contentsOf(v)
+	if err != nil {
+		return nil, err
+	}
+	columns := make([]arrow.Array, len(c.Columns))
+	for i, chunks := range c.Columns {
+		if columns[i], err = onlyChunk(c.Schema.Field(i).Type, chunks); err != nil {
+			return nil, fmt.Errorf("%w: unmarshal into an arrow.Table", err)
+		}
+	}
+	return array.NewRecordBatch(c.Schema, columns, c.Rows), nil
+}
+
+func chunkedFrom(v decode.Value) (*arrow.Chunked, error) {
+	c, err := contentsOf(v)
+	if err != nil {
+		return nil, err
+	}
+	if len(c.Columns) != 1 {
+		return nil, fmt.Errorf("there are %d columns, not one: unmarshal into an arrow.Table", len(c.Columns))
+	}
+	return arrow.NewChunked(c.Schema.Field(0).Type, c.Columns[0]), nil
+}
+
+func arrayFrom(v decode.Value) (arrow.Array, error) {
+	chunked, err := chunkedFrom(v)
+	if err != nil {
+		return nil, err
+	}
+	arr, err := onlyChunk(chunked.DataType(), chunked.Chunks())
+	if err != nil {
+		return nil, fmt.Errorf("%w: unmarshal into an *arrow.Chunked", err)
+	}
+	return arr, nil
+}
+
+var errChunks = errors.New("the rows are in several chunks")
+
+// onlyChunk returns a column as one array, if that takes no copy.
+func onlyChunk(dt arrow.DataType, chunks []arrow.Array) (arr arrow.Array, err error) {
+	defer stream.Catch(&err)
+	switch full := slices.DeleteFunc(slices.Clone(chunks), func(a arrow.Array) bool { return a.Len() == 0 }); {
+	case len(full) > 1:
+		return nil, errChunks
+	case len(full) == 1:
+		return full[0], nil
+	case len(chunks) > 0:
+		return chunks[0], nil
+	}
+	return array.NewBuilder(memory.DefaultAllocator, dt).NewArray(), nil
+}
