@@ -133,7 +133,7 @@ func (r *reader) named() (any, error) {
 	name := r.name()
 	if r.verifying {
 		if check, ok := checks.Load(name); ok {
-			if err := check.(func(Value) error)(r.here()); err != nil {
+			if err := r.lend(r.here(), check.(func(Value) error)); err != nil {
 				return nil, err
 			}
 		}

@@ -59,6 +59,9 @@ func (r *reader) nextInto(c *codec, p mem.Ptr) error {
 	if err := r.next(); err != nil {
 		return err
 	}
+	if r.origin == nil {
+		return c.one(r, p)
+	}
 	return r.into(c, p)
 }
 
@@ -121,7 +124,7 @@ func (c *codec) custom(read func(Value, mem.Ptr) error) {
 		if v.err != nil {
 			return v.err
 		}
-		if err := read(v, p); err != nil {
+		if err := r.lend(v, func(v Value) error { return read(v, p) }); err != nil {
 			return err
 		}
 		return r.skipChildren()

@@ -1,6 +1,7 @@
 package decode
 
 import (
+	"encoding/binary"
 	"fmt"
 	"math/big"
 	"reflect"
@@ -64,12 +65,13 @@ func (c *codec) special() bool {
 		}
 	case time.Time:
 		c.one = func(r *reader, p mem.Ptr) (err error) {
-			if r.Type != namedType || r.name() != "datetime" {
+			if r.Type != namedType || r.name() != names.Datetime {
 				return c.leaf(r, p)
 			}
 			*mem.As[time.Time](p), err = names.ReadTime(r)
 			return err
 		}
+		c.bulk = bulkTimes
 	case value.Arrow:
 		c.one = c.leaf
 	default:
@@ -79,6 +81,18 @@ func (c *codec) special() bool {
 		c.one = c.leaf
 	}
 	return true
+}
+
+func bulkTimes(_ *reader, c *format.Column, start int, rows mem.Rows) (bool, error) {
+	if c.Kind != format.NamedColumn || c.Names[0] != names.Datetime || c.Children[0].DType != tensor.Int64 ||
+		c.Children[0].Kind != format.NumberColumn {
+		return false, nil
+	}
+	nanos := c.Children[0].Data[8*start:]
+	for i := range rows.Len {
+		*mem.As[time.Time](rows.At(i)) = time.Unix(0, int64(binary.LittleEndian.Uint64(nanos[8*i:]))).UTC()
+	}
+	return true, nil
 }
 
 func (r *reader) asTensor() (*tensor.Tensor, error) {
@@ -126,7 +140,9 @@ func convert(x, like any) (any, error) {
 	text, isText := x.(string)
 	switch like.(type) {
 	case time.Time:
-		if moment, ok := x.(interface{ Instant() time.Time }); ok {
+		if stamp, ok := x.(value.Timestamp); ok && stamp.Zone != nil {
+			return names.In(stamp.Instant(), *stamp.Zone), nil
+		} else if moment, ok := x.(interface{ Instant() time.Time }); ok {
 			return moment.Instant(), nil
 		} else if isText {
 			return time.Parse(time.RFC3339, text)

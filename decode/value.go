@@ -56,6 +56,8 @@ type Value struct {
 	place  place
 	depth  int
 	isRoot bool
+	// budget is that of the read that lent this Value to a converter or a check.
+	budget *format.Budget
 	err    error
 }
 
@@ -99,6 +101,14 @@ func (r *reader) here() Value {
 		v.err = r.resume()
 	}
 	return v
+}
+
+// lend gives v to code outside this package, which spends from r's budget.
+func (r *reader) lend(v Value, use func(Value) error) error {
+	v.budget = new(r.budget) // v may outlive r
+	err := use(v)
+	r.budget = *v.budget
+	return err
 }
 
 // restart puts r at v.
@@ -346,8 +356,12 @@ func (v Value) Limits() format.Limits {
 	return v.src.limits
 }
 
-// Budget returns what one call may produce from v's whole input.
+// Budget returns what one call may produce from v's whole input. Inside an
+// [Unmarshaler], it is what is left to the call that is running.
 func (v Value) Budget() *format.Budget {
+	if v.budget != nil {
+		return v.budget
+	}
 	if v.src == nil {
 		return new(format.Budget)
 	}

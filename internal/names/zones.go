@@ -71,16 +71,20 @@ func clockOf(t time.Time) clock {
 
 // instant returns the moment that c shows, taking a missing zone as UTC.
 func (c *clock) instant() time.Time {
-	t := time.Unix(c.seconds-int64(c.zone.Offset), c.nanos)
-	if c.zone == (value.Zone{}) {
+	return In(time.Unix(c.seconds-int64(c.zone.Offset), c.nanos), c.zone)
+}
+
+// In returns t in a zone, or at the zone's offset if this machine does not know it.
+func In(t time.Time, zone value.Zone) time.Time {
+	if zone == (value.Zone{}) {
 		return t.UTC()
 	}
-	if c.zone.Key != "" {
-		if loc := Location(c.zone.Key); loc != nil {
+	if zone.Key != "" {
+		if loc := Location(zone.Key); loc != nil {
 			return t.In(loc)
 		}
 	}
-	return t.In(time.FixedZone(c.zone.Label, c.zone.Offset))
+	return t.In(time.FixedZone(zone.Label, zone.Offset))
 }
 
 // value returns a time.Time if that would be stored as c again.
