@@ -174,6 +174,25 @@ func TestArraysAreViewsOfTheInput(t *testing.T) {
 	require.ErrorIs(t, err, tensor.ErrClosed)
 }
 
+func TestBytesAreCopiesUnlessBorrowed(t *testing.T) {
+	const pickle = "cbuiltins\nbytearray\nC\x02ab\x85R."
+	data := []byte(pickle)
+	copied, borrowed := load(t, data), load(t, data, pickle5.Borrow())
+	clear(data)
+	assert.Equal(t, []byte("ab"), copied)
+	assert.Equal(t, []byte{0, 0}, borrowed)
+}
+
+func TestNumpyKeys(t *testing.T) {
+	const scalar = "cnumpy.core.multiarray\nscalar\n"
+	three, nan := scalar+"V|u1\nC\x01\x03\x86R", scalar+"V<f2\nC\x02\x00\x7e\x86R"
+	nat := scalar + "V<M8[s]\nC\x08\x00\x00\x00\x00\x00\x00\x00\x80\x86R"
+	root, err := pickle5.Parse([]byte("}(" + three + "K\x01K\x03K\x02" + strings.Repeat(nan+"N"+nat+"N", 2) + "u."))
+	require.NoError(t, err)
+	assert.Len(t, get[any](t, root), 5)
+	assert.Equal(t, 2, get[int](t, root, 3))
+}
+
 func TestEveryCutIsAnError(t *testing.T) {
 	for _, name := range []string{"standard-0.pkl", "standard-5.pkl", "arrays-2.pkl"} {
 		data := sample(t, name)
@@ -193,8 +212,8 @@ func check(t *testing.T, data []byte) {
 	if err != nil {
 		return
 	}
-	if again, err := pickle5.Marshal(result.Value, pickle5.AllowInert()); err == nil {
-		if _, err = pickle5.Load(again); err != nil && len(result.Problems) == 0 {
+	if again, err := pickle5.Marshal(result.Value); err == nil {
+		if _, err = pickle5.Load(again); err != nil {
 			require.ErrorIs(t, err, format.ErrLimit)
 		}
 	}
@@ -237,9 +256,10 @@ func TestDamagedPartStaysInert(t *testing.T) {
 func TestSharingDoesNotGetRoundTheLimits(t *testing.T) {
 	text := "X\x00\x00\x10\x00" + strings.Repeat("a", 1<<20) + "\x94"
 	for name, pickle := range map[string]string{
-		"one text, decoded often":   text + "c_codecs\nencode\n\x94h\x00Vlatin1\n\x86\x94(" + strings.Repeat("h\x01h\x02R", 1e4) + "l.",
-		"one list, made sets often": "](" + strings.Repeat("N", 1e5) + "e\x85\x94cbuiltins\nset\n\x94(" + strings.Repeat("h\x01h\x00R", 1e4) + "l.",
-		"one byte, broadcast":       "cnumpy\nndarray\n(J\x00\x00\x00\x40\x85V|u1\nC\x01xK\x00K\x00\x85tR.",
+		"one text, decoded often":         text + "c_codecs\nencode\n\x94h\x00Vlatin1\n\x86\x94(" + strings.Repeat("h\x01h\x02R", 1e4) + "l.",
+		"one list, made sets often":       "](" + strings.Repeat("N", 1e5) + "e\x85\x94cbuiltins\nset\n\x94(" + strings.Repeat("h\x01h\x00R", 1e4) + "l.",
+		"a key of intervals that doubles": "cpandas\nInterval\n\x94K\x00K\x01\x86Rq\x01" + strings.Repeat("0h\x00h\x01h\x01\x86Rq\x01", 60) + "\x8f(h\x01" + strings.Repeat("N", 9) + "\x90.",
+		"one byte, broadcast":             "cnumpy\nndarray\n(J\x00\x00\x00\x40\x85V|u1\nC\x01xK\x00K\x00\x85tR.",
 	} {
 		assert.ErrorIs(t, pickle5.Unmarshal([]byte(pickle), new(any)), format.ErrLimit, name)
 	}

@@ -1,5 +1,5 @@
 // Package keys compares the keys of dicts and sets as Python does: 1, 1.0 and
-// true are one key, and tuples and frozen sets are equal if their items are.
+// true are one key, numpy's too, and tuples and frozen sets are equal if their items are.
 // Other types are equal only to themselves, and NaN to nothing.
 package keys
 
@@ -12,9 +12,11 @@ import (
 	"math/bits"
 	"math/rand/v2"
 	"reflect"
+	"strings"
 
 	"github.com/offband-format/offband/format"
 	"github.com/offband-format/offband/internal/mem"
+	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
 )
 
@@ -115,7 +117,7 @@ func (c *Comparer) hash(k any, depth int) uint64 {
 		c.long(len(k.Bytes))
 		return maphash.Bytes(seed, k.Bytes) + maphash.String(seed, k.DType.String())
 	default:
-		if c.Check(k); reflect.ValueOf(k).Comparable() {
+		if c.Check(k); c.comparable(reflect.ValueOf(k), depth) {
 			return maphash.Comparable(seed, k)
 		}
 		return rand.Uint64()
@@ -163,8 +165,26 @@ func (c *Comparer) equal(a, b any, depth int) bool {
 		b, ok := b.(value.Scalar)
 		return ok && a.DType.Equal(b.DType) && c.equal(a.Bytes, b.Bytes, depth)
 	default:
-		return reflect.TypeOf(a) == reflect.TypeOf(b) && reflect.ValueOf(a).Comparable() && a == b
+		return reflect.TypeOf(a) == reflect.TypeOf(b) && c.comparable(reflect.ValueOf(a), depth) && a == b
 	}
+}
+
+// comparable is v.Comparable within the limits: structs can share parts too.
+func (c *Comparer) comparable(v reflect.Value, depth int) bool {
+	switch v.Kind() {
+	case reflect.String:
+		c.long(v.Len())
+	case reflect.Interface:
+		return v.IsNil() || c.visit(4*itemSize, depth) && c.comparable(v.Elem(), depth+1)
+	case reflect.Struct:
+		for i := range v.NumField() {
+			if !c.comparable(v.Field(i), depth) {
+				return false
+			}
+		}
+		return true
+	}
+	return v.Comparable()
 }
 
 func (c *Comparer) sameSet(a, b []any, depth int) bool {
@@ -195,6 +215,12 @@ func number(x any) any {
 		return int64(0)
 	case uint64:
 		return new(big.Int).SetUint64(n)
+	case value.Scalar:
+		return scalarNumber(n)
+	case value.Decimal:
+		if strings.Contains(string(n[:min(len(n), 5)]), "NaN") {
+			return math.NaN()
+		}
 	case complex128:
 		if imag(n) == 0 {
 			return number(real(n))
@@ -210,6 +236,29 @@ func number(x any) any {
 		}
 	}
 	return x
+}
+
+// scalarNumber returns the number that a numpy scalar equals, if there is one.
+func scalarNumber(s value.Scalar) any {
+	t, err := s.Tensor()
+	if kind := s.DType.Kind(); err != nil || len(s.Bytes) > 16 || kind == tensor.KindFloat && len(s.Bytes) > 8 {
+		return s
+	}
+	x, err := t.At()
+	switch x := x.(type) {
+	case nil:
+		if err == nil {
+			return math.NaN() // NaT equals nothing either
+		}
+	case uint64:
+		if x <= math.MaxInt64 {
+			return int64(x)
+		}
+		return number(x)
+	case bool, int64, float64, complex128:
+		return number(x)
+	}
+	return s
 }
 
 // frozen returns the payload of a name as a key: its lists and maps as tuples.

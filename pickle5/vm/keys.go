@@ -19,7 +19,7 @@ func (m *Machine) setEntries(dict *[]value.Item, pairs []any) {
 	if len(entries) == 0 && n > 0 {
 		entries = m.entries.make(n)[:0]
 	}
-	entries = grow(entries, n)
+	entries = grow(m, entries, n)
 	key := func(i int) any { return entries[i].Key }
 	ix := m.indexFor(mem.PtrTo(dict), len(entries), n, key)
 	for ; len(pairs) >= 2 && m.keys.Err == nil; pairs = pairs[2:] {
@@ -47,7 +47,7 @@ func (m *Machine) addKeys(set *[]any, added []any) {
 	if len(items) == 0 && len(added) > 0 {
 		items = m.items.make(len(added))[:0]
 	}
-	items = grow(items, len(added))
+	items = grow(m, items, len(added))
 	key := func(i int) any { return items[i] }
 	ix := m.indexFor(mem.PtrTo(set), len(items), len(added), key)
 	for _, k := range added {

@@ -189,6 +189,9 @@ func (m *Machine) objectOpcode(code byte) {
 	case op.BinPersID:
 		m.replace(m.last(1), m.persistent(m.top()))
 	default:
+		if m.start == 0 {
+			m.failf("%#02x is not a pickle opcode: this is another format, or is compressed", code)
+		}
 		m.failf("%#02x is not a pickle opcode", code)
 	}
 }

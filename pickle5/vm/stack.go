@@ -2,7 +2,6 @@ package vm
 
 import (
 	"errors"
-	"slices"
 
 	"github.com/offband-format/offband/value"
 )
@@ -89,7 +88,7 @@ func (m *Machine) appendItems(at int) {
 	if items := m.stack[at:]; len(*list) == 0 {
 		*list = m.items.clone(items)
 	} else {
-		*list = append(grow(*list, len(items)), items...)
+		*list = append(grow(m, *list, len(items)), items...)
 	}
 	m.absorb(at - 1)
 }
@@ -123,13 +122,23 @@ func (m *Machine) object(at int, verb string) *Object {
 	return o
 }
 
-// grow makes room for n more items. It doubles, where append would copy a long
-// list five times over.
-func grow[T any](xs []T, n int) []T {
+// grow makes room for n more items.
+func grow[T any](m *Machine, xs []T, n int) []T {
 	if n <= cap(xs)-len(xs) {
 		return xs
 	}
-	return slices.Grow(xs, max(n, len(xs)))
+	return append(make([]T, 0, m.capacity(len(xs)+n)), xs...)
+}
+
+// capacity returns the room to make for a container that has outgrown its own. A
+// long one is often most of the pickle, and then grows at the same rate to the
+// end, whereas append would copy it five times over.
+func (m *Machine) capacity(n int) int {
+	const long = 2000
+	if n < long {
+		return n + n/2
+	}
+	return int(float64(n) * min(max(1.05*float64(len(m.data))/float64(m.pos), 1.25), 8))
 }
 
 // unset fills the gaps in the memo.
@@ -138,7 +147,7 @@ type unset struct{}
 func (m *Machine) put(i uint64) {
 	x, n := m.top(), uint64(len(m.memo))
 	if i == n && m.sparseMemo == nil {
-		m.memo = append(grow(m.memo, 1), x)
+		m.memo = append(grow(m, m.memo, 1), x)
 		m.memoCount++
 		return
 	}

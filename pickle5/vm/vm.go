@@ -128,6 +128,9 @@ func (s *session) run(data []byte, buffers [][]byte) (r Result, err error) {
 	w, _ := workspaces.Get().(*workspace)
 	m := &Machine{session: s, workspace: w, data: data, buffers: buffers, keys: keys.Comparer{Limits: s.Limits, Budget: s.Budget}}
 	defer func() {
+		if cap(w.stack) > 4096 { // or every later read would pay to clear it
+			w.stack = nil
+		}
 		clear(w.stack[:cap(w.stack)])
 		clear(w.memo)
 		w.stack, w.memo, w.marks, w.levels = w.stack[:0], w.memo[:0], w.marks[:0], w.levels[:0]

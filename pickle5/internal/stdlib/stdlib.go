@@ -74,8 +74,8 @@ func byteString(m *vm.Machine, o *vm.Object) any {
 	case 0:
 		return []byte{}
 	case 1:
-		if b, ok := args[0].([]byte); ok {
-			return b
+		if _, ok := args[0].([]byte); ok {
+			return args[0] // as it is, so that the machine still gives it memory of its own
 		}
 		return want.Bytes(m, args[0], "the content")
 	}

@@ -130,8 +130,18 @@ func At(items []any, i int) any {
 	return nil
 }
 
+const maxAttributes = 256
+
 // Attr returns the first of the attributes that o has, or nil.
 func Attr(o *vm.Object, names ...string) any {
+	// The libraries' objects have a handful, and a scan must stay cheap.
+	state, _ := o.State.(value.Dict)
+	if pair, ok := o.State.(value.Tuple); ok && len(pair) == 2 {
+		slots, _ := pair[1].(value.Dict)
+		state, _ = pair[0].(value.Dict)
+		That(len(slots) <= maxAttributes, "it has too many attributes")
+	}
+	That(len(state) <= maxAttributes, "it has too many attributes")
 	for _, name := range names {
 		if x, ok := o.Attr(name); ok {
 			return x

@@ -15,6 +15,7 @@ import (
 	"io"
 	"log"
 	"os"
+	"time"
 
 	"github.com/offband-format/offband/encode"
 	"github.com/offband-format/offband/pickle5"
@@ -82,6 +83,12 @@ func answer(verb string, data []byte, buffers [][]byte) (parts [][]byte, err err
 	case "problems":
 		for _, problem := range result.Problems {
 			first = fmt.Appendln(first, problem)
+		}
+	case "instants":
+		var times []time.Time
+		err = pickle5.Unmarshal(data, &times)
+		for _, t := range times {
+			first = fmt.Appendln(first, t.Unix())
 		}
 	case "gopickle":
 		first, err = compare(data, result.Value)
