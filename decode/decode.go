@@ -139,7 +139,10 @@ func (r *reader) unmarshal(target any, start func() error) error {
 	if pointer.Kind() != reflect.Pointer || pointer.IsNil() {
 		return fmt.Errorf("cannot unmarshal into %T: the target must be a pointer, and not nil", target)
 	}
-	c := targetCodec(pointer.Type())
+	if r.lastType != pointer.Type() {
+		r.lastType, r.last = pointer.Type(), targetCodec(pointer.Type())
+	}
+	c := r.last
 	attempt := func() error {
 		if err := start(); err != nil {
 			return err

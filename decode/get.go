@@ -87,7 +87,7 @@ func (r *reader) get(step any) error {
 	case !ok:
 		return fmt.Errorf("%w: %s has indices, not keys", ErrNotFound, r.what())
 	case i < 0 || i >= int64(n):
-		return fmt.Errorf("%w: there are %d items", ErrNotFound, n)
+		return fmt.Errorf("%w: the length is %d", ErrNotFound, n)
 	case r.Type == tensorType:
 		return r.part(r.tensor.Index(int(i)))
 	}

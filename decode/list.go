@@ -29,7 +29,8 @@ func (c *codec) sequence(elem *codec) {
 func (s *sequence) isSlice() bool { return s.typ.Kind() == reflect.Slice }
 
 func setSlice(p mem.Ptr, rows mem.Rows) {
-	*mem.As[mem.SliceHeader](p) = mem.SliceHeader{Data: rows.First, Len: rows.Len, Cap: rows.Len}
+	h := mem.As[mem.SliceHeader](p)
+	h.Data, h.Len, h.Cap = rows.First, rows.Len, rows.Len
 }
 
 // fill makes the sequence at p hold n zero elements, and returns them. A slice
@@ -166,12 +167,14 @@ func (s *sequence) bulk(r *reader, c *format.Column, start int, rows mem.Rows) (
 	if err != nil {
 		return true, err
 	}
+	from := 0
 	for i := range rows.Len {
-		from, to, err := c.Span(start+i, start+i+1)
-		if err != nil || from < first || to > end {
+		to := c.End(start+i) - uint64(first)
+		if to < uint64(from) || to > uint64(items.Len) {
 			return true, format.Corrupt("a column of lists has bad offsets")
 		}
-		setSlice(rows.At(i), items.Range(from-first, to-first))
+		setSlice(rows.At(i), items.Range(from, int(to)))
+		from = int(to)
 	}
 	return true, r.rows(s.elem, c.Children[0], first, items)
 }

@@ -2,6 +2,7 @@ package decode
 
 import (
 	"encoding/binary"
+	"reflect"
 	"sync"
 	"unicode/utf8"
 
@@ -68,8 +69,16 @@ type reader struct {
 	leaves map[leafRow][]byte
 
 	verifying, usedBulk, noBulk bool
+	kept
+}
+
+// kept is what a pooled reader carries from one call to the next.
+type kept struct {
 	// spare is a source that no Value refers to, and so can be used again.
 	spare *source
+	// last is the codec for the latest target, whose type was lastType.
+	last     *codec
+	lastType reflect.Type
 }
 
 type leafRow struct {
@@ -90,9 +99,9 @@ func (r *reader) release() {
 		*r.spare = source{}
 	}
 	clear(r.stack)
-	stack, spare, shape := r.stack[:0], r.spare, r.ref.Shape
+	stack, kept, shape := r.stack[:0], r.kept, r.ref.Shape
 	*r = reader{}
-	r.stack, r.spare, r.ref.Shape = stack, spare, shape
+	r.stack, r.kept, r.ref.Shape = stack, kept, shape
 	readers.Put(r)
 }
 
@@ -255,12 +264,14 @@ func (r *reader) bytes() ([]byte, error) {
 	if n > len(r.slab) {
 		size := n
 		if n < slabSize/4 && r.eager {
-			size = int(min(slabSize, int64(n)+r.src.inputSize/4))
+			if size = slabSize; len(r.stack) == 0 { // what is left of the tree bounds what can come
+				size = min(size, n+len(r.at.data)/2&^63)
+			}
 		}
 		if err := r.budget.Spend(int64(size)); err != nil {
 			return nil, err
 		}
-		if size == n {
+		if size == n && n >= slabSize/4 {
 			return append([]byte(nil), r.Data...)[:n:n], nil
 		}
 		r.slab = make([]byte, size)

@@ -45,8 +45,8 @@ func (r *reader) rows(c *codec, column *format.Column, start int, rows mem.Rows)
 	case column.Kind == format.OptionalColumn || (column.Kind == format.NullableColumn && c.bulk != nil && canBeNil(c.typ)):
 		return r.sparseRows(c, column, start, rows)
 	case c.bulk == nil:
-	case column.Kind == format.NamedColumn && c.typ.Kind() != reflect.Pointer:
-		if name := column.Names[0]; plainName(name) && (c.name == "" || c.name == name) {
+	case column.Kind == format.NamedColumn && c.typ.Kind() != reflect.Pointer && plainName(column.Names[0]):
+		if c.name == "" || c.name == column.Names[0] {
 			return r.rows(c, column.Children[0], start, rows)
 		}
 	default:
@@ -74,15 +74,16 @@ func (r *reader) sparseRows(c *codec, column *format.Column, start int, rows mem
 	if err := r.rows(c, column.Children[0], first, present); err != nil {
 		return err
 	}
-	move := mem.Mover(c.typ)
+	move, from := mem.Mover(c.typ), uint64(first)
 	for i := range rows.Len {
-		row, ok, err := column.Child(start + i)
-		if err != nil || (ok && (row < first || row >= end)) {
+		to := column.End(start + i)
+		if to-from > 1 || to > uint64(end) {
 			return format.Corrupt("a nullable or optional column has bad offsets")
 		}
-		if ok {
-			move(rows.At(i), present.At(row-first))
+		if to > from {
+			move(rows.At(i), present.At(int(from)-first))
 		}
+		from = to
 	}
 	return nil
 }

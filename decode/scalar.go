@@ -199,13 +199,14 @@ func bulkStrings(r *reader, c *format.Column, start int, rows mem.Rows) (bool, e
 	if !utf8.Valid(data) {
 		return true, format.ErrUTF8
 	}
-	all := mem.String(data)
+	rest, from := mem.String(data), uint64(base)
 	for i := range rows.Len {
-		from, to, err := c.String(start + i)
-		if err != nil || from < base || to >= end {
+		to := c.End(start + i)
+		n := to - from - 1
+		if n >= uint64(len(rest)) || rest[n] != 0 {
 			return true, format.Corrupt("a column of strings has bad offsets")
 		}
-		*mem.As[string](rows.At(i)) = all[from-base : to-base]
+		*mem.As[string](rows.At(i)), rest, from = rest[:n], rest[n+1:], to
 	}
 	return true, nil
 }

@@ -5,6 +5,8 @@ import (
 	"reflect"
 	"strings"
 
+	"github.com/tinylib/msgp/msgp"
+
 	"github.com/offband-format/offband/format"
 	"github.com/offband-format/offband/internal/fields"
 	"github.com/offband-format/offband/internal/mem"
@@ -15,6 +17,8 @@ type field struct {
 	fields.Field
 	codec  *codec
 	number int
+	// key is the name as MessagePack.
+	key string
 }
 
 type structure struct {
@@ -35,7 +39,7 @@ func (cc compiler) structure(c *codec) {
 	s := &structure{c.typ, make([]field, len(list)), map[string]*field{}, map[string]*field{}}
 	flat := true
 	for i, f := range list {
-		s.fields[i] = field{f, cc.codec(f.Type), i}
+		s.fields[i] = field{f, cc.codec(f.Type), i, string(msgp.AppendString(nil, f.Name))}
 		s.exact[f.Name] = &s.fields[i]
 		if _, taken := s.loose[fold(f.Name)]; taken && !f.Tagged {
 			s.loose[fold(f.Name)] = nil
@@ -63,9 +67,13 @@ func (s *structure) match(key string, has func(name string) bool) *field {
 
 // place returns where a field is, making the embedded structs on the way.
 func (s *structure) place(f *field, p mem.Ptr) mem.Ptr {
-	if !f.Indirect {
-		return p.Add(f.Offset)
+	if f.Indirect {
+		return s.embedded(f, p)
 	}
+	return p.Add(f.Offset)
+}
+
+func (s *structure) embedded(f *field, p mem.Ptr) mem.Ptr {
 	t := s.typ
 	for _, i := range f.Index {
 		if t.Kind() == reflect.Pointer {
@@ -86,36 +94,52 @@ func (s *structure) one(r *reader, p mem.Ptr) error {
 	if err := r.enter(); err != nil {
 		return err
 	}
-	entries := int(r.Bits)
-	keys := keyList{at: r.at, entries: entries}
-	expected := 0 // keys usually come in the order of the fields
-	for range entries {
-		if err := r.next(); err != nil {
-			return err
-		}
+	keys, fields := keyList{at: r.at, entries: int(r.Bits)}, s.fields
+	for left := keys.entries; left > 0; left-- {
 		var f *field
-		switch {
-		case r.Type != format.Str:
-			if err := r.skipChildren(); err != nil {
-				return err
-			}
-		case expected < len(s.fields) && s.fields[expected].Name == r.name():
-			f = &s.fields[expected]
-		default:
-			f = s.match(r.name(), func(name string) bool { return keys.has(r.src, name) })
-		}
-		if f == nil {
-			if err := r.skip(1); err != nil {
-				return err
-			}
+		var err error
+		// Keys usually come in the order of the fields.
+		if len(fields) > 0 && r.takeKey(fields[0].key) {
+			f = &fields[0]
+		} else if f, err = s.nextField(r, &keys); err != nil {
+			return err
+		} else if f == nil {
 			continue
 		}
 		if err := r.nextInto(f.codec, s.place(f, p)); err != nil {
 			return at(f.Name, err)
 		}
-		expected = f.number + 1
+		fields = s.fields[f.number+1:]
 	}
 	return r.leave(nil)
+}
+
+// takeKey passes over the next value if it is exactly that MessagePack. Only a
+// packed frame has data.
+func (r *reader) takeKey(key string) bool {
+	data := r.at.data
+	if r.at.left == 0 || len(data) < len(key) || string(data[:len(key)]) != key {
+		return false
+	}
+	r.at.data, r.at.left = data[len(key):], r.at.left-1
+	return true
+}
+
+// nextField reads a key and returns its field. If there is none, it passes over
+// the value too.
+func (s *structure) nextField(r *reader, keys *keyList) (*field, error) {
+	if err := r.next(); err != nil {
+		return nil, err
+	}
+	if r.Type == format.Str {
+		if f := s.match(r.name(), func(name string) bool { return keys.has(r.src, name) }); f != nil {
+			return f, nil
+		}
+	}
+	if err := r.skipChildren(); err != nil {
+		return nil, err
+	}
+	return nil, r.skip(1)
 }
 
 // A keyList tells which str keys a map has, reading them when first asked.

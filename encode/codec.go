@@ -141,6 +141,7 @@ func (cc compiler) special(c *codec) bool {
 			e.tree, err = names.AppendTime(e.tree, *mem.As[time.Time](p))
 			return err
 		}
+		c.column = (*encoder).times
 	default:
 		if !names.IsLeafType(c.typ) {
 			return false
@@ -174,7 +175,7 @@ func (c *codec) wrap(name string) {
 	}
 	c.column = func(e *encoder, r rows) (*format.Column, error) {
 		child, err := e.nested(&inner, r)
-		return &format.Column{Kind: format.NamedColumn, Rows: r.len, Names: []string{name}, Children: []*format.Column{child}}, err
+		return namedColumn(name, r.Len, child), err
 	}
 }
 
@@ -246,10 +247,13 @@ func (c *codec) pointer(elem *codec) {
 		return e.follow(visit{p, 0, c}, encode)
 	}
 	c.column = func(e *encoder, r rows) (*format.Column, error) {
-		present := r.where(func(p mem.Ptr) bool { return !p.Deref().IsNil() })
-		targets := present.through(present.len, func(p mem.Ptr) mem.Rows { return mem.Rows{First: p.Deref(), Len: 1} })
-		child, err := e.column(elem, targets)
-		return e.sparse(format.NullableColumn, r, present, child), err
+		return e.sparse(format.NullableColumn, r, notNil, func(present rows) (*format.Column, error) {
+			targets := e.places(present.Len)
+			for i := range targets {
+				targets[i] = present.at(i).Deref()
+			}
+			return e.column(elem, listed(targets))
+		})
 	}
 }
 
@@ -260,20 +264,22 @@ func (c *codec) iface() {
 	}
 	c.one = func(e *encoder, p mem.Ptr) error { return e.dynamic(mem.As[any](p)) }
 	c.column = func(e *encoder, r rows) (*format.Column, error) {
-		var t reflect.Type
-		same := true
-		r.each(func(p mem.Ptr) {
-			if t == nil {
-				t = reflect.TypeOf(*mem.As[any](p))
-			}
-			same = same && t != nil && t == reflect.TypeOf(*mem.As[any](p))
-		})
-		// Only scalars: a container in an interface could hold itself.
-		if !same || t == nil || t.PkgPath() != "" || (t.Kind() > reflect.Float64 && t.Kind() != reflect.String) {
+		if r.Len == 0 {
 			return nil, nil
 		}
-		return e.column(codecOf(t), r.through(r.len, func(p mem.Ptr) mem.Rows {
-			return mem.Rows{First: mem.Boxed(mem.As[any](p), true), Len: 1}
-		}))
+		// Only scalars: a container in an interface could hold itself.
+		t := reflect.TypeOf(*mem.As[any](r.at(0)))
+		if t == nil || t.PkgPath() != "" || (t.Kind() > reflect.Float64 && t.Kind() != reflect.String) {
+			return nil, nil
+		}
+		contents := e.places(r.Len)
+		for i := range contents {
+			x := mem.As[any](r.at(i))
+			if reflect.TypeOf(*x) != t {
+				return nil, nil
+			}
+			contents[i] = mem.Boxed(x, true)
+		}
+		return e.column(codecOf(t), listed(contents))
 	}
 }

@@ -31,11 +31,15 @@ type encoder struct {
 	Plan
 	options
 	root any
+	// last is the codec of the latest dynamic value; the next is often the same.
+	last *codec
 	// firstBuffer is the number of buffers[0] in the blob.
 	firstBuffer int
 	tensors     map[*tensor.Tensor]int
 	// scratch is the memory of column buffers; its length is how much is used.
 	scratch []byte
+	// pointers is the memory of lists of rows, likewise.
+	pointers []mem.Ptr
 	// spare holds trees that packed columns have finished with.
 	spare           [][]byte
 	depth, standIns int
@@ -57,7 +61,7 @@ var encoders = sync.Pool{New: func() any {
 
 func newEncoder(opts []Option) *encoder {
 	e := encoders.Get().(*encoder)
-	e.options = options{}
+	e.options, e.firstBuffer = options{}, 0
 	for _, opt := range opts {
 		opt(&e.options)
 	}
@@ -69,6 +73,8 @@ func (e *encoder) reset() {
 	if len(e.tensors)+len(e.visiting) > 0 {
 		e.tensors, e.visiting = map[*tensor.Tensor]int{}, map[visit]bool{}
 	}
+	clear(e.pointers)
+	e.pointers = e.pointers[:0]
 	e.root, e.tree, e.buffers, e.scratch = nil, e.tree[:0], e.buffers[:0], e.scratch[:0]
 	e.depth, e.standIns, e.noColumns, e.madeColumns = 0, 0, false, false
 }
@@ -117,7 +123,11 @@ func (e *encoder) dynamic(x *any) error {
 		e.tree = msgp.AppendFloat64(e.tree, x)
 		return nil
 	}
-	c := codecOf(reflect.TypeOf(*x))
+	c := e.last
+	if t := reflect.TypeOf(*x); c == nil || c.typ != t {
+		c = codecOf(t)
+		e.last = c
+	}
 	if c.hasMethods { // they may write to their receiver, and a boxed value is read-only
 		own := reflect.New(c.typ)
 		own.Elem().Set(reflect.ValueOf(*x))

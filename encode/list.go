@@ -23,7 +23,7 @@ type sequence struct {
 	length int
 }
 
-func (s *sequence) items(p mem.Ptr) mem.Rows {
+func (s sequence) items(p mem.Ptr) mem.Rows {
 	if s.length >= 0 {
 		return mem.Rows{First: p, Stride: s.stride, Len: s.length}
 	}
@@ -74,9 +74,9 @@ func (c *codec) nilable() {
 		return
 	}
 	c.column = func(e *encoder, r rows) (*format.Column, error) {
-		present := r.where(func(p mem.Ptr) bool { return !p.Deref().IsNil() })
-		child, err := e.column(&inner, present)
-		return e.sparse(format.NullableColumn, r, present, child), err
+		return e.sparse(format.NullableColumn, r, notNil, func(present rows) (*format.Column, error) {
+			return e.column(&inner, present)
+		})
 	}
 }
 
@@ -86,21 +86,21 @@ func (c *codec) list(s *sequence) {
 		return e.follow(visit{items.First, items.Len, c}, func() error { return e.list(s.elem, items) })
 	}
 	c.column = func(e *encoder, r rows) (*format.Column, error) {
-		total := 0
-		r.runs(func(run mem.Rows) {
-			for i := range run.Len {
-				total += s.items(run.At(i)).Len
+		s, total := *s, 0
+		for i := range r.Len {
+			total += s.items(r.at(i)).Len
+		}
+		ends, all, end := e.offsets(r.Len, total), e.places(total), 0
+		for i := range r.Len {
+			items := s.items(r.at(i))
+			for j := range items.Len {
+				all[end+j] = items.At(j)
 			}
-		})
-		ends, end := e.offsets(r.len, total), 0
-		r.runs(func(run mem.Rows) {
-			for i := range run.Len {
-				end += s.items(run.At(i)).Len
-				ends.add(end)
-			}
-		})
-		child, err := e.nested(s.elem, r.through(total, s.items))
-		return e.spans(format.ListColumn, &ends, child), err
+			end += items.Len
+			ends.set(i, end)
+		}
+		child, err := e.nested(s.elem, listed(all))
+		return e.spans(format.ListColumn, ends, child), err
 	}
 }
 
@@ -109,7 +109,7 @@ func (e *encoder) list(elem *codec, items mem.Rows) error {
 		return err
 	}
 	if e.wantsColumns(items.Len) {
-		column, err := e.column(elem, rowsOf(items))
+		column, err := e.column(elem, rows{Rows: items})
 		if err == nil {
 			e.tree = (&format.Columns{Type: format.Array, Values: column}).Append(e.tree)
 		}
@@ -144,29 +144,34 @@ func (cc compiler) anyList(c *codec, name string) {
 
 // vectors stores numeric slices that all have one length as a tensor column.
 func (s *sequence) vectors(e *encoder, r rows) (*format.Column, error) {
-	length, same := -1, true
-	r.each(func(p mem.Ptr) {
-		n := s.items(p).Len
-		length, same = n, same && (length < 0 || n == length)
-	})
-	if !same || length <= 0 {
+	length := 0
+	for i := range r.Len {
+		n := s.items(r.at(i)).Len
+		if i > 0 && n != length {
+			return nil, nil
+		}
+		length = n
+	}
+	if length == 0 {
 		return nil, nil
 	}
 	column := &format.Column{
-		Kind: format.TensorColumn, Rows: r.len, Buffer: e.firstBuffer + len(e.buffers),
+		Kind: format.TensorColumn, Rows: r.Len, Buffer: e.firstBuffer + len(e.buffers),
 		Layout: format.Layout{DType: s.elem.dtype, Shape: []int{length}, Order: tensor.C},
 	}
 	size := length * int(s.stride)
 	if size > stackedBytes {
-		r.each(func(p mem.Ptr) { e.addBytes(s.memory(p)) })
+		for i := range r.Len {
+			e.addBytes(s.memory(r.at(i)))
+		}
 		return column, nil
 	}
 	column.Stride = int(format.Align(int64(size)))
-	rest := e.alloc(r.len * column.Stride)
+	rest := e.alloc(r.Len * column.Stride)
 	e.addBytes(rest)
-	r.each(func(p mem.Ptr) {
-		clear(rest[copy(rest, s.memory(p)):column.Stride])
+	for i := range r.Len {
+		clear(rest[copy(rest, s.memory(r.at(i))):column.Stride])
 		rest = rest[column.Stride:]
-	})
+	}
 	return column, nil
 }

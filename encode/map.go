@@ -23,10 +23,10 @@ func (e *encoder) pairs(key, elem *codec, keys, values mem.Rows) error {
 	if e.wantsColumns(keys.Len) {
 		columns := format.Columns{Type: format.Map}
 		var err error
-		if columns.Keys, err = e.column(key, rowsOf(keys)); err != nil {
+		if columns.Keys, err = e.column(key, rows{Rows: keys}); err != nil {
 			return err
 		}
-		if columns.Values, err = e.column(elem, rowsOf(values)); err != nil {
+		if columns.Values, err = e.column(elem, rows{Rows: values}); err != nil {
 			return err
 		}
 		e.tree = columns.Append(e.tree)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"time"
 	"unicode/utf8"
 
 	"github.com/tinylib/msgp/msgp"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/offband-format/offband/format"
 	"github.com/offband-format/offband/internal/mem"
+	"github.com/offband-format/offband/internal/names"
 	"github.com/offband-format/offband/tensor"
 )
 
@@ -75,50 +77,58 @@ func number[T any](c *codec, dtype tensor.DType, appendOne func([]byte, T) []byt
 		return nil
 	}
 	c.column = func(e *encoder, r rows) (*format.Column, error) {
-		data := e.alloc(r.len * dtype.Size())
-		rest, _ := mem.Cast[T](data)
-		r.runs(func(run mem.Rows) {
-			out := rest[:run.Len]
-			for i := range out {
-				out[i] = *mem.As[T](run.At(i))
-			}
-			rest = rest[run.Len:]
-		})
-		if !mem.LittleEndian {
-			mem.Swap(data, dtype.Size())
+		data := e.alloc(r.Len * dtype.Size())
+		out, _ := mem.Cast[T](data)
+		for i := range out {
+			out[i] = *mem.As[T](r.at(i))
 		}
-		return &format.Column{Kind: format.NumberColumn, Rows: r.len, Layout: format.Layout{DType: dtype}, Buffer: e.addBytes(data)}, nil
+		return e.numbers(dtype, data), nil
 	}
+}
+
+// numbers makes a column of data, which is in the host's byte order.
+func (e *encoder) numbers(dtype tensor.DType, data []byte) *format.Column {
+	if !mem.LittleEndian {
+		mem.Swap(data, dtype.Size())
+	}
+	rows := len(data) / dtype.Size()
+	return &format.Column{Kind: format.NumberColumn, Rows: rows, Layout: format.Layout{DType: dtype}, Buffer: e.addBytes(data)}
+}
+
+// times stores times as numbers, if all of them have that short form.
+func (e *encoder) times(r rows) (*format.Column, error) {
+	data := e.alloc(8 * r.Len)
+	out, _ := mem.Cast[int64](data)
+	for i := range out {
+		var ok bool
+		if out[i], ok = names.UnixNano(*mem.As[time.Time](r.at(i))); !ok {
+			return nil, nil
+		}
+	}
+	return namedColumn(names.Datetime, r.Len, e.numbers(tensor.Int64, data)), nil
 }
 
 // strings stores rows that are strings, or byte slices, which start alike.
 func (e *encoder) strings(kind format.ColumnKind, r rows) (*format.Column, error) {
-	size := r.len
-	r.runs(func(run mem.Rows) {
-		for i := range run.Len {
-			size += len(*mem.As[string](run.At(i)))
-		}
-	})
-	if kind == format.BytesColumn && size/bufferBytes > r.len {
+	size := r.Len
+	for i := range r.Len {
+		size += len(*mem.As[string](r.at(i)))
+	}
+	if kind == format.BytesColumn && size/bufferBytes > r.Len {
 		return nil, nil // each is better off in a buffer of its own
 	}
-	data, ends := e.alloc(size), e.offsets(r.len, size)
-	filled := 0
-	r.runs(func(run mem.Rows) {
-		end := filled
-		for i := range run.Len {
-			end += copy(data[end:], *mem.As[string](run.At(i)))
-			data[end] = 0
-			end++
-			ends.add(end)
-		}
-		filled = end
-	})
+	data, ends, end := e.alloc(size), e.offsets(r.Len, size), 0
+	for i := range r.Len {
+		end += copy(data[end:], *mem.As[string](r.at(i)))
+		data[end] = 0
+		end++
+		ends.set(i, end)
+	}
 	// The NULs keep one row's bytes from completing another's.
 	if kind == format.StrColumn && !utf8.Valid(data) {
 		return nil, errors.New("a string is not valid UTF-8")
 	}
-	column := e.spans(kind, &ends)
+	column := e.spans(kind, ends)
 	column.Buffer = e.addBytes(data)
 	return column, nil
 }

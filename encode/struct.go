@@ -15,8 +15,8 @@ type field struct {
 	// key is the name as MessagePack.
 	key   []byte
 	codec *codec
-	// filled reports whether omitempty keeps the field, and is nil without that tag.
-	filled func(mem.Ptr) bool
+	// filled says whether omitempty keeps the field.
+	filled presence
 }
 
 type structure struct {
@@ -35,10 +35,7 @@ func (cc compiler) structure(c *codec) {
 	s := &structure{typ: c.typ}
 	flat := len(list) > 0
 	for _, f := range list {
-		next := field{Field: f, key: msgp.AppendString(nil, f.Name), codec: cc.codec(f.Type, f.List)}
-		if f.OmitEmpty {
-			next.filled = filled(f.Type)
-		}
+		next := field{Field: f, key: msgp.AppendString(nil, f.Name), codec: cc.codec(f.Type, f.List), filled: filled(f.Type)}
 		if fields.Builtin(c.typ) && f.Type.Kind() == reflect.Slice {
 			next.codec = neverNil(next.codec)
 		}
@@ -74,21 +71,20 @@ func neverNil(c *codec) *codec {
 	}}
 }
 
-func filled(t reflect.Type) func(mem.Ptr) bool {
+func filled(t reflect.Type) presence {
 	switch kind := t.Kind(); {
-	case kind == reflect.String || kind == reflect.Slice: // they start alike
-		return func(p mem.Ptr) bool { return len(*mem.As[string](p)) > 0 }
-	case kind == reflect.Pointer || kind == reflect.Interface:
-		return func(p mem.Ptr) bool { return !p.Deref().IsNil() }
-	case kind == reflect.Map:
-		return func(p mem.Ptr) bool { return p.Value(t).Len() > 0 }
+	case kind == reflect.String || kind == reflect.Slice:
+		return notEmpty
 	// Numbers go by their bits, so that -0.0 is kept.
-	case kind <= reflect.Float64 && t.Size() == 8:
-		return func(p mem.Ptr) bool { return *mem.As[uint64](p) != 0 }
-	case kind <= reflect.Float64 && t.Size() == 4:
-		return func(p mem.Ptr) bool { return *mem.As[uint32](p) != 0 }
+	case kind == reflect.Pointer || kind == reflect.Interface || (kind <= reflect.Float64 && t.Size() == mem.WordSize):
+		return notNil
+	case kind <= reflect.Complex128:
+		zero := string(make([]byte, t.Size()))
+		return presence{test: func(p mem.Ptr) bool { return string(mem.Slice[byte](p, len(zero))) != zero }}
+	case kind == reflect.Map:
+		return presence{test: func(p mem.Ptr) bool { return p.Value(t).Len() > 0 }}
 	}
-	return func(p mem.Ptr) bool { return !p.Value(t).IsZero() }
+	return presence{test: func(p mem.Ptr) bool { return !p.Value(t).IsZero() }}
 }
 
 // find returns the field of the struct at p, unless it is left out.
@@ -102,7 +98,7 @@ func (s *structure) find(f *field, p mem.Ptr) (mem.Ptr, bool) {
 	} else {
 		p = p.Add(f.Offset)
 	}
-	return p, f.filled == nil || f.filled(p)
+	return p, !f.OmitEmpty || f.filled.has(p)
 }
 
 func (s *structure) one(e *encoder, p mem.Ptr) error {
@@ -120,7 +116,13 @@ func (s *structure) one(e *encoder, p mem.Ptr) error {
 	e.tree = msgp.AppendMapHeader(e.tree, uint32(count))
 	for i := range s.fields {
 		f := &s.fields[i]
-		if place, ok := s.find(f, p); ok {
+		place, present := p, true
+		if s.optional {
+			place, present = s.find(f, p)
+		} else {
+			place = p.Add(f.Offset)
+		}
+		if present {
 			e.tree = append(e.tree, f.key...)
 			if err := f.codec.one(e, place); err != nil {
 				return at(f.Name, err)
@@ -131,20 +133,22 @@ func (s *structure) one(e *encoder, p mem.Ptr) error {
 }
 
 func (s *structure) column(e *encoder, r rows) (*format.Column, error) {
-	record := &format.Column{Kind: format.RecordColumn, Rows: r.len}
+	record := &format.Column{Kind: format.RecordColumn, Rows: r.Len}
 	for i := range s.fields {
 		f := &s.fields[i]
-		all := r.field(f.Offset)
-		present := all
-		if f.filled != nil {
-			present = all.where(f.filled)
+		var child *format.Column
+		var err error
+		if f.OmitEmpty {
+			child, err = e.sparse(format.OptionalColumn, r.field(f.Offset), f.filled, func(present rows) (*format.Column, error) {
+				return e.nested(f.codec, present)
+			})
+		} else {
+			child, err = e.nested(f.codec, r.field(f.Offset))
 		}
-		child, err := e.nested(f.codec, present)
 		if err != nil {
 			return nil, err
 		}
-		record.Names = append(record.Names, f.Name)
-		record.Children = append(record.Children, e.sparse(format.OptionalColumn, all, present, child))
+		record.Names, record.Children = append(record.Names, f.Name), append(record.Children, child)
 	}
 	return record, nil
 }

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"math"
+	"sync/atomic"
 )
 
 const (
@@ -75,7 +76,24 @@ func (h *Header) Put(b []byte) {
 	le.PutUint64(b[32:], uint64(h.Buffers))
 	le.PutUint64(b[40:], uint64(h.TreeSize))
 	clear(b[48:])
-	le.PutUint32(b[60:], crc32.ChecksumIEEE(b[:60]))
+	le.PutUint32(b[60:], h.sum(b[:60]))
+}
+
+// smallSums remembers the checksums of small plain blobs' headers, which differ
+// only by the length of the tree. Summing would be a fifth of their writing.
+var smallSums [512]atomic.Uint32
+
+func (h *Header) sum(b []byte) uint32 {
+	small := Header{Minor: Minor, Size: HeaderSize + Align(h.TreeSize), Metadata: HeaderSize, TreeSize: h.TreeSize}
+	if *h != small || h.TreeSize >= int64(len(smallSums)) {
+		return crc32.ChecksumIEEE(b)
+	}
+	sum := smallSums[h.TreeSize].Load()
+	if sum == 0 {
+		sum = crc32.ChecksumIEEE(b)
+		smallSums[h.TreeSize].Store(sum)
+	}
+	return sum
 }
 
 // ParseHeader reads the header at the start of b.

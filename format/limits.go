@@ -31,12 +31,16 @@ func (l Limits) CheckDepth(depth int) error {
 
 // Budget returns what one call may produce from an input of that many bytes.
 func (l Limits) Budget(input int64) *Budget {
-	floor, expansion := cmp.Or(l.Floor, 64<<20), cmp.Or(l.Expansion, 128)
-	total := int64(math.MaxInt)
-	if float64(floor)+float64(expansion)*float64(input) < math.MaxInt*0.99 {
-		total = floor + expansion*input
-	}
+	total := l.allowance(input)
 	return &Budget{total, total}
+}
+
+func (l Limits) allowance(input int64) int64 {
+	floor, expansion := cmp.Or(l.Floor, 64<<20), cmp.Or(l.Expansion, 128)
+	if float64(floor)+float64(expansion)*float64(input) > math.MaxInt*0.99 {
+		return math.MaxInt
+	}
+	return floor + expansion*input
 }
 
 // A Budget counts the bytes that one call produces.

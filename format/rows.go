@@ -40,6 +40,15 @@ func (c *Column) Span(from, to int) (start, end int, err error) {
 	return int(lo), int(hi), nil
 }
 
+// End returns the offset after a row of a column that has offsets, unchecked. It
+// is for loops that check each end against the one before.
+func (c *Column) End(row int) uint64 {
+	if c.Width == 4 {
+		return uint64(le.Uint32(c.index[4*row+4 : 4*row+8]))
+	}
+	return le.Uint64(c.index[8*row+8:])
+}
+
 // Child returns the child's row for a row of a nullable or optional column, and
 // whether there is one.
 func (c *Column) Child(row int) (int, bool, error) {

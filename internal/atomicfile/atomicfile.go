@@ -5,6 +5,7 @@ package atomicfile
 import (
 	"crypto/rand"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -93,6 +94,26 @@ func resolve(path string) (string, error) {
 
 func (f *File) tempName() string {
 	return filepath.Join(filepath.Dir(f.path), ".offband-"+rand.Text()+".tmp")
+}
+
+// Extend adds zeros from the end of the file, at offset from, up to offset to.
+// Their room on the disk is taken now, so that a mapping of them cannot fault
+// for want of it.
+func (f *File) Extend(from, to int64) error {
+	if from == to {
+		return nil
+	}
+	err := allocate(f.File, from, to-from)
+	if errors.Is(err, errors.ErrUnsupported) {
+		zeros := make([]byte, min(to-from, 1<<20))
+		for err = nil; err == nil && from < to; from += int64(len(zeros)) {
+			_, err = f.WriteAt(zeros[:min(to-from, int64(len(zeros)))], from)
+		}
+	}
+	if err == nil {
+		_, err = f.Seek(to, io.SeekStart)
+	}
+	return err
 }
 
 // Commit makes the contents durable, puts them in place and closes the file.

@@ -1,6 +1,7 @@
 package atomicfile
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -39,4 +40,15 @@ func keepOwner(f *os.File, old fs.FileInfo) {
 	stat := old.Sys().(*syscall.Stat_t)
 	_ = f.Chown(-1, int(stat.Gid))
 	_ = f.Chown(int(stat.Uid), -1)
+}
+
+func allocate(f *os.File, offset, length int64) error {
+	for {
+		switch err := unix.Fallocate(int(f.Fd()), 0, offset, length); {
+		case err == nil:
+			return nil
+		case !errors.Is(err, unix.EINTR):
+			return &fs.PathError{Op: "reserve room in", Path: f.Name(), Err: err}
+		}
+	}
 }

@@ -1,6 +1,7 @@
 package mem
 
 import (
+	"encoding/binary"
 	"errors"
 	"runtime"
 	"slices"
@@ -78,7 +79,23 @@ func Copy(dst, src []byte) error {
 
 // Swap reverses the bytes of each size-byte number in b.
 func Swap(b []byte, size int) {
-	for ; size > 1 && len(b) >= size; b = b[size:] {
-		slices.Reverse(b[:size])
+	le, be := binary.LittleEndian, binary.BigEndian
+	switch size {
+	case 2:
+		for ; len(b) >= 2; b = b[2:] {
+			le.PutUint16(b, be.Uint16(b))
+		}
+	case 4:
+		for ; len(b) >= 4; b = b[4:] {
+			le.PutUint32(b, be.Uint32(b))
+		}
+	case 8:
+		for ; len(b) >= 8; b = b[8:] {
+			le.PutUint64(b, be.Uint64(b))
+		}
+	default:
+		for ; size > 1 && len(b) >= size; b = b[size:] {
+			slices.Reverse(b[:size])
+		}
 	}
 }

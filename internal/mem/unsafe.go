@@ -12,6 +12,9 @@ import (
 // LittleEndian reports whether the host stores numbers as the format does.
 var LittleEndian = binary.NativeEndian.Uint16([]byte{1, 0}) == 1
 
+// WordSize is the size of a pointer.
+const WordSize = unsafe.Sizeof(uintptr(0))
+
 // Bytes returns the memory of xs, which must hold no pointers.
 func Bytes[T any](xs []T) []byte {
 	var x T
@@ -107,6 +110,12 @@ type Rows struct {
 	First  Ptr
 	Stride uintptr
 	Len    int
+}
+
+// RowsOf returns the elements of xs.
+func RowsOf[T any](xs []T) Rows {
+	var x T
+	return Rows{PtrTo(unsafe.SliceData(xs)), unsafe.Sizeof(x), len(xs)}
 }
 
 // At returns row i.

@@ -3,6 +3,7 @@ package names
 import (
 	"errors"
 	"fmt"
+	"math"
 	"math/big"
 	"slices"
 	"time"
@@ -78,8 +79,23 @@ func Append(b []byte, x any) ([]byte, error) {
 
 // AppendTime is [Append] for a time.Time, without the allocation.
 func AppendTime(b []byte, t time.Time) ([]byte, error) {
+	if nanos, ok := UnixNano(t); ok {
+		return msgp.AppendInt64(format.AppendName(b, Datetime), nanos), nil
+	}
 	c := clockOf(t)
 	return c.append(b)
+}
+
+// UnixNano returns the short form of a datetime, if t has one.
+func UnixNano(t time.Time) (int64, bool) {
+	const limit = math.MaxInt64 / second
+	inUTC := t.Location() == time.UTC
+	if !inUTC {
+		zone, _ := zoneOf(t)
+		inUTC = zone == value.Zone{}
+	}
+	seconds := t.Unix()
+	return seconds*second + int64(t.Nanosecond()), inUTC && -limit < seconds && seconds < limit
 }
 
 func list(b []byte, name string, n uint32) []byte {
@@ -123,7 +139,7 @@ func (c *clock) append(b []byte) ([]byte, error) {
 	if c.seconds < firstDay*day || c.seconds >= (lastDay+1)*day {
 		return b, fmt.Errorf("%v is outside the years 1 to 9999", c.instant())
 	}
-	b = msgp.AppendInt64(msgp.AppendInt64(list(b, "datetime", 4), c.seconds), c.nanos)
+	b = msgp.AppendInt64(msgp.AppendInt64(list(b, Datetime, 4), c.seconds), c.nanos)
 	return c.appendZone(msgp.AppendBool(b, c.fold))
 }
 

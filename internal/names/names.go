@@ -22,6 +22,9 @@ const (
 	OrderedDict = "ordereddict"
 )
 
+// Datetime is the one leaf that columns know.
+const Datetime = "datetime"
+
 const (
 	second = int64(time.Second)
 	day    = 24 * 60 * 60
@@ -35,7 +38,7 @@ var decimal = regexp.MustCompile(`^[+-]?(?i:(\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|in
 // IsLeaf reports whether [Read] takes the name.
 func IsLeaf(name string) bool {
 	switch name {
-	case "int", "complex", "decimal", "uuid", "date", "time", "datetime", "timedelta", "timezone",
+	case "int", "complex", "decimal", "uuid", "date", "time", Datetime, "timedelta", "timezone",
 		"numpy.scalar", "numpy.dtype":
 		return true
 	}

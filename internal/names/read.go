@@ -31,7 +31,7 @@ func Read(name string, src Source) (any, error) {
 
 // ReadTime reads the value under the name "datetime" as an instant.
 func ReadTime(src Source) (time.Time, error) {
-	p := parts{Source: src, name: "datetime"}
+	p := parts{Source: src, name: Datetime}
 	c := p.clock()
 	return c.instant(), p.err
 }
@@ -72,7 +72,7 @@ func (p *parts) leaf() any {
 		c := clock{nanos: nanos % second, fold: p.flag()}
 		c.zone, c.zoned = p.zone()
 		return c.timeOf(time.Unix(0, nanos).UTC())
-	case "datetime":
+	case Datetime:
 		c := p.clock()
 		return c.value()
 	case "timedelta":
@@ -129,7 +129,12 @@ func (p *parts) within(lo, hi int64) int64 {
 }
 
 func (p *parts) clock() (c clock) {
-	p.list(4)
+	it := p.any()
+	if it.Type == format.Int {
+		t := time.Unix(0, int64(it.Bits))
+		return clock{seconds: t.Unix(), nanos: int64(t.Nanosecond()), zoned: true}
+	}
+	p.require(it.Type == format.Array && it.Bits == 4)
 	c.seconds, c.nanos, c.fold = p.within(firstDay*day, (lastDay+1)*day-1), p.within(0, second-1), p.flag()
 	c.zone, c.zoned = p.zone()
 	return c

@@ -1,0 +1,92 @@
+package bench
+
+import (
+	"bytes"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"runtime"
+	"sync"
+	"testing"
+
+	"github.com/offband-format/offband"
+	"github.com/offband-format/offband/decode"
+	"github.com/offband-format/offband/encode"
+	"github.com/offband-format/offband/internal/mem"
+)
+
+func randomFloats(size int) []float64 {
+	xs := make([]float64, size/8)
+	for i := range xs {
+		xs[i] = rand.Float64()
+	}
+	return xs
+}
+
+func checkFloats(b *testing.B, root decode.Value, want []float64) {
+	if !bytes.Equal(must(must(root.Get("x").Tensor()).Bytes()), mem.Bytes(want)) {
+		b.Fatal("the array did not come back")
+	}
+}
+
+// BenchmarkInto writes a large array into memory that is already in use.
+func BenchmarkInto(b *testing.B) {
+	for _, mebibytes := range []int{64, 1024} {
+		xs := randomFloats(mebibytes << 20)
+		src, dst := mem.Bytes(xs), bytes.Repeat([]byte{1}, mebibytes<<20+4096)
+		b.Run(fmt.Sprintf("%dMiB/offband", mebibytes), func(b *testing.B) {
+			var plan *encode.Plan
+			for b.Loop() {
+				plan = must(encode.New(map[string]any{"x": xs}))
+				must(0, plan.Into(dst))
+			}
+			checkFloats(b, decode.Parse(dst[:plan.Size()]), xs)
+		})
+		b.Run(fmt.Sprintf("%dMiB/parallel-copy", mebibytes), func(b *testing.B) {
+			threads := runtime.GOMAXPROCS(0)
+			for b.Loop() {
+				var wg sync.WaitGroup
+				for i := range threads {
+					from, to := len(src)/threads*i, min(len(src)/threads*(i+1)+threads, len(src))
+					wg.Go(func() { copy(dst[from:to], src[from:to]) })
+				}
+				wg.Wait()
+			}
+			if !bytes.Equal(dst[:len(src)], src) {
+				b.Fatal("the copy differs")
+			}
+		})
+	}
+}
+
+// BenchmarkWriteFile compares a checksummed file with the same bytes written
+// plainly: to a new file that is synced and renamed, and its directory synced.
+func BenchmarkWriteFile(b *testing.B) {
+	xs := randomFloats(1 << 30)
+	b.Run("1GiB/offband", func(b *testing.B) {
+		path := filepath.Join(b.TempDir(), "x.ofb")
+		for b.Loop() {
+			must(0, offband.WriteFile(path, map[string]any{"x": xs}))
+		}
+		f := must(offband.Open(path))
+		defer f.Close()
+		checkFloats(b, f.Root(), xs)
+	})
+	b.Run("1GiB/plain-write", func(b *testing.B) {
+		dir := must(os.Open(b.TempDir()))
+		defer dir.Close()
+		path := filepath.Join(dir.Name(), "x")
+		for b.Loop() {
+			f := must(os.Create(path + ".tmp"))
+			must(f.Write(mem.Bytes(xs)))
+			must(0, f.Sync())
+			must(0, f.Close())
+			must(0, os.Rename(f.Name(), path))
+			must(0, dir.Sync())
+		}
+		if !bytes.Equal(must(os.ReadFile(path)), mem.Bytes(xs)) {
+			b.Fatal("the file differs")
+		}
+	})
+}

@@ -1,0 +1,129 @@
+package decode_test
+
+import (
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/offband-format/offband/decode"
+	"github.com/offband-format/offband/encode"
+	"github.com/offband-format/offband/tensor"
+	"github.com/offband-format/offband/value"
+)
+
+func TestGetPassesThroughNamesAndIntoTensors(t *testing.T) {
+	tree := dict(
+		"tuple", value.Tuple{value.OrderedDict{{Key: "a", Value: 1}}}, value.Tuple{1, "b"}, 2, 7, 3, []byte("k"), 4,
+		"torch", value.Torch{Data: grid, Parameter: true}, "records", recordTensor(),
+		"objects", value.Objects{Shape: []int{1}, Order: "C", Items: []any{6}}, "colour", colour{8},
+	)
+	for _, root := range []decode.Value{parse(tree), decode.ValueOf(must(parse(tree).Any()))} {
+		for want, path := range map[int64][]any{
+			1: {"tuple", 0, "a"}, 2: {value.Tuple{1.0, "b"}}, 3: {uint8(7)}, 4: {[]byte("k")}, 5: {"torch", 1, 2},
+			256: {"records", "x", 0}, 6: {"objects", 0}, 8: {"colour", "R"},
+		} {
+			require.Equal(t, want, must(root.Get(path...).Int()))
+		}
+		torch := root.Get("torch")
+		require.True(t, must(torch.Get("parameter").Bool()))
+		require.Equal(t, []any{decode.KindNamed, "torch.tensor", "map", 2}, []any{torch.Kind(), torch.Name(), torch.Inner().Kind().String(), must(torch.Len())})
+		require.Same(t, must(torch.Tensor()), must(torch.Get("data").Tensor()))
+		var rows [][]int32
+		for _, row := range torch.Items() {
+			rows = append(rows, must(tensor.Values[int32](must(row.Tensor()))))
+		}
+		require.Equal(t, [][]int32{{0, 1, 2}, {3, 4, 5}}, rows)
+	}
+}
+
+func TestAMissIsCarriedToTheFirstError(t *testing.T) {
+	root := parse(dict("layers", []any{1}))
+	for says, v := range map[string]decode.Value{
+		"at $.nope: not found among 1 keys":             root.Get("nope", 1, "x"),
+		"at $.layers[-1]: not found: the length is 1":   root.Get("layers", -1),
+		"at $.layers.x: not found: a list has indices":  root.Get("layers", "x"),
+		"at $.layers[0][0]: an int has no items":        root.Get("layers", 0, 0),
+		"at $[a []int key]: a []int cannot be a key":    root.Get([]int{1}),
+		"the Value is not from any input":               {},
+		"not offband data: it starts with \"nonsense\"": decode.Parse([]byte("nonsense")).Get(0),
+	} {
+		_, err := v.Text()
+		require.ErrorContains(t, err, says)
+		require.Equal(t, decode.KindInvalid, v.Inner().Kind())
+		require.Empty(t, v.Name())
+		seen := 0
+		for _, item := range v.Items() {
+			require.ErrorContains(t, item.Err(), says)
+			seen++
+		}
+		for _, item := range v.Entries() {
+			require.ErrorContains(t, item.Err(), says)
+			seen++
+		}
+		require.Equal(t, 2, seen)
+	}
+	require.ErrorIs(t, root.Get("nope").Err(), decode.ErrNotFound)
+	for _, item := range root.Items() {
+		require.ErrorContains(t, item.Err(), "a map has entries")
+	}
+	for _, list := range root.Entries() {
+		for _, item := range list.Items() {
+			require.Equal(t, "$.layers[0]", item.Path())
+		}
+	}
+}
+
+func TestRepeatedLookUpsAgreeWithTheFirst(t *testing.T) {
+	for _, n := range []int{40, 500} {
+		var byName, byTuple value.Dict
+		var list []any
+		for i := range n {
+			item := []any{int64(i), strings.Repeat("x", 40)}
+			byName, list = append(byName, value.Item{Key: fmt.Sprint(i), Value: item}), append(list, item)
+			byTuple = append(byTuple, value.Item{Key: value.Tuple{int64(i)}, Value: item})
+		}
+		tree := []any{byName, byTuple, list}
+		for _, root := range []decode.Value{parse(tree), decode.ValueOf(tree)} {
+			var wg sync.WaitGroup
+			for range 3 {
+				wg.Go(func() {
+					for i := n - 1; i >= 0; i-- {
+						for j, key := range []any{fmt.Sprint(i), value.Tuple{i}, i} {
+							assert.Equal(t, int64(i), must(root.Get(j, key, 0).Int()))
+							assert.ErrorIs(t, root.Get(j, "missing").Err(), decode.ErrNotFound)
+						}
+					}
+				})
+			}
+			wg.Wait()
+		}
+	}
+}
+
+func TestAValueFieldIsReadLater(t *testing.T) {
+	var envelope struct {
+		Kind string
+		Body decode.Value
+	}
+	require.NoError(t, decode.Unmarshal(must(encode.Marshal(dict("Body", []any{[]byte("a")}, "Kind", "k"))), &envelope, decode.Trusted()))
+	require.NoError(t, decode.Unmarshal(must(encode.Marshal("another call")), new(any)))
+	require.Equal(t, "k", envelope.Kind)
+	require.Equal(t, []byte("a"), must(envelope.Body.Get(0).Bytes()))
+	require.True(t, envelope.Body.Trusted())
+}
+
+func ExampleValue_Entries() {
+	blob, _ := encode.Marshal(map[string][]float32{"bias": {1}, "weight": {1, 2, 3}})
+	for key, item := range decode.Parse(blob).Entries() {
+		t, err := item.Tensor()
+		name, _ := key.Text()
+		fmt.Println(name, t, err)
+	}
+	// Output:
+	// bias float32[1] <nil>
+	// weight float32[3] <nil>
+}

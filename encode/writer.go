@@ -1,0 +1,230 @@
+package encode
+
+import (
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"math"
+	"slices"
+
+	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/atomicfile"
+	"github.com/offband-format/offband/internal/mem"
+	"github.com/offband-format/offband/internal/mmap"
+	"github.com/offband-format/offband/tensor"
+)
+
+// A Writer makes a file that is too large to plan at once. Its value is a map,
+// built by [Writer.Set] and [Writer.Reserve], or a list, built by
+// [Writer.Append]. Arrays and columns go to the file as they are added; only
+// keys and small values stay in memory.
+//
+// The file takes the place of any old one at [Writer.Commit]. Defer
+// [Writer.Close], which drops it otherwise. A Writer is for one goroutine.
+type Writer struct {
+	file *atomicfile.File
+	out  *stream
+	opts []Option
+	// table is the buffer table so far, and end the offset of the next buffer.
+	table []byte
+	end   int64
+
+	keys     []string
+	seen     map[string]bool
+	values   []byte
+	ends     []int
+	reserved []reservation
+	// err is a failure that has left the file unusable.
+	err error
+}
+
+type reservation struct {
+	buffer int
+	memory *mmap.Mapping
+}
+
+var errClosed = errors.New("the Writer is closed")
+
+// Create starts a file.
+func Create(path string, opts ...Option) (*Writer, error) {
+	file, err := atomicfile.Create(path)
+	if err != nil {
+		return nil, err
+	}
+	w := &Writer{file: file, opts: append([]Option{Checksums(true)}, opts...), end: format.HeaderSize, seen: map[string]bool{}}
+	e := newEncoder(w.opts)
+	defer e.release()
+	w.out = newStream(file, e.checksums)
+	w.out.raw(zeros[:format.HeaderSize])
+	return w, nil
+}
+
+// Set adds an entry to the map. The value may be changed once Set returns. If
+// it is refused, the Writer can still be used.
+func (w *Writer) Set(key string, v any) error {
+	return w.entry(key, func(e *encoder) error { return e.encode(v) })
+}
+
+// Append adds an item to the list, as [Writer.Set] does to the map.
+func (w *Writer) Append(v any) error {
+	if len(w.keys) > 0 {
+		return errors.New("cannot append: the file holds a map")
+	}
+	return at(len(w.ends), w.add(func(e *encoder) error { return e.encode(v) }))
+}
+
+// Reserve adds an entry whose value is a tensor of zeros in C order, and returns
+// it for the caller to fill through [tensor.View]. It is mapped from the file,
+// so it takes no memory of its own, and is valid until Commit or Close.
+func (w *Writer) Reserve(key string, dtype tensor.DType, shape ...int) (t *tensor.Tensor, err error) {
+	shape = slices.Clone(shape)
+	// A tensor whose elements are all in one place checks the shape, and has the size.
+	like, err := tensor.FromStrides(make([]byte, dtype.Size()), dtype, shape, make([]int, len(shape)), 0)
+	if err != nil {
+		return nil, at(key, err)
+	}
+	err = w.entry(key, func(e *encoder) error {
+		ref := format.Tensor{Layout: format.Layout{DType: dtype, Shape: shape, Order: tensor.C}, Buffer: w.buffers()}
+		memory, err := w.reserve(like.Size())
+		if err != nil {
+			w.err = err
+			return err
+		}
+		if t, err = tensor.FromBytes(memory.Bytes(), dtype, shape, tensor.C); err == nil {
+			t.SetOwner(memory)
+			e.tree = ref.Append(e.tree)
+		}
+		return err
+	})
+	return t, err
+}
+
+func (w *Writer) buffers() int { return len(w.table) / format.EntrySize }
+
+func (w *Writer) place(size int64) {
+	w.table = format.AppendEntry(w.table, w.end, size)
+	w.end += format.Align(size)
+}
+
+func (w *Writer) reserve(size int) (*mmap.Mapping, error) {
+	start, number := w.end, w.buffers()
+	if int64(size) > math.MaxInt64/4-start {
+		return nil, fmt.Errorf("no file can hold %d bytes", size)
+	}
+	w.place(int64(size))
+	w.out.sums = append(w.out.sums, 0)
+	if err := w.out.out.Flush(); err != nil {
+		return nil, err
+	}
+	if err := w.file.Extend(start, w.end); err != nil {
+		return nil, err
+	}
+	memory, err := mmap.Shared(w.file.File, start, size)
+	if err == nil {
+		w.reserved = append(w.reserved, reservation{number, memory})
+	}
+	return memory, err
+}
+
+func (w *Writer) entry(key string, encode func(*encoder) error) error {
+	switch {
+	case len(w.keys) < len(w.ends):
+		return errors.New("cannot set a key: the file holds a list")
+	case w.seen[key]:
+		return at(key, errors.New("the key is already in the file"))
+	}
+	err := new(encoder).string(key)
+	if err == nil {
+		err = w.add(encode)
+	}
+	if err == nil {
+		w.keys, w.seen[key] = append(w.keys, key), true
+	}
+	return at(key, err)
+}
+
+func (w *Writer) add(encode func(*encoder) error) error {
+	return w.write(encode, func(tree []byte) {
+		w.values = append(w.values, tree...)
+		w.ends = append(w.ends, len(w.values))
+	})
+}
+
+// write sends the buffers that encode makes to the file, and its tree to keep.
+func (w *Writer) write(encode func(*encoder) error, keep func(tree []byte)) error {
+	if w.err != nil {
+		return w.err
+	}
+	e := newEncoder(w.opts)
+	defer e.release()
+	e.firstBuffer, e.limits.Depth = w.buffers(), max(1, e.limits.MaxDepth()-1)
+	if err := encode(e); err != nil {
+		return err
+	}
+	for i := range e.buffers {
+		w.place(e.buffers[i].size)
+		if w.err = w.out.buffer(&e.buffers[i]); w.err != nil {
+			return w.err
+		}
+	}
+	keep(e.tree)
+	return nil
+}
+
+// root encodes the list or map of what has been added.
+func (w *Writer) root(e *encoder) (err error) {
+	root := format.Columns{Type: format.Array, Values: e.packed(w.values, w.ends)}
+	if len(w.keys) > 0 || len(w.ends) == 0 {
+		root.Type = format.Map
+		root.Keys, err = e.strings(format.StrColumn, rows{Rows: mem.RowsOf(w.keys)})
+	}
+	e.tree = root.Append(e.tree)
+	return err
+}
+
+// Commit finishes the file, makes it durable and puts it in place. With nothing
+// added, it holds an empty map.
+func (w *Writer) Commit() error {
+	defer w.Close()
+	var tree []byte
+	if err := w.write(w.root, func(root []byte) { tree = slices.Clone(root) }); err != nil {
+		return err
+	}
+	for _, r := range w.reserved {
+		if w.out.checksums {
+			sum := func() error { w.out.sums[1+r.buffer] = crc32.ChecksumIEEE(r.memory.Bytes()); return nil }
+			if err := mem.Guard(r.memory, sum); err != nil {
+				return err
+			}
+		}
+		if err := r.memory.Close(); err != nil {
+			return err
+		}
+	}
+	h := format.Header{
+		Minor: format.Minor, Checksums: w.out.checksums, Metadata: w.end, Buffers: int64(w.buffers()), TreeSize: int64(len(tree)),
+	}
+	h.Size = format.Align(h.MetadataEnd()) + h.ChecksumsSize()
+	metadata := append(w.table, tree...)
+	w.out.raw(metadata)
+	w.out.pad(int64(len(metadata)))
+	if err := w.out.finish(metadata); err != nil {
+		return err
+	}
+	var header [format.HeaderSize]byte
+	h.Put(header[:])
+	if _, err := w.file.WriteAt(header[:], 0); err != nil {
+		return err
+	}
+	return w.file.Commit()
+}
+
+// Close drops the file, unless it has been committed.
+func (w *Writer) Close() (err error) {
+	for _, r := range w.reserved {
+		err = errors.Join(err, r.memory.Close())
+	}
+	w.file.Abort()
+	w.err = errClosed
+	return err
+}

@@ -1,0 +1,51 @@
+//go:build unix
+
+package atomicfile
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func put(path, text string) error {
+	return Write(path, func(f *os.File) error { _, err := f.WriteString(text); return err })
+}
+
+func TestLinksAndPermissionsSurvive(t *testing.T) {
+	dir := t.TempDir()
+	target, link := filepath.Join(dir, "target"), filepath.Join(dir, "link")
+	require.NoError(t, os.Symlink("target", link))
+	require.NoError(t, put(link, "through a dangling link"))
+	require.NoError(t, os.Chmod(target, 0o606))
+	require.NoError(t, put(link, "new"))
+
+	text, err := os.ReadFile(target)
+	require.NoError(t, err)
+	require.Equal(t, "new", string(text))
+	info, err := os.Stat(target)
+	require.NoError(t, err)
+	require.Equal(t, fs.FileMode(0o606), info.Mode())
+	_, err = os.Readlink(link)
+	require.NoError(t, err)
+	entries, err := os.ReadDir(dir)
+	require.NoError(t, err)
+	require.Len(t, entries, 2)
+}
+
+func TestErrorsNameThePath(t *testing.T) {
+	dir := t.TempDir()
+	missing := filepath.Join(dir, "no", "file")
+	require.ErrorIs(t, put(missing, ""), fs.ErrNotExist)
+	require.ErrorContains(t, put(missing, ""), missing)
+	require.ErrorContains(t, put(dir, ""), "is a directory")
+}
+
+func TestABareNameIsInTheWorkingDirectory(t *testing.T) {
+	t.Chdir(t.TempDir())
+	require.NoError(t, put("name", "x"))
+	require.FileExists(t, "name")
+}

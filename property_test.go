@@ -1,0 +1,121 @@
+package offband_test
+
+import (
+	"flag"
+	"math"
+	"math/big"
+	"reflect"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+
+	"github.com/offband-format/offband"
+	"github.com/offband-format/offband/decode"
+	"github.com/offband-format/offband/encode"
+	"github.com/offband-format/offband/value"
+)
+
+func init() {
+	// Runs repeat unless -rapid.seed says otherwise.
+	if err := flag.Set("rapid.seed", "1"); err != nil {
+		panic(err)
+	}
+}
+
+// sizes lie on both sides of the thresholds of MessagePack and of columns.
+var sizes = rapid.SampledFrom([]int{0, 1, 2, 3, 15, 16, 17, 63, 64, 65})
+
+func scalars() *rapid.Generator[any] {
+	return rapid.OneOf(
+		rapid.Just[any](nil), rapid.Bool().AsAny(), rapid.Int64().AsAny(), rapid.Float64().AsAny(), rapid.String().AsAny(),
+		rapid.Uint64Min(1<<63).AsAny(),
+		rapid.Map(rapid.SampledFrom([]int{0, 255, 256, 4095, 4096}), func(n int) any { return slices.Repeat([]byte{7}, n) }),
+		rapid.Map(rapid.Int64(), func(n int64) any { return time.Duration(n) }),
+		rapid.Map(rapid.Int64(), func(n int64) any { return time.Unix(n%6e10, n%1e9).UTC() }),
+		rapid.Map(rapid.Int64Min(1), func(n int64) any { return new(big.Int).Lsh(big.NewInt(n*(n%2*2-1)), 65) }),
+	)
+}
+
+func trees(depth int) *rapid.Generator[any] {
+	if depth == 0 {
+		return scalars()
+	}
+	return rapid.Custom(func(t *rapid.T) any {
+		// A few values repeat through the container, so that it may be all of one type.
+		pool := rapid.SliceOfN(trees(depth-1), 1, 3).Draw(t, "pool")
+		items, dict := make([]any, sizes.Draw(t, "size")), value.Dict{}
+		intKeys := rapid.Bool().Draw(t, "int keys")
+		for i := range items {
+			items[i] = pool[i%len(pool)]
+			if dict = append(dict, value.Item{Key: string(rune(0x500 - i)), Value: items[i]}); intKeys {
+				dict[i].Key = int64(-i)
+			}
+		}
+		return rapid.SampledFrom([]any{
+			items, value.Tuple(items), dict, value.OrderedDict(dict), value.Named{Name: "n", Value: items}, pool[0],
+		}).Draw(t, "container")
+	})
+}
+
+func TestAnyTreeComesBackExactly(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		want := trees(2).Draw(t, "tree")
+		plan := must(encode.New(want, encode.Checksums(rapid.Bool().Draw(t, "checksums"))))
+		blob := must(plan.Bytes())
+		require.NoError(t, decode.Verify(blob))
+		head, buffers, err := plan.Frames()
+		require.NoError(t, err)
+		require.NoError(t, decode.Verify(head, decode.Buffers(buffers...)))
+		for _, v := range []decode.Value{decode.Parse(blob), decode.Parse(head, decode.Buffers(buffers...)), decode.ValueOf(want)} {
+			require.Equal(t, want, must(v.Any()))
+			require.Equal(t, want, walk(t, v))
+		}
+	})
+}
+
+type row struct {
+	I8    int8
+	U64   uint64 `offband:",omitempty"`
+	F32   *float32
+	Text  string `offband:",omitempty"`
+	Texts []string
+	Grid  [][]int32
+	Raw   []byte
+	Pairs []struct{ A, B *string }
+	Index map[int16]string
+}
+
+func TestAnyStructsComeBackExactly(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		pool := rapid.SliceOfN(rapid.Make[row](), 1, 4).Draw(t, "pool")
+		want := make([]row, sizes.Draw(t, "size"))
+		for i := range want {
+			want[i] = pool[i*i%7%len(pool)]
+		}
+		blob := must(offband.Marshal(want))
+		var got []row
+		require.NoError(t, offband.Unmarshal(blob, &got))
+		require.True(t, reflect.DeepEqual(want, got))
+		for i := range want {
+			var one row
+			require.NoError(t, decode.Parse(blob).Get(i).Unmarshal(&one))
+			require.Equal(t, want[i], one)
+		}
+	})
+}
+
+func TestFloatsKeepTheirBits(t *testing.T) {
+	for _, bits := range []uint64{1 << 63, 1, 0x7ff8000000000001, 0xfff0000000000001} {
+		type holder struct {
+			F float64 `offband:",omitempty"`
+		}
+		for _, n := range []int{1, 64} {
+			var got []holder
+			require.NoError(t, offband.Unmarshal(must(offband.Marshal(repeat(holder{math.Float64frombits(bits)}, n))), &got))
+			require.Equal(t, bits, math.Float64bits(got[n-1].F))
+		}
+	}
+}
