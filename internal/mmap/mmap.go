@@ -8,6 +8,7 @@ package mmap
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"math"
 	"os"
@@ -25,7 +26,13 @@ type Mapping struct {
 }
 
 // Open maps the whole of a file. It keeps no descriptor open.
-func Open(path string) (*Mapping, error) {
+func Open(path string) (*Mapping, error) { return load(path, 0) }
+
+// Load is like [Open], but reads a small file into the heap, which is quicker.
+// Its bytes then outlast Close.
+func Load(path string) (*Mapping, error) { return load(path, 16<<10) }
+
+func load(path string, readUpTo int64) (*Mapping, error) {
 	f, err := os.OpenFile(path, os.O_RDONLY|openFlags, 0)
 	if err != nil {
 		return nil, err
@@ -35,7 +42,16 @@ func Open(path string) (*Mapping, error) {
 	if err != nil {
 		return nil, err
 	}
-	return mapRange(f, 0, size, false)
+	if size > readUpTo {
+		return mapRange(f, 0, size, false)
+	}
+	data := mem.Aligned(int(size))
+	if _, err := f.ReadAt(data, 0); errors.Is(err, io.EOF) {
+		return nil, pathError(f, mem.ErrFault)
+	} else if err != nil {
+		return nil, err
+	}
+	return &Mapping{data: data}, nil
 }
 
 // Map maps length bytes of f from any offset. f may be closed afterwards.
@@ -105,7 +121,7 @@ func pathError(f *os.File, err error) error {
 	return &fs.PathError{Op: "map", Path: f.Name(), Err: err}
 }
 
-// Bytes returns the memory. Touching it faults after Close, and past the end
+// Bytes returns the memory. Touching a mapped file faults after Close, and past the end
 // of a file that has been truncated, so read it under [mem.Guard].
 func (m *Mapping) Bytes() []byte { return m.data }
 

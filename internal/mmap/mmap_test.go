@@ -51,6 +51,17 @@ func TestASharedWriteReachesTheFile(t *testing.T) {
 	assert.Equal(t, "hullo", string(open(t, path).Bytes()))
 }
 
+func TestLoad(t *testing.T) {
+	for _, size := range []int{0, 100, 100_000} {
+		data := bytes.Repeat([]byte{7}, size)
+		m, err := Load(write(t, data))
+		require.NoError(t, err)
+		assert.Equal(t, data, m.Bytes())
+		require.NoError(t, m.Close())
+		assert.ErrorIs(t, m.Err(), mem.ErrClosed)
+	}
+}
+
 func TestAnEmptyFile(t *testing.T) {
 	assert.Empty(t, open(t, write(t, nil)).Bytes())
 }
