@@ -35,6 +35,7 @@ var errReported = errors.New("failed")
 func main() { os.Exit(run(newRoot())) }
 
 func newRoot() *cobra.Command {
+	cobra.EnableCommandSorting = false
 	root := &cobra.Command{
 		Use:   "offband",
 		Short: "Look into, check and convert files of arrays and tables",
@@ -49,7 +50,7 @@ The exit code is 0 for success, 1 for a failure and 2 for a wrong command line.`
 		SilenceUsage:  true,
 	}
 	root.SetVersionTemplate("offband {{.Version}}\n")
-	addGroup(root, "Files:")
+	addGroup(root, "Files:", newInspect, newCat, newVerify, newConvert)
 	addGroup(root, "Store:", storeCommands...)
 	return root
 }

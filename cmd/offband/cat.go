@@ -1,0 +1,61 @@
+package main
+
+import (
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/offband-format/offband/decode"
+	"github.com/offband-format/offband/foreign"
+	"github.com/offband-format/offband/internal/show"
+)
+
+func newCat() *cobra.Command {
+	c := &cobra.Command{
+		Use:   "cat FILE [PATH]",
+		Short: "Print a file's value, or a part of it, as JSON",
+		Long: `Print a file's value, or the part at PATH, as JSON. Arrays become nested lists,
+tables lists of rows, bytes base64, times ISO 8601, and NaN the string "NaN".
+
+` + pathHelp,
+		Example: `  offband cat model.ofb config
+  offband cat model.pt encoder.layers.0.bias
+  offband cat frame.pkl price | jq max`,
+		Args:              arguments(1, 2),
+		ValidArgsFunction: completeFileAndPath,
+	}
+	pretty := c.Flags().Bool("pretty", false, "indent the output (the default on a terminal)")
+	files := newOpener(c).offerTrust(c)
+
+	c.RunE = func(c *cobra.Command, args []string) error {
+		out := c.OutOrStdout()
+		if !c.Flags().Changed("pretty") {
+			*pretty = isTerminal(out)
+		}
+		return files.use(c, args[0], func(f *foreign.File) error {
+			if len(args) == 1 {
+				if err := checkWhole(f); err != nil {
+					return about(args[0], err)
+				}
+			}
+			v, err := lookup(f, args)
+			if err != nil {
+				return err
+			}
+			return about(args[0], show.JSON(out, v, *pretty))
+		})
+	}
+	return c
+}
+
+// printValue prints v as cat does without flags.
+func printValue(out io.Writer, v decode.Value) error { return show.JSON(out, v, isTerminal(out)) }
+
+// checkWhole is for commands that read all of a file. They must not pass on
+// what its checksums say is damaged.
+func checkWhole(f *foreign.File) error {
+	if f.Format() == "offband" || f.Format() == "npz" || f.Format() == "torch" {
+		return f.Verify()
+	}
+	return nil
+}

@@ -1,0 +1,90 @@
+package main
+
+import (
+	"io"
+	"strings"
+	"time"
+
+	"github.com/schollz/progressbar/v3"
+	"github.com/spf13/cobra"
+
+	"github.com/offband-format/offband/foreign"
+)
+
+func newConvert() *cobra.Command {
+	c := &cobra.Command{
+		Use:   "convert IN OUT",
+		Short: "Write a file's value in another format",
+		Long: `Write the value of IN, whose format is told by content, to OUT, whose format is
+told by its extension: ` + strings.Join(foreign.Extensions(), " ") + `
+
+A value that the format cannot hold is refused with its path. OUT is replaced
+only once it is complete.`,
+		Example: `  offband convert model.pt model.safetensors
+  offband convert checkpoint.pt weights.ofb --path state_dict
+  offband convert frame.pkl frame.arrow`,
+		Args: arguments(2, 2),
+	}
+	path := c.Flags().String("path", "", "write only the value at this `path`, as for cat")
+	allowPickle := c.Flags().Bool("allow-pickle", false, "let a .pkl name the classes and functions that IN names, which Python runs on loading")
+	quiet := c.Flags().BoolP("quiet", "q", false, "show no progress")
+	files := newOpener(c).offerTrust(c)
+
+	c.RunE = func(c *cobra.Command, args []string) error {
+		if err := foreign.CheckExtension(args[1]); err != nil {
+			return usageError{err}
+		}
+		return files.use(c, args[0], func(f *foreign.File) error {
+			if err := checkWhole(f); err != nil {
+				return about(args[0], err)
+			}
+			v, err := lookup(f, []string{args[0], *path})
+			if err != nil {
+				return err
+			}
+			options := append(files.options(), foreign.WithMetadata(f.Metadata()))
+			if *allowPickle {
+				options = append(options, foreign.AllowPickle())
+			}
+			if !*quiet && isTerminal(c.ErrOrStderr()) {
+				p := progress{w: c.ErrOrStderr(), from: time.Now().Add(progressDelay)}
+				defer p.clear()
+				options = append(options, foreign.Progress(p.show))
+			}
+			return foreign.WriteFile(args[1], v, options...)
+		})
+	}
+	return c
+}
+
+// progressDelay keeps a bar from flashing up for short work.
+const progressDelay = 200 * time.Millisecond
+
+// progress is a bar that appears only from some time on.
+type progress struct {
+	w    io.Writer
+	from time.Time
+	bar  *progressbar.ProgressBar
+}
+
+func (p *progress) show(done, total int64) {
+	if total == 0 || time.Now().Before(p.from) {
+		return
+	}
+	if p.bar == nil {
+		p.bar = progressbar.NewOptions64(total,
+			progressbar.OptionSetWriter(p.w), progressbar.OptionSetDescription("writing"),
+			progressbar.OptionShowBytes(true), progressbar.OptionUseIECUnits(true), progressbar.OptionShowCount(),
+			progressbar.OptionSetSpinnerChangeInterval(0), progressbar.OptionThrottle(100*time.Millisecond))
+	}
+	if total > 0 {
+		done = min(done, p.bar.GetMax64()) // the total is an estimate
+	}
+	_ = p.bar.Set64(done)
+}
+
+func (p *progress) clear() {
+	if p.bar != nil {
+		_ = p.bar.Clear()
+	}
+}

@@ -1,0 +1,140 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"strconv"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/offband-format/offband/foreign"
+	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/show"
+)
+
+// byteSize is a flag such as "64MiB" or "2GB".
+type byteSize int64
+
+func (s *byteSize) Set(text string) error {
+	n, err := humanize.ParseBytes(text)
+	if err != nil || n > math.MaxInt64 {
+		return errors.New("want a size such as 4096, 64MiB or 2GB")
+	}
+	*s = byteSize(n)
+	return nil
+}
+
+func (s *byteSize) String() string {
+	if *s == 0 {
+		return "0" // which help does not show as a default
+	}
+	return show.Size(int64(*s))
+}
+
+func (s *byteSize) Type() string { return "size" }
+
+// positive is a flag that takes a number from 1 to max, and is zero until set.
+type positive struct{ n, max int }
+
+func (p *positive) Set(text string) (err error) {
+	if p.n, err = strconv.Atoi(text); err != nil || p.n < 1 || p.n > p.max {
+		return fmt.Errorf("want a number from 1 to %d", p.max)
+	}
+	return nil
+}
+
+func (p *positive) String() string { return strconv.Itoa(p.n) }
+func (p *positive) Type() string   { return "number" }
+
+// An opener opens files under the limits that the command line sets.
+type opener struct {
+	depth, expansion positive
+	floor            byteSize
+	trusted          bool
+}
+
+// A much deeper value would overflow the stack, from which Go cannot recover.
+const maxDepth = 100_000
+
+func newOpener(c *cobra.Command) *opener {
+	o := &opener{depth: positive{max: maxDepth}, expansion: positive{max: math.MaxInt32}}
+	flags := c.Flags()
+	flags.SortFlags = false
+	flags.Var(&o.depth, "limit-depth", "refuse values nested deeper than this (default 1024)")
+	flags.Var(&o.expansion, "limit-expansion", "bytes that may be produced for each byte of the file (default 128)")
+	flags.Var(&o.floor, "limit-floor", "bytes that may be produced on top of that (default 64MiB)")
+	return o
+}
+
+// offerTrust adds the flag that skips validation.
+func (o *opener) offerTrust(c *cobra.Command) *opener {
+	c.Flags().BoolVar(&o.trusted, "trusted", false, "skip the validation of Arrow data")
+	return o
+}
+
+func (o *opener) options() []foreign.Option {
+	options := []foreign.Option{foreign.WithLimits(format.Limits{Depth: o.depth.n, Expansion: int64(o.expansion.n), Floor: int64(o.floor)})}
+	if o.trusted {
+		options = append(options, foreign.Trusted())
+	}
+	return options
+}
+
+// use calls do with the file at path, or with standard input for "-".
+func (o *opener) use(c *cobra.Command, path string, do func(*foreign.File) error) error {
+	f, err := o.open(c, path)
+	if err == nil {
+		defer f.Close()
+		err = do(f)
+	}
+	if errors.Is(err, format.ErrLimit) {
+		err = fmt.Errorf("%w (the --limit flags raise the limits)", err)
+	}
+	return err
+}
+
+// open maps a file. What comes through a pipe has to be read into memory.
+func (o *opener) open(c *cobra.Command, path string) (*foreign.File, error) {
+	var data []byte
+	var err error
+	if path == "-" {
+		data, err = io.ReadAll(c.InOrStdin())
+	} else if info, _ := os.Stat(path); info != nil && info.Mode()&os.ModeNamedPipe != 0 {
+		data, err = os.ReadFile(path)
+	} else {
+		return foreign.Open(path, o.options()...)
+	}
+	if err != nil {
+		return nil, err
+	}
+	f, err := foreign.Parse(data, o.options()...)
+	return f, about(path, err)
+}
+
+// about puts a file's name in front of an error.
+func about(path string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", path, err)
+}
+
+func isTerminal(w io.Writer) bool {
+	f, ok := w.(*os.File)
+	return ok && term.IsTerminal(int(f.Fd()))
+}
+
+// arguments is cobra.RangeArgs with a message that names what is wanted.
+func arguments(least, most int) cobra.PositionalArgs {
+	return func(c *cobra.Command, args []string) error {
+		if len(args) < least || len(args) > most {
+			return fmt.Errorf("usage: %s", c.UseLine())
+		}
+		return nil
+	}
+}

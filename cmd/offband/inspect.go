@@ -1,0 +1,78 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+
+	"github.com/spf13/cobra"
+
+	"github.com/offband-format/offband/foreign"
+	"github.com/offband-format/offband/internal/show"
+)
+
+// outlineLines is about how long an outline is if no flag says otherwise.
+const outlineLines = 100
+
+func newInspect() *cobra.Command {
+	c := &cobra.Command{
+		Use:   "inspect FILE [PATH]",
+		Short: "Show a file's tree: types, shapes, sizes, and what is zero-copy",
+		Long: `Show the tree of a file, or of the value at PATH: types, shapes, sizes, and
+which arrays are used where they lie in the file. For a pickle, also list the
+globals that Python would import to load it.
+
+Without flags, a large tree is cut to about 100 lines. --json lists everything,
+unless --depth or --items is given.
+
+` + pathHelp,
+		Example: `  offband inspect model.pt
+  offband inspect model.pt state_dict --all
+  offband inspect --json model.ofb | jq .totals`,
+		Args:              arguments(1, 2),
+		ValidArgsFunction: completeFileAndPath,
+	}
+	var all, asJSON bool
+	depth, items := positive{max: math.MaxInt32}, positive{max: math.MaxInt32}
+	c.Flags().VarP(&depth, "depth", "d", "list this many levels")
+	c.Flags().VarP(&items, "items", "n", "list this many items of each list, map or table")
+	c.Flags().BoolVarP(&all, "all", "a", false, "list every item")
+	c.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	c.MarkFlagsMutuallyExclusive("all", "items")
+	files := newOpener(c).offerTrust(c)
+
+	c.RunE = func(c *cobra.Command, args []string) error {
+		return files.use(c, args[0], func(f *foreign.File) error {
+			v, err := lookup(f, args)
+			if err != nil {
+				return err
+			}
+			outliner := show.Outliner{File: f.Bytes(), Shared: f.Format() != "offband"}
+			extent := show.Extent{Depth: depth.n, Keys: items.n, Items: items.n}
+			switch {
+			case all || asJSON:
+			case extent == show.Extent{}:
+				extent = outliner.Fit(v, outlineLines)
+			default:
+				extent.Keys, extent.Items = cmp.Or(items.n, 50), cmp.Or(items.n, 10)
+			}
+			r := show.Report{
+				File: args[0], Format: f.Format(), Compression: f.Compression(), Bytes: int64(len(f.Bytes())),
+				Metadata: f.Metadata(), Globals: f.Globals(),
+			}
+			if r.Root, r.Totals, err = outliner.Outline(v, rootPath(args), extent); err != nil {
+				return about(args[0], err)
+			}
+			if out := c.OutOrStdout(); asJSON {
+				err = r.WriteJSON(out, isTerminal(out))
+			} else {
+				err = r.WriteText(out)
+			}
+			if err == nil && r.Totals.Errors > 0 {
+				err = fmt.Errorf("%s: %d of its values could not be read", args[0], r.Totals.Errors)
+			}
+			return err
+		})
+	}
+	return c
+}

@@ -1,0 +1,238 @@
+package show
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/offband-format/offband/decode"
+	"github.com/offband-format/offband/internal/mem"
+	"github.com/offband-format/offband/value"
+)
+
+// ErrPath is the error for a path that is not well formed.
+var ErrPath = errors.New("malformed path")
+
+// Lookup returns the value at a path such as $.layers[3].weight, $.layers.3.weight,
+// $/layers/3/weight or $["a b"][-1]. As keys may hold dots and slashes, the
+// longest key that matches wins.
+func Lookup(v decode.Value, path string) (decode.Value, error) {
+	rest := strings.TrimPrefix(path, "$")
+	err := mem.Guard(nil, func() error {
+		for strings.Trim(rest, "./") != "" {
+			t, err := openTable(v)
+			if err == nil {
+				v, rest, err = place{v, t}.step(rest)
+			}
+			if err != nil {
+				return fmt.Errorf("%s: %w", path, err)
+			}
+		}
+		return v.Err()
+	})
+	return v, err
+}
+
+// A place is a value, and the table that it is, if any.
+type place struct {
+	decode.Value
+	table arrow.Table
+}
+
+// step follows the start of a path, and returns the rest.
+func (p place) step(path string) (v decode.Value, rest string, err error) {
+	if inside, ok := strings.CutPrefix(strings.TrimPrefix(path, "."), "["); ok {
+		return p.bracket(inside)
+	}
+	if path[0] == '.' || path[0] == '/' {
+		path = path[1:]
+	}
+	for end := len(path); end > 0; end = strings.LastIndexAny(path[:end], "./[") {
+		rest = path[end:]
+		if v, err = p.get(path[:end]); !errors.Is(err, decode.ErrNotFound) {
+			return v, rest, err
+		}
+	}
+	if err == nil {
+		return v, "", fmt.Errorf("%w: a step is empty", ErrPath)
+	}
+	if word := path[:len(path)-len(rest)]; p.isList() || looksLikeJSON(word) {
+		v, err = p.literal(word)
+	}
+	return v, rest, err
+}
+
+func looksLikeJSON(word string) bool {
+	return word == "true" || word == "false" || word == "null" || strings.ContainsAny(word[:1], "-0123456789")
+}
+
+// bracket follows a step in brackets, given what follows the first one.
+func (p place) bracket(path string) (v decode.Value, rest string, err error) {
+	if quoted, err := strconv.QuotedPrefix(path); err == nil && strings.HasPrefix(path[len(quoted):], "]") {
+		key, _ := strconv.Unquote(quoted)
+		v, err = p.get(key)
+		return v, path[len(quoted)+1:], err
+	}
+	depth := 1
+	for i, c := range path {
+		if c == '[' {
+			depth++
+		} else if c == ']' {
+			if depth--; depth == 0 {
+				v, err = p.literal(path[:i])
+				return v, path[i+1:], err
+			}
+		}
+	}
+	return v, "", fmt.Errorf("%w: a bracket or quote is not closed", ErrPath)
+}
+
+// literal finds an index, or the key that is printed as text.
+func (p place) literal(text string) (decode.Value, error) {
+	if i, err := strconv.ParseInt(text, 10, 64); err == nil {
+		if i < 0 && p.isList() {
+			i += p.length()
+		}
+		return p.get(i)
+	}
+	if plain(p.Value).Kind() == decode.KindMap && p.table == nil {
+		keys := newPrinter(nil, p.Value, p.Budget())
+		for key, item := range p.Entries() {
+			if x, err := key.Any(); err == nil && keys.keyText(x) == text {
+				return item, item.Err()
+			}
+		}
+	}
+	return p.get(strings.Trim(text, "'"))
+}
+
+// plain returns the value under v's names.
+func plain(v decode.Value) decode.Value {
+	for v.Kind() == decode.KindNamed {
+		v = v.Inner()
+	}
+	return v
+}
+
+func (p place) isList() bool {
+	return p.table != nil || isArray(p.Name()) || plain(p.Value).Kind() != decode.KindMap
+}
+
+func isArray(name string) bool {
+	return name == "torch.tensor" || name == "numpy.objects" || name == "numpy.strings" || name == "numpy.masked"
+}
+
+func (p place) length() int64 {
+	switch p.Name() {
+	case "numpy.masked":
+		return place{Value: p.Get("data")}.length()
+	case "numpy.objects", "numpy.strings":
+		n, _ := p.Get("shape", 0).Int()
+		return n
+	}
+	if p.table != nil {
+		return p.table.NumRows()
+	}
+	n, _ := p.Len()
+	return int64(n)
+}
+
+// get is Get that also reaches into tables, and into arrays as they are printed.
+func (p place) get(key any) (decode.Value, error) {
+	var x any
+	var err error
+	switch i, isIndex := key.(int64); {
+	case p.table != nil:
+		x, err = tablePart(p.Value, p.table, key)
+	case isIndex && p.Name() == "numpy.masked":
+		x, err = p.maskedRow(i)
+	case isIndex && (p.Name() == "numpy.objects" || p.Name() == "numpy.strings") && p.Get("shape", 1).Err() == nil:
+		x, err = p.objectRow(i)
+	default:
+		v := p.Get(key)
+		err = v.Err()
+		if cause := (*value.PathError)(nil); errors.As(err, &cause) {
+			err = cause.Err
+		}
+		if err != nil && !isIndex && plain(p.Value).Kind() == decode.KindTensor {
+			err = fmt.Errorf("%w: %w", decode.ErrNotFound, err)
+		}
+		return v, stepError(key, err)
+	}
+	return reopen(p.Value, x), stepError(key, err)
+}
+
+func stepError(key any, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%#v: %w", key, err)
+}
+
+func (p place) objectRow(i int64) (any, error) {
+	var o value.Objects
+	if err := errors.Join(p.Get("shape").Unmarshal(&o.Shape), p.Get("items").Unmarshal(&o.Items)); err != nil {
+		return nil, err
+	}
+	if o.Order = "C"; i < 0 || i >= int64(o.Shape[0]) {
+		return nil, fmt.Errorf("%w: there are %d rows", decode.ErrNotFound, o.Shape[0])
+	}
+	row := len(o.Items) / o.Shape[0]
+	return value.Objects{Shape: o.Shape[1:], Order: o.Order, Items: o.Items[int(i)*row:][:row]}, o.Validate()
+}
+
+func (p place) maskedRow(i int64) (any, error) {
+	data, err := place{Value: p.Get("data")}.get(i)
+	if err != nil {
+		return nil, err
+	}
+	x, err := data.Any()
+	if err != nil || p.Get("mask").Kind() == decode.KindNil {
+		return x, err
+	}
+	mask, err := p.Get("mask", i).Tensor()
+	if err == nil && len(mask.Shape()) == 0 && data.Kind() != decode.KindTensor {
+		x = value.Objects{Shape: []int{}, Order: "C", Items: []any{x}}
+	}
+	return value.Masked{Data: x, Mask: mask}, err
+}
+
+// Complete returns up to limit paths that go one key further than the last
+// complete step of prefix, and start with it.
+func Complete(root decode.Value, prefix string, limit int) []string {
+	var paths []string
+	for end := len(prefix); end >= 0 && paths == nil; {
+		end = strings.LastIndexAny(prefix[:end], "./")
+		v, err := Lookup(root, "$."+prefix[:max(end, 0)])
+		if err != nil {
+			continue
+		}
+		for key := range keysOf(v) {
+			if path := prefix[:end+1] + key; strings.HasPrefix(path, prefix) && Text(key) == key {
+				if paths = append(paths, path); len(paths) == limit {
+					break
+				}
+			}
+		}
+	}
+	return paths
+}
+
+// keysOf yields the names of a table's columns, or a map's string keys.
+func keysOf(v decode.Value) func(yield func(string) bool) {
+	return func(yield func(string) bool) {
+		if t, _ := openTable(v); t != nil {
+			for i := 0; i < int(t.NumCols()) && yield(t.Column(i).Name()); i++ {
+			}
+			return
+		}
+		for key := range v.Entries() {
+			if text, err := key.Text(); err == nil && !yield(text) {
+				return
+			}
+		}
+	}
+}

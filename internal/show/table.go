@@ -1,0 +1,138 @@
+package show
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/offband-format/offband/decode"
+	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/mem"
+	"github.com/offband-format/offband/internal/names"
+	"github.com/offband-format/offband/table"
+	"github.com/offband-format/offband/value"
+)
+
+// openTable returns v as a table. It returns nil for any other value, and for
+// pandas data that has no Arrow form, which is shown as it is stored.
+func openTable(v decode.Value) (arrow.Table, error) {
+	if !names.IsArrow(v.Name()) && !strings.HasPrefix(v.Name(), "pandas.") {
+		return nil, nil
+	}
+	t, err := table.From(v)
+	if names.IsArrow(v.Name()) || errors.Is(err, format.ErrLimit) || errors.Is(err, format.ErrCorrupt) || errors.Is(err, mem.ErrFault) {
+		return t, err
+	}
+	return t, nil
+}
+
+// isColumn reports whether v, which is the table t, is one list of values.
+func isColumn(v decode.Value, t arrow.Table) bool {
+	switch v.Name() {
+	case "arrow.table", "arrow.batch", "arrow.schema", "polars.frame", "pandas.frame":
+		return false
+	}
+	return t.NumCols() == 1
+}
+
+// buffers calls visit with each piece of memory that a column uses.
+func buffers(column *arrow.Column, visit func([]byte)) {
+	var walk func(arrow.ArrayData)
+	walk = func(data arrow.ArrayData) {
+		for _, b := range data.Buffers() {
+			if b != nil && b.Len() > 0 {
+				visit(b.Bytes())
+			}
+		}
+		for _, child := range data.Children() {
+			walk(child)
+		}
+		if dictionary, ok := data.Dictionary().(*array.Data); ok && dictionary != nil {
+			walk(dictionary)
+		}
+	}
+	for _, chunk := range column.Data().Chunks() {
+		walk(chunk.Data())
+	}
+}
+
+// table prints v as a list of rows if it is a table, and reports whether it is.
+func (p *printer) table(v decode.Value) bool {
+	t, err := openTable(v)
+	if !p.ok(err) || t == nil {
+		return p.err != nil
+	}
+	// A pickle can name one table many times, and each time it is validated anew.
+	if names.IsArrow(v.Name()) {
+		n, _ := v.Inner().Len()
+		p.ok(p.budget.Spend(int64(n)))
+	}
+	fields := make(value.Dict, t.NumCols())
+	for i := range fields {
+		fields[i] = value.Item{Key: t.Column(i).Name(), Value: t.Column(i).DataType().String()}
+		if !names.IsArrow(v.Name()) {
+			buffers(t.Column(i), func(b []byte) { p.ok(p.budget.Spend(int64(len(b)))) })
+		}
+	}
+	defer func(old bool) { p.repeats = old }(p.repeats)
+	p.repeats = true
+	if v.Name() == "arrow.schema" {
+		p.dict(fields, v.Name())
+	} else if p.fits([]int{int(t.NumRows())}) {
+		p.rows(v, isColumn(v, t), p.distinctKeys(fields))
+	}
+	return true
+}
+
+func (p *printer) rows(v decode.Value, column bool, keys []string) {
+	g := p.begin("[", true)
+	for row, err := range table.Rows(v) {
+		if !p.ok(err) || !g.next() {
+			break
+		}
+		p.path = append(p.path, step{index: g.items - 1})
+		switch {
+		case column:
+			p.value(row[0].Value)
+		case keys == nil:
+			p.value(pairs(row))
+		default:
+			p.object(row, keys, "")
+		}
+		p.path = p.path[:len(p.path)-1]
+	}
+	g.end("]")
+}
+
+// tablePart returns the column of that name, or else the row of that number.
+func tablePart(v decode.Value, t arrow.Table, key any) (any, error) {
+	if name, ok := key.(string); ok {
+		places := t.Schema().FieldIndices(name)
+		if len(places) != 1 {
+			return nil, fmt.Errorf("%w: %d of the %d columns have that name", decode.ErrNotFound, len(places), t.NumCols())
+		}
+		return table.Pack(t.Column(places[0]).Data())
+	}
+	i, ok := key.(int64)
+	if !ok || i < 0 || i >= t.NumRows() {
+		return nil, fmt.Errorf("%w: there are %d rows", decode.ErrNotFound, t.NumRows())
+	}
+	columns := make([]arrow.Column, t.NumCols())
+	for j := range columns {
+		columns[j] = *array.NewColumnSlice(t.Column(j), i, i+1)
+	}
+	one, err := table.Pack(array.NewTable(t.Schema(), columns, 1))
+	if err != nil {
+		return nil, err
+	}
+	var row value.Dict
+	for row, err = range table.Rows(reopen(v, one)) {
+	}
+	if err == nil && isColumn(v, t) {
+		return row[0].Value, nil
+	}
+	return row, err
+}
