@@ -1,0 +1,250 @@
+"""Turns regular rows into columns, in a few bulk calls each.
+
+Every function here returns a column's descriptor, or None if the rows are too irregular to gain by it. It returns None
+only before it has added anything to the blob.
+"""
+
+import struct
+from graphlib import CycleError, TopologicalSorter
+from itertools import chain, compress, pairwise, repeat
+from operator import contains, is_not, itemgetter
+from types import NoneType
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+
+from offband import _dtypes, _format
+from offband._errors import EncodeError
+from offband._plan import LARGE_BYTES
+from offband._sources import Gathered, Source
+from offband._values import Array
+
+Descriptor: TypeAlias = list[Any]
+
+FEW_ROWS = 64
+"""Below this, no column repays its fixed cost."""
+
+_MAX_DEPTH = 6
+_SAMPLE = 128
+_TINY_TENSOR = 512
+_MAX_SHAPES = 1024
+
+
+class Sink(Protocol):
+    """The encoder, as columns see it."""
+
+    def add(self, source: Source, size: int) -> int: ...
+    def add_tensors(self, arrays: list[Array], gathered: Gathered | None) -> int | None: ...
+    def describe(self, obj: Any) -> tuple[str, Any]: ...
+    def pack_rows(self, rows: list[Any]) -> tuple[bytes, Array]: ...
+
+
+def column(sink: Sink, rows: list[Any], depth: int = 0) -> Descriptor:
+    """Returns a column for any rows."""
+    return regular(sink, rows, depth) or packed(sink, rows)
+
+
+def packed(sink: Sink, rows: list[Any]) -> Descriptor:
+    data, ends = sink.pack_rows(rows)
+    return ["packed", len(rows), *_offsets(sink, ends), sink.add(data, len(data))]
+
+
+def regular(sink: Sink, rows: list[Any], depth: int = 0) -> Descriptor | None:
+    if len(rows) < FEW_ROWS or depth > _MAX_DEPTH:
+        return None
+    kinds = set(map(type, _sample(rows)))
+    if len(kinds - {NoneType}) > 1:
+        return None
+    kind = kinds.pop()
+    if kinds or kind is NoneType or list(map(type, rows)).count(kind) != len(rows):
+        return _nullable(sink, rows, depth)
+    if kind is float or kind is int or kind is bool:
+        return _numbers(sink, rows)
+    if kind is str or kind is bytes:
+        return _dictionary(sink, rows) or _text(sink, rows)
+    if kind is np.ndarray:
+        return _tensors(sink, rows)
+    if kind is dict:
+        return _records(sink, rows, depth) or _maps(sink, rows, depth)
+    if kind is list:
+        return _lists(sink, rows, depth)
+    if kind is tuple or kind is set or kind is frozenset:
+        child = _lists(sink, rows, depth) or packed(sink, list(map(list, rows)))
+        return ["named", len(rows), kind.__name__, child]
+    return _named(sink, rows, depth)
+
+
+def _sample(rows: list[Any]) -> list[Any]:
+    return rows[:: len(rows) // _SAMPLE | 1]
+
+
+def _add(sink: Sink, array: Array) -> int:
+    return sink.add(array.tobytes() if array.nbytes < LARGE_BYTES else array, array.nbytes)
+
+
+def _offsets(sink: Sink, ends: Array) -> tuple[int, int]:
+    width = 8 if len(ends) and ends[-1] >= 2**31 else 4
+    offsets = np.zeros(len(ends) + 1, f"<u{width}")
+    offsets[1:] = ends
+    return width, _add(sink, offsets)
+
+
+def ends_of(rows: list[Any]) -> Array:
+    """Returns the running total of the rows' lengths."""
+    return np.frombuffer(struct.pack(f"{len(rows)}q", *map(len, rows)), np.int64).cumsum()
+
+
+def _fans_out(rows: list[Any], items: int, depth: int) -> bool:
+    """Reports nested rows that share containers. These may lie on a cycle, which flattening would multiply."""
+    return depth > 0 and items > 2 * len(rows) and len(set(map(id, rows))) < len(rows)
+
+
+def _numbers(sink: Sink, rows: list[Any]) -> Descriptor | None:
+    code, dtype = {float: ("d", "<f8"), int: ("q", "<i8"), bool: ("?", "|b1")}[type(rows[0])]
+    try:
+        data = struct.Struct(f"<{len(rows)}{code}").pack(*rows)
+    except struct.error:  # an int beyond 64 bits
+        return None
+    return ["number", len(rows), dtype, sink.add(data, len(data))]
+
+
+def _text(sink: Sink, rows: list[Any]) -> Descriptor | None:
+    if type(rows[0]) is bytes:
+        if max(map(len, rows)) >= LARGE_BYTES:
+            return None
+        data, ends = b"\0".join([*rows, b""]), ends_of(rows) + np.arange(1, len(rows) + 1)
+    else:
+        data = "\0".join([*rows, ""]).encode()
+        octets = np.frombuffer(data, _dtypes.UINT8)
+        if len(data) < 256 * len(rows) and len(data) - np.count_nonzero(octets) == len(rows):
+            ends = np.flatnonzero(octets == 0) + 1
+        else:
+            sizes = (len(row) + 1 if row.isascii() else len(row.encode()) + 1 for row in rows)
+            ends = np.fromiter(sizes, np.int64, len(rows)).cumsum()
+    return [type(rows[0]).__name__, len(rows), *_offsets(sink, ends), sink.add(data, len(data))]
+
+
+def _dictionary(sink: Sink, rows: list[Any]) -> Descriptor | None:
+    sample = _sample(rows)
+    if len(set(sample)) > 0.95 * len(sample):
+        return None
+    distinct = list(dict.fromkeys(rows))
+    leaf = _text(sink, distinct) if 2 * len(distinct) <= len(rows) else None
+    if leaf is None:
+        return None
+    width, code = (1, "B") if len(distinct) <= 2**8 else (2, "H") if len(distinct) <= 2**16 else (4, "I")
+    places = itemgetter(*rows)(dict(zip(distinct, range(len(distinct)), strict=True)))
+    indices = struct.Struct(f"<{len(rows)}{code}").pack(*places)
+    return ["dictionary", len(rows), width, sink.add(indices, len(indices)), leaf]
+
+
+def _tensors(sink: Sink, rows: list[Array]) -> Descriptor | None:
+    dtype, shape, size = rows[0].dtype, rows[0].shape, rows[0].nbytes
+    if dtype.names is not None:
+        return None
+    for row in rows:
+        if row.shape != shape or not row.flags.c_contiguous:
+            return None
+        if row.dtype is not dtype and (row.dtype != dtype or row.dtype.metadata):
+            return None
+    try:
+        spelling = _dtypes.spell(dtype)
+    except EncodeError:
+        return None
+    stride = _format.align(size or 1) if size <= _TINY_TENSOR else 0
+    buffer = sink.add_tensors(rows, Gathered(rows, stride) if stride else None)
+    return None if buffer is None else ["tensor", len(rows), buffer, stride, spelling, list(shape), "C"]
+
+
+def _nullable(sink: Sink, rows: list[Any], depth: int) -> Descriptor | None:
+    present = bytes(map(is_not, rows, repeat(None)))
+    if all(present):
+        return None
+    values = list(compress(rows, present))
+    child = regular(sink, values, depth) if len(values) >= FEW_ROWS else packed(sink, values)
+    return child and ["nullable", len(rows), *_presence(sink, present), child]
+
+
+def _presence(sink: Sink, present: bytes) -> tuple[int, int]:
+    return _offsets(sink, np.frombuffer(present, _dtypes.UINT8).cumsum())
+
+
+def _lists(sink: Sink, rows: list[Any], depth: int) -> Descriptor | None:
+    ends = ends_of(rows)
+    if _fans_out(rows, ends[-1], depth):
+        return None
+    items = list(chain.from_iterable(rows))
+    child = regular(sink, items, depth + 1) if len(items) >= FEW_ROWS else packed(sink, items)
+    return child and ["list", len(rows), *_offsets(sink, ends), child]
+
+
+def _maps(sink: Sink, rows: list[Any], depth: int) -> Descriptor | None:
+    if len({type(value) for row in _sample(rows)[::8] for value in row.values()}) > 1:
+        return None
+    ends = ends_of(rows)
+    if _fans_out(rows, ends[-1], depth):
+        return None
+    values = regular(sink, list(chain.from_iterable(map(dict.values, rows))), depth + 1)
+    if values is None:
+        return None
+    return ["map", len(rows), *_offsets(sink, ends), column(sink, list(chain.from_iterable(rows)), depth + 1), values]
+
+
+def _records(sink: Sink, rows: list[Any], depth: int) -> Descriptor | None:
+    sample = _sample(rows)
+    if not _is_dense(sample, len(set(chain.from_iterable(sample)))) or _fans_out(rows, sum(map(len, rows)), depth):
+        return None
+    keys, names = list(chain.from_iterable(rows)), list(rows[0])
+    # An instance of a subclass of str equals a str, so the comparisons below would let it pass.
+    if list(map(type, keys)).count(str) != len(keys):
+        return None
+    if len(keys) == len(names) * len(rows) and keys == names * len(rows):
+        values = list(chain.from_iterable(map(dict.values, rows)))
+        children = [column(sink, values[i :: len(names)], depth + 1) for i in range(len(names))]
+        return ["record", len(rows), names, children]
+    names = _common_order(rows)
+    if not _is_dense(rows, len(names)):
+        return None
+    return ["record", len(rows), names, [_field(sink, rows, name, depth + 1) for name in names]]
+
+
+def _is_dense(rows: list[Any], fields: int) -> bool:
+    """Reports whether the rows have at least half of their fields."""
+    return 0 < fields * len(rows) <= 2 * sum(map(len, rows))
+
+
+def _common_order(rows: list[Any]) -> list[str]:
+    """Returns the keys in an order that agrees with every row's, or nothing if there is none."""
+    shapes = dict.fromkeys(map(tuple, rows))
+    if len(shapes) > _MAX_SHAPES:
+        return []
+    earlier: dict[str, dict[str, None]] = {name: {} for name in chain.from_iterable(shapes)}
+    for first, second in dict.fromkeys(chain.from_iterable(map(pairwise, shapes))):
+        earlier[second][first] = None
+    try:
+        return list(TopologicalSorter(earlier).static_order())
+    except CycleError:
+        return []
+
+
+def _field(sink: Sink, rows: list[Any], name: str, depth: int) -> Descriptor:
+    try:
+        values = list(map(itemgetter(name), rows))
+    except KeyError:
+        present = bytes(map(contains, rows, repeat(name)))
+        child = column(sink, list(map(itemgetter(name), compress(rows, present))), depth)
+        return ["optional", len(rows), *_presence(sink, present), child]
+    return column(sink, values, depth)
+
+
+def _named(sink: Sink, rows: list[Any], depth: int) -> Descriptor | None:
+    try:
+        described = list(map(sink.describe, rows))
+    except EncodeError:
+        return None
+    name, payloads = described[0][0], list(map(itemgetter(1), described))
+    if list(map(itemgetter(0), described)).count(name) != len(rows):
+        return None
+    # Each payload is a new container, so sharing shows only in the rows.
+    shared = type(payloads[0]) in (dict, list) and _fans_out(rows, len(rows) * (1 + len(payloads[0])), depth)
+    return ["named", len(rows), name, packed(sink, payloads) if shared else column(sink, payloads, depth + 1)]

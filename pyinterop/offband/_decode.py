@@ -1,0 +1,224 @@
+"""Decodes trees and columns into Python objects."""
+
+import gc
+import re
+from collections.abc import Callable
+from typing import Any
+
+from msgpack import StackError, Unpacker, unpackb
+
+from offband import _columns, _dtypes, _names
+from offband._blob import Blob
+from offband._dtypes import Layout
+from offband._errors import DecodeError, EncodeError, LimitError, brief
+from offband._format import COLUMNS_EXT, MAX_DEPTH, NAME_EXT, TENSOR_EXT
+from offband._values import READING, Array, Options, Reading, parts, within
+
+# A name follows the head of an array of two. A tree without a match needs no Python call for each of its lists.
+_MAY_HAVE_NAMES = re.compile(
+    rb"N(?:(?<=[\x92\x02][\xd4-\xd8].)|(?<=[\x92\x02]\xc7..)|(?<=[\x92\x02]\xc8...)|(?<=[\x92\x02]\xc9.....))",
+    re.DOTALL,
+).search
+
+_MAX_NESTED_COLUMNS = 64
+_PAUSE_GC_BYTES = 16 << 10
+
+_tensor_exts: dict[bytes, tuple[int, int, Layout]] = {}
+
+
+def _no_ext(code: int, data: bytes) -> None:
+    raise DecodeError("an ext stands inside the payload of another")
+
+
+def unpack_payload(data: bytes) -> Any:
+    # The length limit keeps out timestamps, which msgpack does not show to the hook.
+    return unpackb(data, ext_hook=_no_ext, max_ext_len=0, strict_map_key=False)
+
+
+def _parse_tensor(data: bytes) -> tuple[int, int, Layout]:
+    buffer, offset, dtype, shape, order = parts(unpack_payload(data), 5)
+    parsed = within(buffer), within(offset), _dtypes.parse_layout(dtype, shape, order)
+    if type(dtype) is str and buffer < 256:  # a record's names can be changed in place
+        if len(_tensor_exts) >= 4096:
+            _tensor_exts.clear()
+        _tensor_exts[data] = parsed
+    return parsed
+
+
+def read_tensor(blob: Blob, data: bytes) -> Array:
+    return blob.tensor(*(_tensor_exts.get(data) or _parse_tensor(data)))
+
+
+def as_decode_error(error: Exception) -> DecodeError:
+    """Returns the error to raise for whatever msgpack or numpy made of bad input."""
+    if isinstance(error, DecodeError):
+        return error
+    if isinstance(error, StackError | RecursionError):
+        return LimitError(f"values nest deeper than the depth limit of {MAX_DEPTH}, or than Python's stack allows")
+    if isinstance(error, UnicodeDecodeError):
+        return DecodeError(f"a str is not valid UTF-8: {error.reason}")
+    if isinstance(error, TypeError) and "unhashable" in str(error):
+        return DecodeError(f"a value cannot be a key: {error}")
+    return DecodeError(f"malformed data: {type(error).__name__}: {error}".removesuffix(": "))
+
+
+class _Name:
+    """A name ext that waits for the end of the list that it starts."""
+
+    __slots__ = ("build", "text")
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.build = _names.builder(text)
+
+
+class Reader(Reading):
+    """One read of a blob, or of a part of it."""
+
+    __slots__ = ("_claimed", "_names", "_nesting", "_waiting", "_whole", "blob", "copies_words")
+
+    def __init__(self, blob: Blob, options: Options, whole: bool) -> None:
+        Reading.__init__(self, options, blob.size)
+        self.blob = blob
+        self._whole = whole
+        self._claimed: set[int] = set()
+        self._names: dict[bytes, _Name] = {}
+        self._waiting = self._nesting = 0
+        self.copies_words = False
+
+    def run(self, read: Callable[..., Any], *args: Any) -> Any:
+        """Makes this the running read for the length of one call."""
+        token = READING.set(self)
+        # Nothing made here is garbage, and looking for some would take longer than the read.
+        paused = (self.blob.header.tree_end > _PAUSE_GC_BYTES or self.blob.header.size > 16 * _PAUSE_GC_BYTES) and gc.isenabled()  # fmt: skip
+        try:
+            if paused:
+                gc.disable()
+            value = read(*args)
+            if self._waiting:
+                raise DecodeError("a name ext stands outside an array of two")
+            if self.options.limits.depth < MAX_DEPTH:
+                _check_depth(value, self.options.limits.depth)
+            return value
+        except DecodeError:
+            raise
+        except Exception as error:
+            raise as_decode_error(error) from error
+        finally:
+            READING.reset(token)
+            if paused:
+                gc.enable()
+
+    def unpack(self, data: memoryview) -> Any:
+        """Decodes exactly one value."""
+        if self.options.verifying:
+            return self.unpack_rows(data, [len(data)])[0]
+        list_hook = self._end_list if _MAY_HAVE_NAMES(data) else None
+        return unpackb(data, ext_hook=self._ext, list_hook=list_hook, strict_map_key=False)
+
+    def unpack_rows(self, data: memoryview, ends: list[int]) -> list[Any]:
+        """Decodes one value from each span. An Unpacker keeps its 40 KB of state off the C stack, so these can nest."""
+        unpacker = Unpacker(
+            ext_hook=self._ext,
+            list_hook=self._end_list if _MAY_HAVE_NAMES(data) else None,
+            object_pairs_hook=_distinct if self.options.verifying else None,
+            strict_map_key=False,
+            max_buffer_size=len(data) + 1,
+            read_size=len(data) + 1,
+        )
+        unpacker.feed(data)
+        rows, tell = [], unpacker.tell
+        for end, row in zip(ends, unpacker, strict=False):
+            if tell() != end:
+                break
+            rows.append(row)
+        if len(rows) != len(ends):
+            raise DecodeError("a span does not hold exactly one value")
+        return rows
+
+    def _ext(self, code: int, data: bytes) -> Any:
+        if code == TENSOR_EXT:
+            return self.blob.tensor(*(_tensor_exts.get(data) or _parse_tensor(data)))
+        if code == NAME_EXT:
+            self._waiting += 1
+            return self._names.get(data) or self._names.setdefault(data, _Name(data.decode()))
+        if code == COLUMNS_EXT:
+            return self._read_columns(data)
+        return _names.build("msgpack.ext", _names.builder("msgpack.ext"), [code, data])
+
+    def _end_list(self, items: list[Any]) -> Any:
+        if len(items) != 2 or type(items[0]) is not _Name:
+            return items
+        self._waiting -= 1
+        name, payload = items
+        return _names.build(name.text, name.build, payload)
+
+    def _read_columns(self, data: bytes) -> Any:
+        parsed = _columns.parse_ext(self.blob, unpack_payload(data))
+        if isinstance(parsed, int):
+            self.claim(parsed)
+            return self.blob.buffer(parsed).tobytes()
+        self._nesting += 1
+        if self._nesting > _MAX_NESTED_COLUMNS:
+            raise LimitError(f"columns exts nest deeper than the depth limit of {_MAX_NESTED_COLUMNS}")
+        keys, values = parsed
+        value = self.container(keys, values, 0, values.n)
+        self._nesting -= 1
+        return value
+
+    def container(self, keys: _columns.Column | None, values: _columns.Column, start: int, stop: int) -> Any:
+        if keys is None:
+            return values.rows(self, start, stop)
+        return self.make_map(keys.rows(self, start, stop), values.rows(self, start, stop))
+
+    def make_map(self, keys: list[Any], values: list[Any]) -> dict[Any, Any]:
+        pairs = zip(keys, values, strict=True)
+        return _distinct(list(pairs)) if self.options.verifying else dict(pairs)
+
+    def unshared(self, column: _columns.Column, start: int, stop: int) -> list[Any]:
+        """Reads rows for a builder, which may copy a dictionary's word for every row that has it."""
+        before, self.copies_words = self.copies_words, True
+        rows = column.rows(self, start, stop)
+        self.copies_words = before
+        return rows
+
+    def claim(self, buffer: int) -> None:
+        """Notes that a column uses the buffer."""
+        if buffer in self._claimed:
+            raise DecodeError(f"columns use buffer {buffer} twice")
+        self._claimed.add(buffer)
+        if self._whole:
+            self.blob.check_buffer(buffer)
+
+
+def _distinct(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
+    entries: dict[Any, Any] = {}
+    for key, value in pairs:
+        if key in entries:
+            raise DecodeError(f"the key {brief(key)} is repeated")
+        entries[key] = value
+    return entries
+
+
+def _check_depth(value: Any, limit: int) -> None:
+    """Applies a depth limit lower than msgpack's own, which has already kept the read safe."""
+    level = [value]
+    for _ in range(limit + 1):
+        level = [payload for payload in map(_children, level) if payload is not None]
+        if not level:
+            return
+        level = [child for children in level for child in children]
+    raise LimitError(f"values nest deeper than the depth limit of {limit}")
+
+
+def _children(value: Any) -> Any:
+    if type(value) is dict:
+        return [*value, *value.values()]
+    if type(value) is list:
+        return value
+    if value is None or type(value) in (bool, int, float, str, bytes):
+        return None
+    try:
+        return [_names.describe(value)[1]]
+    except EncodeError:
+        return None

@@ -1,0 +1,299 @@
+"""Turns a value into a tree and the sources of its buffers.
+
+MessagePack's compiled packer does the walking, and calls back for what it does not know. Before that, a short search
+near the root finds the large containers, which are worth storing by column.
+"""
+
+from itertools import repeat
+from types import NoneType
+from typing import Any
+
+import numpy as np
+from msgpack import ExtType, Packer
+
+from offband import _columnize, _dtypes, _exts, _names
+from offband._columnize import FEW_ROWS
+from offband._errors import EncodeError
+from offband._explain import find_fault
+from offband._format import COLUMNS_EXT, TENSOR_EXT
+from offband._plan import LARGE_BYTES, BufferCallback, Plan, hand_over, place
+from offband._sources import Gathered, Source, Strided
+from offband._values import Array, Pieces, StandIn
+
+MANY_ROWS = 512
+"""From this many rows on, columns are faster than plain MessagePack even if the rows are only numbers."""
+
+_LARGE = {dict: FEW_ROWS, list: FEW_ROWS, tuple: FEW_ROWS, bytes: LARGE_BYTES, bytearray: LARGE_BYTES}
+_SCALARS = frozenset([NoneType, bool, int, float, str])
+_SEARCHED = 32
+_MAX_SEARCH_DEPTH = 32
+_OFFSET_SHIFT = 40  # a tensor's place is one int: its buffer's number, and above these bits its offset
+_TUPLE = _exts.name("tuple")
+
+_tensor_exts: dict[Any, tuple[ExtType, Any]] = {}
+
+
+class Encoder:
+    """Encodes one value at a time. It is reused, because making a packer costs more than packing a small value."""
+
+    __slots__ = ("_active", "_described", "_exts", "_packed", "_packer", "_pickles", "_places", "first", "sizes", "sources")  # fmt: skip
+
+    def __init__(self, first: int = 0) -> None:
+        self.first = first
+        """The number of the first buffer."""
+        self._packer = Packer(strict_types=True, default=self._default)
+        self._active: set[int] = set()
+        self._described: dict[int, tuple[Any, Any]] = {}
+        self._packed: list[bytes] = []
+        self._places: dict[int, int] = {}
+        self._pickles: Any = None
+        self._exts = 0
+        self.sources: list[Source] = []
+        self.sizes: list[int] = []
+
+    def encode(self, obj: Any, allow_pickle: bool) -> tuple[bytes, list[Source], list[int]]:
+        """Returns the tree, and the source and size of each buffer."""
+        try:
+            try:
+                return self._encode(obj, allow_pickle)
+            except MemoryError:
+                raise
+            except Exception as error:
+                if not allow_pickle:
+                    raise find_fault(obj, error) from error
+            return self._encode(_pickle_whole(obj), False)
+        finally:
+            self._pickles = None
+
+    def _encode(self, obj: Any, allow_pickle: bool) -> tuple[bytes, list[Source], list[int]]:
+        self._pickles = True if allow_pickle else None
+        try:
+            # The extra list makes the packer's depth limit no higher than a reader's.
+            tree = self._packer.pack([self._prepare(obj)])[1:]
+            if _exts.has_strays([tree, *self._packed], self._exts):
+                raise EncodeError("a msgpack.ExtType has a type that offband uses")
+            if allow_pickle and self._pickles is not True:
+                self._pickles.check_apart(self._places)
+            return tree, self.sources, self.sizes
+        finally:
+            self._exts = 0
+            self.sources, self.sizes = [], []
+            if self._places or self._packed or self._described:
+                self._places, self._packed, self._described = {}, [], {}
+
+    def _prepare(self, root: Any) -> Any:
+        """Returns the value to pack: `root`, or a copy of its top in which large containers are columns."""
+        if type(root) not in _LARGE:
+            return root
+        if len(root) >= _LARGE[type(root)]:
+            return self._large(root)
+        if type(root) is bytes or type(root) is bytearray:
+            return root
+        searched, found = [root], False
+        for node in searched:
+            for child in node.values() if type(node) is dict else node:
+                if type(child) in _LARGE:
+                    if len(child) >= _LARGE[type(child)]:
+                        found = True
+                    elif len(searched) < _SEARCHED and _LARGE[type(child)] == FEW_ROWS:
+                        searched.append(child)
+        return self._rewrite(root, set(map(id, searched))) if found else root
+
+    def _rewrite(self, node: Any, searched: set[int]) -> Any:
+        if type(node) in _LARGE and len(node) >= _LARGE[type(node)]:
+            return self._large(node)
+        if id(node) not in searched:
+            return node
+        searched.remove(id(node))
+        if type(node) is dict:
+            return {key: self._rewrite(child, searched) for key, child in node.items()}
+        return type(node)([self._rewrite(child, searched) for child in node])
+
+    def _large(self, node: Any) -> Any:
+        kind = type(node)
+        if kind is bytes or kind is bytearray:
+            return self._columns("bytes", self.add(node, len(node)))
+        if id(node) in self._active:
+            raise EncodeError("a container holds itself")
+        if len(self._active) >= _MAX_SEARCH_DEPTH:
+            return node
+        self._active.add(id(node))
+        try:
+            if kind is tuple:
+                self._exts += 1
+                return [_TUPLE, self._container(list(node), None)]
+            return self._container(list(node.values()), node) if kind is dict else self._container(node, None)
+        finally:
+            self._active.remove(id(node))
+
+    def _container(self, rows: list[Any], keys: Any) -> Any:
+        values = None
+        if len(rows) >= MANY_ROWS or type(rows[0]) is np.ndarray:
+            values = _columnize.regular(self, rows)
+        # A reader skips over plain scalars as fast as it would read their offsets.
+        if values is None and len(rows) >= MANY_ROWS and not _SCALARS.issuperset(map(type, rows)):
+            values = _columnize.packed(self, rows)
+        if values is None:
+            rows = self._prepare_rows(rows, set(map(type, rows)))
+            return rows if keys is None else dict(zip(keys, rows, strict=True))
+        if keys is None:
+            return self._columns("list", values)
+        return self._columns("map", _columnize.column(self, list(keys)), values)
+
+    def _prepare_rows(self, rows: list[Any], kinds: set[type]) -> list[Any]:
+        if kinds.isdisjoint(_LARGE):
+            return rows
+        return [self._large(row) if type(row) in _LARGE and len(row) >= _LARGE[type(row)] else row for row in rows]
+
+    def _columns(self, *payload: Any) -> ExtType:
+        self._exts += 1
+        return _exts.make(COLUMNS_EXT, payload)
+
+    def _default(self, obj: Any) -> Any:
+        kind = type(obj)
+        if kind is tuple:
+            self._exts += 1
+            return [_TUPLE, list(obj)]
+        if kind is np.ndarray and (ext := self._tensor(obj)):
+            self._exts += 1
+            return ext
+        if kind is Pieces:
+            self._exts += 1
+            if id(obj) not in self._places:
+                self._places[id(obj)] = self.add(obj, obj.nbytes)
+            return _exts.make(TENSOR_EXT, [self._places[id(obj)], 0, "|u1", [obj.nbytes], "C"])
+        if isinstance(obj, StandIn):
+            loaded = self._prepare(obj.load())
+            return loaded if type(loaded) in (list, dict, ExtType) else self._default(loaded)
+        try:
+            name, payload = self.describe(obj)
+        except EncodeError:
+            if self._pickles is None:
+                raise
+            name, payload = "pickle", self._pickle(obj)
+        self._exts += 1
+        return [_exts.name(name), self._prepare(payload)]
+
+    def _pickle(self, obj: Any) -> Any:
+        if self._pickles is True:
+            from offband._pickle import Pickles
+
+            self._pickles = Pickles()
+        return self._pickles.add(obj)
+
+    def _tensor(self, array: Array) -> ExtType | None:
+        """Returns None for an array that is not a tensor."""
+        flags, dtype = array.flags, array.dtype
+        order = "F" if flags.fnc else "C"
+        known = self._places.get(id(array))
+        where = self.first + len(self.sizes) if known is None else known
+        key = where, id(dtype), array.shape, order
+        if cached := _tensor_exts.get(key):
+            ext = cached[0]
+        else:
+            try:
+                spelling = _dtypes.spell(dtype)
+            except EncodeError:
+                return None
+            offset, buffer = divmod(where, 1 << _OFFSET_SHIFT)
+            ext = _exts.make(TENSOR_EXT, [buffer, offset, spelling, array.shape, order])
+            if where < 256 and dtype.names is None:  # a record's names can be changed in place
+                if len(_tensor_exts) >= 4096:
+                    _tensor_exts.clear()
+                _tensor_exts[key] = ext, dtype  # holding the dtype keeps its id in use
+        if known is None:
+            self._places[id(array)] = where
+            self.sizes.append(array.nbytes)
+            if flags.c_contiguous:
+                self.sources.append(array)
+            else:
+                self.sources.append(array.T if order == "F" else Strided(array))
+                self._described[id(array)] = array, None  # keeps its id in use
+        return ext
+
+    def describe(self, obj: Any) -> tuple[str, Any]:
+        if id(obj) in self._described:
+            described: tuple[str, Any] = self._described[id(obj)][1]
+            return described
+        described = _names.describe(obj)
+        # Describing these makes new views, which would hide that the same memory comes twice.
+        if type(described[1]) is Pieces or isinstance(obj, np.ndarray):
+            self._described[id(obj)] = obj, described
+        return described
+
+    def add(self, source: Source, size: int) -> int:
+        """Adds a buffer and returns its number."""
+        self.sources.append(source)
+        self.sizes.append(size)
+        return self.first + len(self.sizes) - 1
+
+    def add_tensors(self, arrays: list[Array], gathered: Gathered | None) -> int | None:
+        """Adds arrays of one size and returns the first buffer's number, or None if one of them is a repeat."""
+        first = self.first + len(self.sizes)
+        step = gathered.stride << _OFFSET_SHIFT if gathered else 1
+        places = dict(zip(map(id, arrays), range(first, first + step * len(arrays), step), strict=True))
+        if len(places) < len(arrays) or not places.keys().isdisjoint(self._places.keys()):
+            return None
+        self._places.update(places)
+        if gathered:
+            return self.add(gathered, gathered.nbytes)
+        self.sources += arrays
+        self.sizes += repeat(arrays[0].nbytes, len(arrays))
+        return first
+
+    def pack_rows(self, rows: list[Any]) -> tuple[bytes, Array]:
+        """Returns the rows as MessagePack, end to end, and where each ends."""
+        pack = Packer(strict_types=True, default=self._default, buf_size=4096).pack  # the main one may be busy
+        kinds = set(map(type, rows))
+        if kinds <= _SCALARS:
+            encoded = list(map(pack, rows))
+        else:
+            encoded = [pack([row])[1:] for row in self._prepare_rows(rows, kinds)]
+        self._packed.append(b"".join(encoded))
+        return self._packed[-1], _columnize.ends_of(encoded)
+
+
+def _pickle_whole(obj: Any) -> Any:
+    from offband._pickle import dump
+    from offband._values import Named
+
+    try:
+        return Named("pickle", dump(obj)[0])
+    except EncodeError as error:
+        raise find_fault(obj, error, dump) from error
+
+
+_idle: list[Encoder] = []
+
+
+def _encode(obj: Any, allow_pickle: bool) -> tuple[bytes, list[Source], list[int]]:
+    try:
+        encoder = _idle.pop()
+    except IndexError:
+        encoder = Encoder()
+    encoded = encoder.encode(obj, allow_pickle)
+    if len(encoded[0]) < 4 << 20:  # a packer never shrinks
+        _idle.append(encoder)
+    return encoded
+
+
+def plan(obj: Any, *, allow_pickle: bool = False, checksums: bool = False) -> Plan:
+    """Encodes `obj` without copying its arrays, which must not change until the plan has been written."""
+    return Plan(*_encode(obj, allow_pickle), checksums)
+
+
+def dumps(
+    obj: Any, *, buffer_callback: BufferCallback | None = None, allow_pickle: bool = False, checksums: bool = False
+) -> bytes:
+    """Returns `obj` as a blob, or raises EncodeError with the path of what would not come back exactly.
+
+    As in pickle protocol 5, `buffer_callback` is given a PickleBuffer over each array. Unless it returns true, that
+    buffer is left out of the blob, uncopied, and must be passed to `loads`. With `allow_pickle`, what has no portable
+    form is pickled.
+    """
+    tree, sources, sizes = _encode(obj, allow_pickle)
+    if not sources and not checksums:
+        head, padding, _, _ = place(len(tree), (), None, False)
+        return b"".join((head, tree, padding))
+    inside = None if buffer_callback is None else hand_over(sources, buffer_callback)
+    return Plan(tree, sources, sizes, checksums, inside).to_bytes()

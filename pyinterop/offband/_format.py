@@ -1,0 +1,135 @@
+"""The header and the buffer table, as section 2 of SPEC.md defines them."""
+
+import struct
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+from zlib import crc32
+
+from offband._errors import DecodeError
+
+MAGIC = b"\x89OFB\r\n\x1a\n"
+MAJOR, MINOR = 1, 0
+HEADER_SIZE = ALIGNMENT = 64
+ENTRY_SIZE = 16
+MAX_DEPTH = 1024
+NAME_EXT, TENSOR_EXT, COLUMNS_EXT = b"NTC"
+
+_CHECKSUMS_FLAG = 1
+_MUST_UNDERSTAND = 0xFFFF
+_HEADER = struct.Struct("<8sHHIQQQQ12x")
+_CRC_RESIDUE = 0x2144DF1C  # the CRC of any bytes followed by their own CRC
+
+PADDING = [bytes(-size % ALIGNMENT) for size in range(ALIGNMENT)]
+"""The zeros that follow a part, indexed by its size modulo 64."""
+
+
+def align(size: int) -> int:
+    return (size + ALIGNMENT - 1) & -ALIGNMENT
+
+
+def checksums_size(buffers: int) -> int:
+    return align(4 * (buffers + 1))
+
+
+class Header(NamedTuple):
+    """Where the parts of a blob start and end."""
+
+    size: int
+    buffers: int
+    metadata: int
+    tree: int
+    tree_end: int
+    checksums: int
+    """Equal to `size` if there are none."""
+
+
+def pack_header(size: int, metadata: int, buffers: int, tree_size: int, checksums: bool) -> bytes:
+    flags = _CHECKSUMS_FLAG if checksums else 0
+    head = _HEADER.pack(MAGIC, MAJOR, MINOR, flags, size, metadata, buffers, tree_size)
+    return head + crc32(head).to_bytes(4, "little")
+
+
+def pack_table(offsets: Sequence[int], sizes: Sequence[int]) -> bytes:
+    entries = [0] * (2 * len(sizes))
+    entries[::2], entries[1::2] = offsets, sizes
+    return struct.pack(f"<{len(entries)}Q", *entries)
+
+
+def pack_checksums(sums: Sequence[int]) -> bytes:
+    return struct.pack(f"<{len(sums)}I", *sums) + PADDING[4 * len(sums) % ALIGNMENT]
+
+
+@lru_cache(1024)
+def parse_header(head: bytes) -> Header:
+    """Reads the first 64 bytes of the input, or all of a shorter one."""
+    if not MAGIC.startswith(head[:8]):
+        raise DecodeError(f"not an offband blob: {_guess(head)}")
+    if len(head) >= 12:
+        major, minor = struct.unpack_from("<HH", head, 8)
+        if major > MAJOR:
+            raise DecodeError(f"a newer format: version {major}.{minor}, and this release reads version {MAJOR}")
+    if len(head) < HEADER_SIZE:
+        raise DecodeError(f"truncated: {len(head)} bytes, and the header alone is {HEADER_SIZE}")
+    if crc32(head) != _CRC_RESIDUE:
+        raise DecodeError("the header's checksum does not match")
+    _, major, _, flags, size, metadata, buffers, tree_size = _HEADER.unpack_from(head)
+    if major != MAJOR:
+        raise DecodeError("there is no version 0")
+    if unknown := flags & _MUST_UNDERSTAND & ~_CHECKSUMS_FLAG:
+        raise DecodeError(f"a newer format: it needs flags {unknown:#x}")
+    tree = metadata + ENTRY_SIZE * buffers
+    checksums = size - checksums_size(buffers) if flags & _CHECKSUMS_FLAG else size
+    if (size | metadata) % ALIGNMENT or metadata < HEADER_SIZE or not tree < tree + tree_size <= checksums:
+        raise DecodeError("the header's lengths do not fit together")
+    return Header(size, buffers, metadata, tree, tree + tree_size, checksums)
+
+
+def _guess(head: bytes) -> str:
+    if b"\x80\x02" <= head[:2] <= b"\x80\x05":
+        return "it looks like a pickle, which `offband convert` reads"
+    if b"OFB" in head[:8]:
+        return "its first bytes were changed, as by a transfer in text mode"
+    if head.startswith(b"version https://git-lfs"):
+        return "it is a Git LFS pointer"
+    return f"it starts with {head[:8]!r}"
+
+
+def check_size(header: Header, size: int) -> None:
+    if size < header.size:
+        raise DecodeError(f"truncated: {size} bytes of {header.size}")
+    if size > header.size:
+        raise DecodeError(f"{size - header.size} bytes follow the end of the blob; read a stream from a file object")
+
+
+def check_entry(header: Header, number: int, offset: int, size: int) -> None:
+    """Checks the place of a buffer that is in the blob."""
+    if offset % ALIGNMENT or offset + size > header.checksums:
+        raise DecodeError(f"buffer {number} ({size} bytes at {offset}) is misaligned or out of bounds")
+    if offset < header.tree_end and offset + size > header.metadata:
+        raise DecodeError(f"buffer {number} overlaps the metadata")
+
+
+class Table(NamedTuple):
+    """A buffer table, all of which was checked."""
+
+    offsets: tuple[int, ...]
+    sizes: tuple[int, ...]
+    outside: tuple[int, ...]
+    """The numbers of the buffers that are out of band."""
+    outside_sizes: list[int]
+
+
+def parse_table(header: Header, table: bytes) -> Table:
+    entries = struct.unpack(f"<{2 * header.buffers}Q", table)
+    offsets, sizes = entries[::2], entries[1::2]
+    outside, end = [], 0
+    for number, offset in enumerate(offsets):
+        if not offset:
+            outside.append(number)
+            continue
+        check_entry(header, number, offset, sizes[number])
+        if offset < end:
+            raise DecodeError(f"buffer {number} starts before the end of the one before")
+        end = offset + sizes[number]
+    return Table(offsets, sizes, tuple(outside), [sizes[number] for number in outside])

@@ -1,0 +1,403 @@
+"""Containers that decode only the items that are asked for."""
+
+import operator
+import re
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import accumulate
+from typing import Any, Self
+
+import numpy as np
+from msgpack import Unpacker
+
+from offband import _columns, _names
+from offband._blob import Blob
+from offband._columns import Column
+from offband._decode import Reader, as_decode_error, unpack_payload
+from offband._errors import DecodeError, LimitError, brief
+from offband._format import COLUMNS_EXT, MAX_DEPTH, NAME_EXT
+from offband._values import Buffer, Limits, Options, StandIn
+
+Path = tuple[Any, ...]
+
+_MAPS = frozenset([*range(0x80, 0x90), 0xDE, 0xDF])
+_ARRAYS = frozenset([*range(0x90, 0xA0), 0xDC, 0xDD])
+_EXT_TYPE_AT = {**dict.fromkeys(range(0xD4, 0xD9), 1), 0xC7: 2, 0xC8: 3, 0xC9: 5}
+_LEAF_COLUMNS = (_columns.Numbers, _columns.Binary, _columns.Dictionary, _columns.Tensors)
+_BATCH = 1024
+_SEARCHES = 16
+_SHOWN = 8
+
+
+class _Source:
+    """A blob that was opened lazily."""
+
+    def __init__(self, blob: Blob, options: Options, filename: str | None) -> None:
+        self.blob, self.options, self.filename = blob, options, filename
+
+    def read(self, read: Callable[..., Any], *args: Any) -> Any:
+        """Calls `read` with a new Reader, then `args`."""
+        reader = Reader(self.blob, self.options, whole=False)
+        return reader.run(read, reader, *args)
+
+    def blame(self, error: Exception, path: Path) -> DecodeError:
+        fault = as_decode_error(error)
+        fault.path, fault.filename = fault.path or path, self.filename
+        return fault
+
+    def node(self, data: memoryview, path: Path) -> Any:
+        """Returns the one MessagePack value in `data`: lazy if it is a container."""
+        head = data[0] if data else None
+        if head in _MAPS:
+            bounds = _index(data)
+            return LazyMap(
+                self, path, _Tree(data, bounds[:-1:2], bounds[1::2]), _Tree(data, bounds[1::2], bounds[2::2])
+            )
+        if head in _ARRAYS:
+            bounds = _index(data)
+            name = _ext(data[bounds[0] : bounds[1]], NAME_EXT) if len(bounds) == 3 else None
+            if name is None:
+                return LazyList(self, path, _Tree(data, bounds[:-1], bounds[1:]))
+            payload = data[bounds[1] :]
+            if name in (b"tuple", b"ordereddict") and (named := self._name(name.decode(), self.node(payload, path))):
+                return named[0]
+        elif (descriptor := _ext(data, COLUMNS_EXT)) is not None:
+            parsed = _columns.parse_ext(self.blob, unpack_payload(descriptor))
+            if not isinstance(parsed, int):
+                keys, values = parsed
+                return LazyList(self, path, values) if keys is None else LazyMap(self, path, keys, values)
+        return self.read(Reader.unpack, data)
+
+    @staticmethod
+    def _name(name: str, inner: Any) -> "list[_Lazy]":
+        """Returns the lazy container under its name, or nothing if the two do not go together."""
+        if type(inner) is not (LazyList if name == "tuple" else LazyMap) or inner.name:
+            return []
+        inner.name = name
+        return [inner]
+
+    def item(self, column: Column, row: int, path: Path) -> Any:
+        if isinstance(column, _columns.Numbers):
+            return column.values.item(row)
+        if isinstance(column, _columns.Binary | _columns.Dictionary):
+            return column.row(row)
+        if isinstance(column, _columns.Tensors):
+            return column.row(self.blob, row)
+        if isinstance(column, _Tree):
+            return self.node(column.span(row), path)
+        if isinstance(column, _columns.Packed):
+            return self.node(column.data.data[slice(*column.span(row))], path)
+        if isinstance(column, _columns.Lists):
+            return LazyList(self, path, column.child, column.span(row))
+        if isinstance(column, _columns.Maps):
+            return LazyMap(self, path, column.keys, column.values, column.span(row))
+        if isinstance(column, _columns.Nullable):
+            place = column.place(row)
+            return None if place is None else self.item(column.child, place, path)
+        if isinstance(column, _columns.Records):
+            fields = _Fields(column, row)
+            return LazyMap(self, path, _Known(fields.names), fields)
+        if isinstance(column, _Fields):
+            return self.item(*column.places[row], path)
+        if isinstance(column, _columns.Names) and column.name in ("tuple", "ordereddict"):
+            if named := self._name(column.name, self.item(column.child, row, path)):
+                return named[0]
+        return self.read(column.rows, row, row + 1)[0]
+
+
+def _ext(data: memoryview, code: int) -> bytes | None:
+    """Returns the payload if `data` is an ext of that type."""
+    at = _EXT_TYPE_AT.get(data[0]) if data else None
+    if at is None or len(data) <= at or data[at] != code:
+        return None
+    size = 1 << (data[0] - 0xD4) if at == 1 else int.from_bytes(data[1:at], "big")
+    if len(data) != at + 1 + size:
+        raise DecodeError("a span does not hold exactly one value")
+    return data[at + 1 :].tobytes()
+
+
+def _index(data: memoryview) -> list[int]:
+    """Returns where each child of an array or map starts, and where the last ends."""
+    unpacker = Unpacker(max_buffer_size=len(data) + 1, read_size=len(data) + 1)
+    unpacker.feed(data)
+    count = 2 * unpacker.read_map_header() if data[0] in _MAPS else unpacker.read_array_header()
+    skip, tell = unpacker.skip, unpacker.tell
+    bounds = [tell(), *(skip() or tell() for _ in range(count))]
+    if bounds[-1] != len(data):
+        raise DecodeError("a span does not hold exactly one value")
+    return bounds
+
+
+class _Tree(Column):
+    """The items, keys or values of a plain MessagePack container."""
+
+    def __init__(self, data: memoryview, starts: list[int], stops: list[int]) -> None:
+        self.n, self._data, self._starts, self._stops = len(starts), data, starts, stops
+
+    def span(self, row: int) -> memoryview:
+        return self._data[self._starts[row] : self._stops[row]]
+
+    def rows(self, reader: Reader, start: int, stop: int) -> list[Any]:
+        spans = list(map(self.span, range(start, stop)))
+        return reader.unpack_rows(memoryview(b"".join(spans)), list(accumulate(map(len, spans))))
+
+
+class _Known(Column):
+    def __init__(self, values: list[Any]) -> None:
+        self.n, self._values = len(values), values
+
+    def rows(self, reader: Reader, start: int, stop: int) -> list[Any]:
+        return self._values[start:stop]
+
+
+class _Fields(Column):
+    """The values of one row of a record column."""
+
+    def __init__(self, records: _columns.Records, row: int) -> None:
+        self.names: list[str] = []
+        self.places: list[tuple[Column, int]] = []
+        for name, child in zip(records.names, records.children, strict=True):
+            column, place = (child.child, child.place(row)) if type(child) is _columns.Optional else (child, row)
+            if place is not None:
+                self.names.append(name)
+                self.places.append((column, place))
+        self.n = len(self.names)
+
+    def rows(self, reader: Reader, start: int, stop: int) -> list[Any]:
+        return [column.rows(reader, place, place + 1)[0] for column, place in self.places[start:stop]]
+
+
+class _Lazy(StandIn):
+    _keys: Column | None = None
+    name: str | None = None
+    """`tuple` or `ordereddict`, if that is what `load` gives."""
+
+    def __init__(self, source: _Source, path: Path, values: Column, span: tuple[int, int] | None = None) -> None:
+        if len(path) >= min(source.options.limits.depth, MAX_DEPTH):
+            raise LimitError(f"values nest deeper than the depth limit of {len(path)}")
+        if type(values) is _columns.Broken:  # its row count may be a lie
+            source.read(values.rows, 0, 0)
+        self._source, self._path, self._values = source, path, values
+        self._rows = range(values.n) if span is None else range(*span)
+        self._opened: dict[int, _Lazy] = {}
+
+    def load(self) -> Any:
+        """Decodes all of this container, as `offband.load` would."""
+        value = self._read(Reader.container, self._keys, self._values, self._rows.start, self._rows.stop)
+        return _names.builder(self.name)(value) if self.name else value
+
+    def _read(self, read: Callable[..., Any], *args: Any) -> Any:
+        try:
+            return self._source.read(read, *args)
+        except DecodeError as error:
+            raise self._source.blame(error, self._path) from error.__cause__
+
+    def _item(self, row: int, step: Any) -> Any:
+        if row in self._opened:
+            return self._opened[row]
+        path = (*self._path, step)
+        try:
+            value = self._source.item(self._values, row, path)
+        except Exception as error:
+            raise self._source.blame(error, path) from error.__cause__
+        # Opening a container scans it, so it is kept, but not for each of a million rows.
+        if isinstance(value, _Lazy):
+            if len(self._opened) >= _BATCH:
+                self._opened.clear()
+            self._opened[row] = value
+        return value
+
+    def _preview(self, row: int) -> str:
+        try:
+            if isinstance(self._values, _Tree) and (name := _heavy_name(self._values.span(row))):
+                return f"<{name}>"
+            value = self._item(row, row)
+        except DecodeError:
+            return "<unreadable>"
+        if isinstance(value, _Lazy):
+            return f"<{value._title()}>"
+        return f"<{value.dtype.name}{list(value.shape)}>" if isinstance(value, np.ndarray) else brief(value)
+
+    def _title(self) -> str:
+        count = len(self._rows)
+        return f"{self.name or ('list' if self._keys is None else 'dict')} of {count:,} item{'s' * (count != 1)}"
+
+    def _repr(self, shown: list[str], brackets: str) -> str:
+        items = ", ".join(shown + ["..."] * (len(self._rows) > len(shown)))
+        return f"<lazy {self._title()}: {brackets[0]}{items}{brackets[1]}>"
+
+    def __eq__(self, other: object) -> bool:
+        return bool(self.load() == (other.load() if isinstance(other, _Lazy) else other))
+
+    __hash__ = None  # type: ignore[assignment]
+
+    def __reduce__(self) -> Any:
+        return operator.getitem, ([self.load()], 0)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        """There is nothing to close: the mapping lasts as long as anything that was read from it."""
+
+
+def _heavy_name(data: memoryview) -> str | None:
+    """Returns the name of a value that a repr should not build, such as a data frame or a pickle."""
+    match = re.match(rb"(?s)\x92(?:[\xd4-\xd8]|\xc7.)N(pickle|(?:pandas|arrow|polars|scipy|torch)\.\w+)", data[:40])
+    return match[1].decode() if match else None
+
+
+class LazyList(_Lazy, Sequence[Any]):
+    """A stored list or tuple. Its lists and dicts are lazy too, and its other items are plain values."""
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return list(self._iterate(self._rows[index]))
+        try:
+            row = self._rows[index]
+        except IndexError:
+            raise IndexError(f"index {index} is out of range for {len(self._rows)} items") from None
+        return self._item(row, row - self._rows.start)
+
+    def __iter__(self) -> Iterator[Any]:
+        return self._iterate(self._rows)
+
+    def _iterate(self, rows: range) -> Iterator[Any]:
+        if rows.step == 1 and isinstance(self._values, _LEAF_COLUMNS):
+            for start in rows[::_BATCH]:
+                yield from self._read(self._values.rows, start, min(start + _BATCH, rows.stop))
+        else:
+            for row in rows:
+                yield self._item(row, row - self._rows.start)
+
+    def __repr__(self) -> str:
+        return self._repr(list(map(self._preview, self._rows[:_SHOWN])), "()" if self.name else "[]")
+
+
+class LazyMap(_Lazy, Mapping[Any, Any]):
+    """A stored dict or OrderedDict. Its lists and dicts are lazy too, and its other values are plain."""
+
+    _keys: Column
+
+    def __init__(
+        self, source: _Source, path: Path, keys: Column, values: Column, span: tuple[int, int] | None = None
+    ) -> None:
+        super().__init__(source, path, values, span)
+        self._keys = keys
+        self._searches = 0
+
+    @cached_property
+    def _table(self) -> dict[Any, int]:
+        rows = self._rows
+        table: dict[Any, int] = self._read(
+            lambda reader: dict(zip(self._keys.rows(reader, rows.start, rows.stop), rows, strict=True))
+        )
+        return table
+
+    def _find(self, key: Any) -> int | None:
+        """Searches the keys' bytes for the first few look-ups, which is far cheaper than making the table."""
+        if self._searches < _SEARCHES and len(self._rows) > _SEARCHES and "_table" not in vars(self):
+            self._searches += 1
+            row = _search(self._keys, self._rows, key)
+            if row is not None:
+                return row
+        return self._table.get(key)
+
+    def __getitem__(self, key: Any) -> Any:
+        row = self._find(key)
+        if row is None:
+            raise KeyError(key)
+        return self._item(row, key)
+
+    def __contains__(self, key: object) -> bool:
+        return self._find(key) is not None
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._table)
+
+    def __len__(self) -> int:
+        return len(self._table)
+
+    def __bool__(self) -> bool:
+        return bool(self._rows)
+
+    def __repr__(self) -> str:
+        rows = self._rows[:_SHOWN]
+        try:
+            keys = self._read(self._keys.rows, rows.start, rows.stop)
+        except DecodeError:
+            keys = []
+        return self._repr([f"{brief(key)}: {self._preview(row)}" for key, row in zip(keys, rows, strict=False)], "{}")
+
+
+def _search(keys: Column, rows: range, key: Any) -> int | None:
+    """Returns the last row that holds the key, or None if it takes the table to tell."""
+    if type(keys) is _columns.Numbers and type(key) is int and keys.values.dtype.kind == "i" and abs(key) < 2**63:
+        found = np.flatnonzero(keys.values[rows.start : rows.stop] == key)
+        return rows[found[-1]] if len(found) else None
+    if type(keys) is not _columns.Text or type(key) is not str:
+        return None
+    start, stop = keys.offsets.item(rows.start), keys.offsets.item(rows.stop)
+    # The NUL in front stands for the end of the row before the first.
+    at = b"".join((b"\0", keys.data.data[start:stop])).rfind(b"\0%b\0" % key.encode(errors="surrogatepass"))
+    if at < 0:
+        return None
+    row = bisect_left(keys.offsets, start + at, rows.start, rows.stop)
+    try:
+        return row if row in rows and keys.row(row) == key else None
+    except (DecodeError, UnicodeDecodeError):
+        return None
+
+
+def root(blob: Blob, options: Options, filename: str | None = None) -> Any:
+    source = _Source(blob, options, filename)
+    try:
+        return source.node(blob.tree, ())
+    except Exception as error:
+        raise source.blame(error, ()) from error.__cause__
+
+
+def view(
+    data: Buffer,
+    *,
+    buffers: Iterable[Buffer] | None = None,
+    allow_pickle: bool = False,
+    trusted: bool = False,
+    limits: Limits = Limits(),  # noqa: B008
+) -> Any:
+    """Is to `loads` what `open` is to `load`: lists and dicts come as a LazyList or LazyMap."""
+    return root(Blob(data, buffers), Options(allow_pickle, trusted, limits))
+
+
+def find_path(blob: Blob, options: Options) -> Path:
+    """Returns the path of the first value that cannot be read, by halving. An eager read does not know where it is."""
+    path: Path = ()
+    try:
+        # No code runs a second time: a pickle is inert while verifying.
+        node = root(blob, options._replace(verifying=options.verifying or options.allow_pickle))
+        while isinstance(node, _Lazy) and len(path) < 16:
+            rows = node._rows
+            while len(rows) > 1:
+                half = rows[: len(rows) // 2]
+                rows = rows[len(half) :] if _can_read(node, half) else half
+            if _can_read(node, rows):
+                break
+            keys = node._keys
+            step = rows[0] - node._rows.start if keys is None else node._read(keys.rows, rows.start, rows.stop)[0]
+            path = (*path, step)
+            node = node._item(rows[0], step)
+    except DecodeError:
+        pass
+    return path
+
+
+def _can_read(node: _Lazy, rows: range) -> bool:
+    try:
+        node._read(Reader.container, node._keys, node._values, rows.start, rows.stop)
+    except DecodeError:
+        return False
+    return True

@@ -1,0 +1,114 @@
+"""Finds the name of an object and the builder of a name, importing a codec module only when it is needed.
+
+A codec module has `describe(obj)`, which returns a name and a payload, or None if the type is not one of its own, and
+`BUILDERS`, which maps each of its names to a function of the decoded payload.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from importlib import import_module
+from typing import Any
+
+from offband._errors import DecodeError, EncodeError, MissingLibraryError, missing_library, type_name
+from offband._values import Named, reading
+
+Builder = Callable[[Any], Any]
+
+_CODEC_OF_PACKAGE = {
+    **dict.fromkeys(["builtins", "collections", "decimal", "uuid"], "standard"),
+    **dict.fromkeys(["datetime", "zoneinfo", "offband"], "times"),
+    **dict.fromkeys(["numpy", "ml_dtypes"], "numpy"),
+    **{package: package for package in ("scipy", "torch", "polars", "pandas")},
+    "pyarrow": "arrow",
+}
+_CODEC_OF_NAME = {
+    **dict.fromkeys(["tuple", "set", "frozenset", "ordereddict"], "standard"),
+    **dict.fromkeys(["int", "complex", "decimal", "uuid", "msgpack.ext"], "standard"),
+    **dict.fromkeys(["date", "time", "datetime", "timedelta", "timezone"], "times"),
+    "pickle": "pickle",
+    "scipy.sparse": "scipy",
+    "torch.tensor": "torch",
+}
+_CODEC_PREFIXES = ("numpy.", "arrow.", "polars.", "pandas.")
+_RESERVED_PREFIXES = (*_CODEC_PREFIXES, "scipy.", "torch.", "msgpack.", "offband.", "pickle:")
+
+_describers: dict[type, Callable[[Any], tuple[str, Any]]] = {}
+_builders: dict[str, Builder] = {}
+_codecs: dict[str, Any] = {}
+
+
+def _codec(name: str) -> Any:
+    if name not in _codecs:
+        _codecs[name] = import_module(f"offband._{name}")
+    return _codecs[name]
+
+
+def is_reserved(name: str) -> bool:
+    return name in _CODEC_OF_NAME or name.startswith(_RESERVED_PREFIXES)
+
+
+def add(name: str, cls: type, encode: Callable[[Any], Any], decode: Builder) -> None:
+    _describers[cls] = lambda obj: (name, encode(obj))
+    _builders[name] = decode
+
+
+def describe(obj: Any) -> tuple[str, Any]:
+    """Returns the name and payload that stand for an object that is not plain data."""
+    kind = type(obj)
+    if kind in _describers:
+        return _describers[kind](obj)
+    if kind is Named:
+        return _describe_named(obj)
+    codec = _CODEC_OF_PACKAGE.get(str(kind.__module__).partition(".")[0])
+    try:
+        described: tuple[str, Any] | None = _codec(codec).describe(obj) if codec else None
+    except ImportError as error:
+        raise EncodeError(missing_library(type_name(kind), error, str(codec))) from error
+    if described is None:
+        raise EncodeError(f"{type_name(kind)} has no portable form; use offband.register or allow_pickle=True")
+    return described
+
+
+def _describe_named(named: Named) -> tuple[str, Any]:
+    if type(named.name) is not str:
+        raise EncodeError("a name must be a str")
+    if _CODEC_OF_NAME.get(named.name) in ("standard", "times"):
+        try:
+            build(named.name, builder(named.name), named.value)
+        except DecodeError as error:
+            raise EncodeError(error.reason) from None
+    return named.name, named.value
+
+
+def builder(name: str) -> Builder:
+    """Returns the function that turns a payload into the object that `name` stands for."""
+    if name in _builders:
+        return _builders[name]
+    codec = name.partition(".")[0] if name.startswith(_CODEC_PREFIXES) else _CODEC_OF_NAME.get(name)
+    try:
+        found: Builder | None = _codec(codec).BUILDERS.get(name) if codec else None
+    except ImportError as error:
+        return partial(_without_library, name, error)
+    if found is None:
+        return partial(Named, name)
+    _builders[name] = found
+    return found
+
+
+def _without_library(name: str, error: ImportError, payload: Any) -> Named:
+    if reading().options.verifying:
+        return Named(name, payload)
+    raise MissingLibraryError(missing_library(name, error, name.partition(".")[0])) from error
+
+
+def build(name: str, function: Builder, payload: Any) -> Any:
+    """Calls a builder, and gives whatever it raises as a DecodeError."""
+    try:
+        return function(payload)
+    except ImportError as error:
+        return _without_library(name, error, payload)
+    except DecodeError as error:
+        error.reason = f"{name}: {error.reason}"
+        raise
+    except Exception as error:
+        raise DecodeError(f"{name}: {type(error).__name__}: {error}") from error

@@ -1,0 +1,137 @@
+"""The names for what numpy has besides plain arrays."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from offband import _dtypes
+from offband._errors import DecodeError, EncodeError
+from offband._values import Array, expect, fields, parts, spend
+
+
+def describe(obj: Any) -> tuple[str, Any] | None:
+    kind = type(obj)
+    if isinstance(obj, np.generic) and kind is not np.record:
+        return "numpy.scalar", _describe_scalar(obj)
+    if kind is np.ndarray:
+        return _describe_items(obj)
+    if isinstance(obj, np.dtype):
+        return "numpy.dtype", _dtypes.spell(obj)
+    if kind is np.recarray or kind is np.matrix:
+        _dtypes.spell(obj.dtype)
+        return f"numpy.{kind.__name__}", obj.view(np.ndarray)
+    if kind is np.ma.MaskedArray:
+        return "numpy.masked", _describe_masked(obj)
+    if obj is np.ma.masked:
+        return "numpy.masked_constant", None
+    return None
+
+
+def _describe_scalar(scalar: Any) -> list[Any]:
+    dtype = scalar.dtype
+    if dtype.kind in "SU" and len(scalar) and scalar[-1] in (0, "\0"):
+        raise EncodeError("a numpy string that ends in NUL would lose it")
+    return [_dtypes.spell(dtype), np.asarray(scalar).tobytes()[: dtype.itemsize]]
+
+
+def _describe_items(array: Any) -> tuple[str, Any]:
+    dtype = array.dtype
+    if dtype.kind not in "OT" or dtype.metadata:
+        _dtypes.spell(dtype)  # says what is wrong
+    items = array.ravel().tolist()
+    payload = {"shape": list(array.shape), "order": "F" if array.flags.fnc else "C", "items": items}
+    if dtype.kind == "O":
+        return "numpy.objects", payload
+    missing = [dtype.na_object] if hasattr(dtype, "na_object") else []
+    payload["items"] = [item if type(item) is str else None for item in items] if missing else items
+    return "numpy.strings", payload | {"coerce": dtype.coerce, "missing": missing}
+
+
+def _describe_masked(array: Any) -> dict[str, Any]:
+    mask = np.ma.getmask(array)
+    # Reading fill_value would store the default in the caller's array.
+    fill = array._fill_value
+    return {
+        "data": array.data,
+        "mask": None if mask is np.ma.nomask else np.asarray(mask),
+        "fill": None if fill is None else np.asarray(fill),
+        "hard": bool(array.hardmask),
+    }
+
+
+def _scalar(stored: Any) -> Any:
+    spelling, data = parts(stored, 2)
+    dtype = _dtypes.parse(spelling)
+    if len(expect(data, bytes)) != dtype.itemsize:
+        raise DecodeError(f"{len(data)} bytes are not one element of {dtype}")
+    if dtype.kind == "U":  # numpy does not check the code points
+        return np.str_(data.decode("utf-32-be" if spelling[0] == ">" else "utf-32-le", "surrogatepass").rstrip("\0"))
+    return np.ndarray((), dtype, bytearray(data))[()]
+
+
+def _arrange(flat: Array, sizes: Any, order: Any) -> Array:
+    shape, _ = _dtypes.parse_shape(sizes, flat.itemsize)
+    if math.prod(shape) != len(flat):
+        raise DecodeError(f"{len(flat)} items do not fill shape {shape}")
+    return np.asarray(flat.reshape(shape), order=_dtypes.parse_order(order))
+
+
+def _objects(stored: Any) -> Array:
+    shape, order, items = fields(stored, shape=list, order=str, items=list)
+    return _arrange(np.fromiter(items, object, len(items)), shape, order)
+
+
+def _strings(stored: Any) -> Array:
+    shape, order, items, coerce, missing = fields(stored, shape=list, order=str, items=list, coerce=bool, missing=list)
+    if len(missing) > 1 or not set(map(type, items)) <= ({str, type(None)} if missing else {str}):
+        raise DecodeError("an item is not a string, or several values stand for a missing one")
+    if not hasattr(np.dtypes, "StringDType"):
+        raise DecodeError("StringDType needs numpy 2")
+    spend(sum(map(len, filter(None, items))))
+    if missing:
+        dtype = np.dtypes.StringDType(na_object=missing[0], coerce=coerce)
+        items = np.fromiter((missing[0] if item is None else item for item in items), object, len(items))
+    else:
+        dtype = np.dtypes.StringDType(coerce=coerce)
+    return _arrange(np.array(items, dtype), shape, order)
+
+
+def _masked(stored: Any) -> Any:
+    data, mask, fill, hard = fields(stored, data=object, mask=object, fill=object, hard=bool)
+    expect(data, np.ndarray, np.matrix, np.recarray)
+    mask_dtype = np.ma.make_mask_descr(data.dtype)
+    if mask is not None and (expect(mask, np.ndarray).shape != data.shape or mask.dtype != mask_dtype):
+        raise DecodeError("the mask does not have the data's shape, or is not of bools")
+    if fill is not None and expect(fill, np.ndarray).ndim:
+        raise DecodeError("the fill value has axes")
+    if data.dtype.names is not None:  # numpy makes a whole mask for records
+        spend(data.size * max(1, mask_dtype.itemsize))
+    array: Any = np.ma.MaskedArray(data, np.ma.nomask if mask is None else mask, hard_mask=hard, keep_mask=False)
+    # The setter would cast, and numpy's own default (999999) does not fit a small integer dtype.
+    array._fill_value = None if fill is None else fill.copy()
+    return array
+
+
+def _matrix(tensor: Any) -> Any:
+    if expect(tensor, np.ndarray).ndim != 2:
+        raise DecodeError("a matrix needs two axes")
+    return tensor.view(np.matrix)
+
+
+def _masked_constant(stored: Any) -> Any:
+    expect(stored, type(None))
+    return np.ma.masked
+
+
+BUILDERS: dict[str, Callable[[Any], Any]] = {
+    "numpy.scalar": _scalar,
+    "numpy.dtype": _dtypes.parse,
+    "numpy.recarray": lambda tensor: expect(tensor, np.ndarray).view(np.recarray),
+    "numpy.matrix": _matrix,
+    "numpy.objects": _objects,
+    "numpy.strings": _strings,
+    "numpy.masked": _masked,
+    "numpy.masked_constant": _masked_constant,
+}

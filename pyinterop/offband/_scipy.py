@@ -1,0 +1,87 @@
+"""The name for scipy's sparse arrays and matrices."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from offband._errors import DecodeError, brief
+from offband._values import Array, expect, fields, spend, trusted, within
+
+_STORED_AS = {"csr": "csr", "csc": "csc", "bsr": "bsr", "coo": "coo", "dia": "dia", "lil": "csr", "dok": "coo"}
+
+
+def _class(form: str, matrix: bool) -> Any:
+    return getattr(scipy.sparse, f"{form}_{'matrix' if matrix else 'array'}")
+
+
+def describe(obj: Any) -> tuple[str, Any] | None:
+    matrix = isinstance(obj, scipy.sparse.spmatrix)
+    if not scipy.sparse.issparse(obj) or type(obj) is not _class(obj.format, matrix):
+        return None
+    stored = obj.asformat(_STORED_AS[obj.format])
+    if stored.format == "coo":
+        indices = list(stored.coords)
+    else:
+        indices = [stored.offsets] if stored.format == "dia" else [stored.indices, stored.indptr]
+    shape = [int(size) for size in obj.shape]
+    payload = {"format": obj.format, "matrix": matrix, "shape": shape, "data": stored.data, "indices": indices}
+    return "scipy.sparse", payload
+
+
+def _sparse(stored: Any) -> Any:
+    form, matrix, sizes, data, indices = fields(
+        stored, format=str, matrix=bool, shape=list, data=np.ndarray, indices=list
+    )
+    if form not in _STORED_AS:
+        raise DecodeError(f"unknown format {brief(form)}")
+    for index in indices:
+        if expect(index, np.ndarray).dtype.kind not in "iu" or index.ndim != 1:
+            raise DecodeError("indices must be 1-D tensors of integers")
+    if data.dtype.kind not in "biufc":
+        raise DecodeError(f"the data has dtype {data.dtype}")
+    # Checking reads every index, and many matrices could share them.
+    spend(sum(index.nbytes for index in indices) + data.size)
+    built = _build(_STORED_AS[form], matrix, tuple(map(within, sizes)), data, indices)
+    if form != built.format:
+        spend(64 * (data.size + len(indices[-1])))
+    return built.asformat(form)
+
+
+def _build(form: str, matrix: bool, shape: tuple[int, ...], data: Array, indices: list[Array]) -> Any:
+    cls = _class(form, matrix)
+    if form == "coo":
+        built = cls((data, tuple(indices)), shape=shape)  # checks every coordinate
+        if _can_replace(built.coords, indices):
+            built.coords = tuple(indices)
+    elif form == "dia":
+        (offsets,) = indices
+        built = cls((data, offsets), shape=shape)
+        if not np.array_equal(built.offsets, offsets):
+            raise DecodeError("an offset is out of range")
+    else:
+        columns, pointers = indices
+        built = cls((data, columns, pointers), shape=shape)
+        if _can_replace([built.indices, built.indptr], indices):
+            built.indices, built.indptr = indices
+        if not trusted():
+            _check_compressed(built)
+    return built
+
+
+def _can_replace(chosen: list[Array], stored: list[Array]) -> bool:
+    """Reports whether the stored indices can stand in for the narrower copies that scipy's matrix classes make."""
+    return all(a.shape == b.shape and b.dtype == np.int64 for a, b in zip(chosen, stored, strict=True))
+
+
+def _check_compressed(built: Any) -> None:
+    """scipy's compiled loops trust the indices, and its own check skips some when there are no values."""
+    if (built.indptr[1:] < built.indptr[:-1]).any():
+        raise DecodeError("the index pointers go down")
+    if built.format == "bsr" and any(size % block for size, block in zip(built.shape, built.blocksize, strict=True)):
+        raise DecodeError("the blocks do not tile the shape")
+    built.check_format(full_check=True)
+
+
+BUILDERS: dict[str, Callable[[Any], Any]] = {"scipy.sparse": _sparse}

@@ -1,0 +1,167 @@
+"""What a buffer's bytes come from, and how they are moved in bounded memory on several threads."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeAlias
+from zlib import crc32
+
+import numpy as np
+
+from offband._dtypes import UINT8
+from offband._format import ALIGNMENT
+from offband._values import Array, Buffer, Pieces
+
+BLOCK = 2 << 20
+"""The most bytes that are moved at once."""
+
+_BYTES_PER_THREAD = 4 << 20
+_MAX_THREADS = 8
+
+
+class Strided:
+    """An array that is not contiguous. It is stored in C order."""
+
+    def __init__(self, array: Array) -> None:
+        # Opaque items are copied whole, with the holes of a record.
+        self.array = array if array.dtype.names is None else array.view(f"V{array.itemsize}")
+        self.nbytes = array.nbytes
+
+
+class Gathered:
+    """Small C-contiguous arrays of one size, each padded to `stride` bytes."""
+
+    def __init__(self, arrays: list[Array], stride: int) -> None:
+        self.arrays = arrays
+        self.stride = stride
+        self.nbytes = len(arrays) * stride
+
+
+SCATTERED = frozenset([Strided, Gathered, Pieces])
+Source: TypeAlias = Any
+"""A C-contiguous buffer, or an instance of one of the `SCATTERED` classes."""
+
+
+def blocks(source: Source) -> Iterator[Array]:
+    """Yields arrays, perhaps strided, whose elements in C order are the source's bytes."""
+    if type(source) is Strided:
+        yield from _split(source.array)
+    elif type(source) is Gathered:
+        step, padding = BLOCK // source.stride, bytes(source.stride - source.arrays[0].nbytes)
+        for start in range(0, len(source.arrays), step):
+            batch: list[Buffer] = [*source.arrays[start : start + step], b""]
+            yield np.frombuffer(padding.join(batch), UINT8)
+    else:
+        for buffer in source.buffers if type(source) is Pieces else (source,):
+            yield from _split(np.frombuffer(buffer, UINT8))
+
+
+def _split(array: Array) -> Iterator[Array]:
+    if array.nbytes <= BLOCK or array.size == 1:
+        yield array
+    elif len(array) == 1:
+        yield from _split(array[0])
+    else:
+        step = max(1, BLOCK * len(array) // array.nbytes)
+        for start in range(0, len(array), step):
+            yield from _split(array[start : start + step])
+
+
+def chunks(source: Source) -> Iterator[Array]:
+    """Yields the source's bytes as 1-D uint8 arrays."""
+    return (np.frombuffer(np.ascontiguousarray(block), UINT8) for block in blocks(source))
+
+
+def checksum(source: Source) -> int:
+    if type(source) not in SCATTERED:
+        return crc32(source)
+    crc = 0
+    for chunk in chunks(source):
+        crc = crc32(chunk.data, crc)
+    return crc
+
+
+def allocate(size: int) -> Array:
+    """Returns uninitialized bytes that start on a multiple of 64."""
+    memory = np.empty(size + ALIGNMENT, UINT8)
+    start = -memory.__array_interface__["data"][0] % ALIGNMENT
+    return memory[start : start + size]
+
+
+def flatten(source: Source) -> Array:
+    """Copies a scattered source into one buffer."""
+    memory = allocate(source.nbytes)
+    copy(memory, [(0, source)])
+    return memory
+
+
+def copy(memory: Array, placed: Iterable[tuple[int, Source]]) -> None:
+    """Copies each source to its offset in `memory`."""
+
+    def jobs() -> Iterator[tuple[int, Array]]:
+        for offset, source in placed:
+            for block in blocks(source):
+                yield offset, block
+                offset += block.nbytes
+
+    def run(job: tuple[int, Array]) -> None:
+        offset, block = job
+        np.ndarray(block.shape, block.dtype, memory, offset)[...] = block
+
+    share(run, jobs(), len(memory))
+
+
+def share(run: Callable[[Any], None], jobs: Iterator[Any], nbytes: int) -> None:
+    """Runs the jobs on as many threads as `nbytes` of work can keep busy. A job must release the GIL."""
+    lock = threading.Lock()
+
+    def work() -> None:
+        while True:
+            with lock:
+                job = next(jobs, None)
+            if job is None:
+                return
+            run(job)
+
+    threads = min(nbytes // _BYTES_PER_THREAD, _MAX_THREADS)
+    helpers = [Background(work) for _ in range(1, min(threads, _cores()))] if threads > 1 else []
+    try:
+        work()
+    finally:
+        # No helper may outlive the call, even after Ctrl-C: the caller may reuse the memory.
+        with lock:
+            jobs = iter(())
+        for helper in helpers:
+            helper.result()
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Background:
+    """A call on a thread of its own. A pool would not survive a fork, and costs more to import than this to start."""
+
+    def __init__(self, function: Callable[[], Any]) -> None:
+        self._function = function
+        self._value: Any = None
+        self._error: Exception | None = None
+        self._thread = threading.Thread(target=self._run, name="offband", daemon=True)
+        try:
+            self._thread.start()
+        except RuntimeError:  # out of threads, or the interpreter is exiting
+            self._run()
+
+    def _run(self) -> None:
+        try:
+            self._value = self._function()
+        except Exception as error:
+            self._error = error
+        del self._function
+
+    def result(self) -> Any:
+        if self._thread.is_alive():
+            self._thread.join()
+        if self._error:
+            raise self._error
+        return self._value

@@ -1,0 +1,83 @@
+"""The standard names for containers and numbers."""
+
+import re
+from collections import OrderedDict
+from collections.abc import Callable
+from typing import Any
+
+from msgpack import ExtType, Timestamp
+
+from offband._errors import DecodeError, EncodeError, brief
+from offband._format import COLUMNS_EXT, NAME_EXT, TENSOR_EXT
+from offband._values import Named, expect, parts, reading, within
+
+_DECIMAL = r"(?ai)[+-]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?|inf|infinity|s?nan\d*)"
+
+
+def describe(obj: Any) -> tuple[str, Any] | None:
+    kind = type(obj)
+    if kind is tuple or kind is set or kind is frozenset:
+        return kind.__name__, list(obj)
+    if kind is OrderedDict:
+        # torch notes its modules' versions on every state_dict, and loads one without them.
+        if others := vars(obj).keys() - {"_metadata"}:
+            raise EncodeError(f"attribute {min(others)!r} of an OrderedDict would be lost")
+        return "ordereddict", dict(obj.items())
+    if kind is int:
+        return "int", obj.to_bytes(obj.bit_length() // 8 + 1, "little", signed=True)
+    if kind is complex:
+        return "complex", [obj.real, obj.imag]
+    if (kind.__module__, kind.__name__) == ("decimal", "Decimal"):
+        return "decimal", str(obj)
+    if (kind.__module__, kind.__name__) == ("uuid", "UUID"):
+        return "uuid", obj.bytes
+    return None
+
+
+def _set_builder(kind: Any) -> Callable[[Any], Any]:
+    def build(items: Any) -> Any:
+        built = kind(expect(items, list))
+        if len(built) != len(items) and reading().options.verifying:
+            raise DecodeError("an item is repeated")
+        return built
+
+    return build
+
+
+def _decimal(text: Any) -> Any:
+    import decimal
+
+    if not re.fullmatch(_DECIMAL, expect(text, str)):
+        raise DecodeError(f"{brief(text)} is not a number")
+    try:
+        with decimal.localcontext(traps=[decimal.InvalidOperation]):
+            return decimal.Decimal(text)
+    except decimal.InvalidOperation:  # the exponent is beyond what Decimal holds
+        return Named("decimal", text)
+
+
+def _uuid(data: Any) -> Any:
+    import uuid
+
+    return uuid.UUID(bytes=expect(data, bytes))
+
+
+def build_ext(payload: Any) -> Any:
+    code, data = parts(payload, 2)
+    if within(code, -1, 127) == -1:
+        return Timestamp.from_bytes(expect(data, bytes))
+    ext = ExtType(code, expect(data, bytes))
+    return Named("msgpack.ext", payload) if code in (NAME_EXT, TENSOR_EXT, COLUMNS_EXT) else ext
+
+
+BUILDERS: dict[str, Callable[[Any], Any]] = {
+    "tuple": lambda items: tuple(items if type(items) is list else expect(items, list)),
+    "set": _set_builder(set),
+    "frozenset": _set_builder(frozenset),
+    "ordereddict": lambda entries: OrderedDict(expect(entries, dict)),
+    "int": lambda digits: int.from_bytes(expect(digits, bytes), "little", signed=True),
+    "complex": lambda pair: complex(*(expect(part, float) for part in parts(pair, 2))),
+    "decimal": _decimal,
+    "uuid": _uuid,
+    "msgpack.ext": build_ext,
+}

@@ -1,0 +1,181 @@
+"""The standard names for dates, times and zones."""
+
+import re
+from collections.abc import Callable
+from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
+from functools import lru_cache
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from offband._errors import DecodeError, EncodeError, brief, type_name
+from offband._values import expect, parts, within
+
+_SECOND = 10**9
+_DAY = 86_400
+_EPOCH = datetime(1970, 1, 1)
+_EPOCH_DAY = _EPOCH.toordinal()
+_FIRST_DAY, _LAST_DAY = date.min.toordinal() - _EPOCH_DAY, date.max.toordinal() - _EPOCH_DAY
+_ZONE_KEY = re.compile(r"[\w+-]{1,64}(/[\w+-]{1,64}){0,3}", re.ASCII)
+
+
+class _Nanoseconds:
+    """Carries the nanoseconds that the standard class has no room for. Arithmetic and comparison overlook them."""
+
+    nanosecond = 0
+
+    def __repr__(self) -> str:
+        return f"{super().__repr__()[:-1]}, nanosecond={self.nanosecond})"
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return (*super().__reduce_ex__(protocol)[:2], vars(self))
+
+
+class NanoDatetime(_Nanoseconds, datetime):
+    """A datetime with `nanosecond`, from 1 to 999, beyond its microseconds."""
+
+
+class NanoTime(_Nanoseconds, time):
+    """A time with `nanosecond`, from 1 to 999, beyond its microseconds."""
+
+
+class NanoTimedelta(_Nanoseconds, timedelta):
+    """A timedelta with `nanosecond`, from 1 to 999, beyond its microseconds."""
+
+
+class StoredZone(tzinfo):
+    """A zone as its writer saw it, for a key that this machine lacks or has other rules for. It keeps the instant."""
+
+    def __init__(self, offset: int | None, key: str, label: str | None) -> None:
+        self.offset, self.key, self.label = offset, key, label
+
+    def __getinitargs__(self) -> tuple[int | None, str, str | None]:
+        return self.offset, self.key, self.label
+
+    def __repr__(self) -> str:
+        return f"StoredZone{self.__getinitargs__()!r}"
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is StoredZone and self.__getinitargs__() == other.__getinitargs__()
+
+    def __hash__(self) -> int:
+        return hash(self.__getinitargs__())
+
+    def utcoffset(self, moment: datetime | None) -> timedelta | None:
+        if moment is None:
+            return None
+        if self.offset is None:
+            raise DecodeError(f"this machine does not know the time zone {brief(self.key)}")
+        return timedelta(seconds=self.offset)
+
+    def dst(self, moment: datetime | None) -> timedelta | None:
+        return None if moment is None else timedelta()
+
+    def tzname(self, moment: datetime | None) -> str:
+        return self.key
+
+
+def describe(obj: Any) -> tuple[str, Any] | None:
+    kind = type(obj)
+    if kind is datetime or kind is NanoDatetime:
+        seconds = (obj.toordinal() - _EPOCH_DAY) * _DAY + obj.hour * 3600 + obj.minute * 60 + obj.second
+        return "datetime", [seconds, _nanoseconds(obj, obj.microsecond), obj.fold == 1, _describe_zone(obj.tzinfo, obj)]
+    if kind is date:
+        return "date", obj.toordinal() - _EPOCH_DAY
+    if kind is time or kind is NanoTime:
+        nanoseconds = (obj.hour * 3600 + obj.minute * 60 + obj.second) * _SECOND + _nanoseconds(obj, obj.microsecond)
+        return "time", [nanoseconds, obj.fold == 1, _describe_zone(obj.tzinfo, None)]
+    if kind is timedelta or kind is NanoTimedelta:
+        return "timedelta", [obj.days * _DAY + obj.seconds, _nanoseconds(obj, obj.microseconds)]
+    if kind is timezone or kind is ZoneInfo or kind is StoredZone:
+        return "timezone", _describe_zone(obj, None)
+    return None
+
+
+def _nanoseconds(obj: Any, microseconds: int) -> int:
+    return microseconds * 1000 + (obj.nanosecond if isinstance(obj, _Nanoseconds) else 0)
+
+
+def _describe_zone(zone: Any, moment: datetime | None) -> list[Any] | None:
+    if zone is None:
+        return None
+    if type(zone) is timezone:
+        key, label = None, (*zone.__getinitargs__(), None)[1]  # type: ignore[attr-defined]
+    elif type(zone) in (ZoneInfo, StoredZone) and zone.key:
+        key, label = zone.key, getattr(zone, "label", None)
+    else:
+        raise EncodeError(
+            f"a zone of type {type_name(type(zone))} has no portable form; "
+            "use datetime.timezone, a zoneinfo.ZoneInfo that has a key, or allow_pickle=True"
+        )
+    offset = timedelta() if key and moment is None else zone.utcoffset(moment)
+    if offset.microseconds or label == "":
+        raise EncodeError(f"{zone!r} has an empty name, or an offset that is not whole seconds")
+    return [offset.days * _DAY + offset.seconds, key, label]
+
+
+@lru_cache(1024)
+def _find_zone(key: str) -> ZoneInfo | None:
+    try:
+        return ZoneInfo(key) if _ZONE_KEY.fullmatch(key) else None
+    except (KeyError, ValueError, OSError, TypeError):
+        return None
+
+
+def _build_zone(stored: Any, wall: datetime | None = None) -> tzinfo:
+    offset, key, label = parts(stored, 3)
+    within(offset, 1 - _DAY, _DAY - 1)
+    if "" in (expect(key, str, type(None)), expect(label, str, type(None))):
+        raise DecodeError("a zone's key or label is empty")
+    if key is None:
+        if label is None:
+            return timezone(timedelta(0, offset)) if offset else UTC
+        return timezone(timedelta(0, offset), label)
+    zone = _find_zone(key)
+    if zone and label is None and (wall is None or zone.utcoffset(wall) == timedelta(0, offset)):
+        return zone
+    return StoredZone(None if wall is None else offset, key, label)
+
+
+def _with_nanosecond(obj: Any, nanosecond: int) -> Any:
+    obj.nanosecond = nanosecond
+    return obj
+
+
+def _datetime(stored: Any) -> Any:
+    seconds, nanoseconds, fold, zone = parts(stored, 4)
+    microseconds, rest = divmod(within(nanoseconds, 0, _SECOND - 1), 1000)
+    moment = _EPOCH + timedelta(0, within(seconds, _FIRST_DAY * _DAY, (_LAST_DAY + 1) * _DAY - 1), microseconds)
+    if expect(fold, bool):
+        moment = moment.replace(fold=1)
+    if zone is not None:
+        moment = datetime.combine(moment, moment.time(), _build_zone(zone, moment))
+    return _with_nanosecond(NanoDatetime.combine(moment, moment.timetz()), rest) if rest else moment
+
+
+def _time(stored: Any) -> Any:
+    nanoseconds, fold, zone = parts(stored, 3)
+    microseconds, rest = divmod(within(nanoseconds, 0, _DAY * _SECOND - 1), 1000)
+    wall = _EPOCH + timedelta(0, 0, microseconds)
+    zone = None if zone is None else _build_zone(zone)
+    clock = (NanoTime if rest else time)(
+        wall.hour, wall.minute, wall.second, wall.microsecond, zone, fold=expect(fold, bool)
+    )
+    return _with_nanosecond(clock, rest) if rest else clock
+
+
+def _timedelta(stored: Any) -> Any:
+    seconds, nanoseconds = parts(stored, 2)
+    within(seconds, timedelta.min.days * _DAY, (timedelta.max.days + 1) * _DAY - 1)
+    microseconds, rest = divmod(within(nanoseconds, 0, _SECOND - 1), 1000)
+    if rest:
+        return _with_nanosecond(NanoTimedelta(0, seconds, microseconds), rest)
+    return timedelta(0, seconds, microseconds)
+
+
+BUILDERS: dict[str, Callable[[Any], Any]] = {
+    "date": lambda days: date.fromordinal(within(days, _FIRST_DAY, _LAST_DAY) + _EPOCH_DAY),
+    "time": _time,
+    "datetime": _datetime,
+    "timedelta": _timedelta,
+    "timezone": _build_zone,
+}

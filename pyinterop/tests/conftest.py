@@ -1,0 +1,92 @@
+"""Fixtures that run the Go side, and the places of outside data."""
+
+import functools
+import os
+import struct
+import subprocess
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("same")
+
+ROOT = Path(__file__).resolve().parents[2]
+
+try:
+    from hypothesis import HealthCheck, settings
+except ImportError:  # the environments with torch or an old numpy may lack it
+    pass
+else:
+    settings.register_profile(
+        "offband", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+    )
+    settings.load_profile("offband")
+
+
+class GoError(Exception):
+    """Go refused a blob."""
+
+
+@pytest.fixture(scope="session")
+def go_program(tmp_path_factory):
+    """Returns a function that builds a Go package, given its path from the root, once a run."""
+
+    @functools.cache
+    def build(package):
+        program = tmp_path_factory.mktemp("go") / Path(package).name
+        subprocess.run(["go", "build", "-o", program, ROOT / package], cwd=ROOT, check=True)
+        return program
+
+    return build
+
+
+@pytest.fixture(scope="session")
+def command(go_program):
+    """The offband command."""
+    return go_program("cmd/offband")
+
+
+@pytest.fixture(scope="session")
+def through_go(go_program):
+    """Returns a function that has Go read a blob and write its value again, or raises its `Error`.
+
+    The mode is "eager", "lazy", or "verify", which returns no bytes.
+    """
+    with subprocess.Popen([go_program("pyinterop/tests/go/echo")], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as go:
+
+        def echo(blob, mode="eager"):
+            go.stdin.write(struct.pack("<cQ", mode[0].encode(), len(blob)))
+            go.stdin.write(blob)
+            go.stdin.flush()
+            ok, size = struct.unpack("<?Q", go.stdout.read(9))
+            reply = go.stdout.read(size)
+            if not ok:
+                raise GoError(reply.decode(errors="replace"))
+            return reply
+
+        echo.Error = GoError
+        yield echo
+
+
+def _from_environment(name):
+    if not os.environ.get(name):
+        pytest.skip(f"{name} is not set")
+    return Path(os.environ[name])
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    """The folder of files that other programs wrote."""
+    return _from_environment("OFFBAND_CORPUS")
+
+
+@pytest.fixture(scope="session")
+def torch_python():
+    """An interpreter that has torch."""
+    return _from_environment("OFFBAND_TORCH_PYTHON")
+
+
+@pytest.fixture(scope="session")
+def old_python():
+    """An interpreter that has numpy 1.26 and pandas 2."""
+    return _from_environment("OFFBAND_OLD_PYTHON")
