@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/offband-format/offband/store/internal/catalog"
+	"github.com/offband-format/offband/store/internal/socket"
 	"github.com/offband-format/offband/store/internal/sys"
 	"github.com/offband-format/offband/store/internal/wire"
 )
@@ -32,8 +33,11 @@ type conn struct {
 }
 
 func newConn(cat *catalog.Catalog, stream io.ReadWriteCloser) *conn {
-	c := &conn{catalog: cat, stream: stream, in: bufio.NewReaderSize(stream, wire.HeaderSize+wire.MaxName+wire.MaxInline)}
-	c.unix, _ = stream.(*net.UnixConn)
+	c, input := &conn{catalog: cat, stream: stream}, io.Reader(stream)
+	if c.unix, _ = stream.(*net.UnixConn); c.unix != nil {
+		input = socket.NewReader(c.unix)
+	}
+	c.in = bufio.NewReaderSize(input, wire.MaxRequest)
 	return c
 }
 

@@ -16,6 +16,7 @@ import (
 // A link is the client's end of one connection, used by one request at a time.
 type link struct {
 	*net.UnixConn
+	in      *socket.Reader
 	buf     []byte // a request, and then its reply
 	control [64]byte
 }
@@ -32,7 +33,7 @@ func connect(address string, session uint64) (*link, reply, error) {
 	if err != nil {
 		return nil, reply{}, err
 	}
-	l := &link{UnixConn: c, buf: make([]byte, 0, wire.HeaderSize+wire.MaxName+wire.MaxInline)}
+	l := &link{UnixConn: c, in: socket.NewReader(c), buf: make([]byte, 0, wire.MaxRequest)}
 	r, err := l.exchange(&wire.Request{Op: wire.Hello, Tag: wire.Magic, ID: session, Size: wire.Version}, nil)
 	if err == nil {
 		err = r.err()
@@ -63,7 +64,7 @@ func (l *link) exchange(req *wire.Request, fill func([]byte) error) (r reply, er
 		return r, err
 	}
 	b = b[:cap(b)]
-	n, control, _, _, err := l.ReadMsgUnix(b, l.control[:])
+	n, control, err := l.in.ReadMsg(b, l.control[:])
 	if err != nil {
 		return r, err
 	}

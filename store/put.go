@@ -132,12 +132,10 @@ func (c *Client) create(req *wire.Request, size int64, apart bool) (_ *Draft, er
 	}
 	d := &Draft{client: c, tag: req.Tag}
 	r, err := c.call(context.Background(), req, nil)
-	defer r.file.Close()
-	switch {
-	case err != nil:
-	case apart || r.file != nil:
+	if err == nil && (apart || r.file != nil) {
 		d.bytes, d.mapping, err = sys.Map(cmp.Or(r.file, c.arena), r.Offset, size, true)
-	default:
+		r.file.Close()
+	} else if err == nil {
 		if d.bytes, err = c.writable(); err == nil {
 			d.bytes = d.bytes[r.Offset:][:size:size]
 		}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"runtime"
 
 	"golang.org/x/sys/unix"
 )
@@ -56,3 +57,5 @@ func peerUser(fd int) (uint32, error) {
 	}
 	return cred.Uid, nil
 }
+
+func yield() { runtime.Gosched() }

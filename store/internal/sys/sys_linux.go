@@ -88,3 +88,6 @@ func peerUser(fd int) (uint32, error) {
 	}
 	return cred.Uid, nil
 }
+
+// yield lets another process have this core: perhaps the one that is waited for.
+func yield() { unix.RawSyscallNoError(unix.SYS_SCHED_YIELD, 0, 0, 0) }

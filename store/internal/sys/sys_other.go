@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"runtime"
+	"time"
 )
 
 var errNoStore = fmt.Errorf("the store runs on Linux and macOS, not on %s: %w", runtime.GOOS, errors.ErrUnsupported)
@@ -29,3 +30,4 @@ func Populate(*os.File, int64, []byte) error      { return errNoStore }
 func Reserve(*os.File, int64, int64) error        { return errNoStore }
 func Punch(*os.File, int64, int64) error          { return errNoStore }
 func Memory() (int64, error)                      { return 0, errNoStore }
+func Spin(uintptr, time.Time)                     {}

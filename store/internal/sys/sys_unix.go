@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -102,4 +103,15 @@ func writeZeros(f *os.File, offset, size int64) error {
 		}
 	}
 	return nil
+}
+
+// Spin waits, without sleeping, until fd can be read or the deadline passes.
+func Spin(fd uintptr, deadline time.Time) {
+	fds := [1]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}
+	for {
+		if n, _ := unix.Poll(fds[:], 0); n != 0 || time.Now().After(deadline) {
+			return
+		}
+		yield()
+	}
 }

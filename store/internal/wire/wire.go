@@ -15,6 +15,8 @@ const (
 	// MaxInline is the longest payload of a request, and the largest object
 	// that a reply carries.
 	MaxInline = 64 << 10
+	// MaxRequest is the length of the longest request.
+	MaxRequest = HeaderSize + MaxName + MaxInline
 	// Forever is the timeout of a Get that waits without limit.
 	Forever = 1<<64 - 1
 )

@@ -1,0 +1,129 @@
+package main
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/offband-format/offband/internal/show"
+	"github.com/offband-format/offband/store"
+)
+
+func init() { storeCommands = append(storeCommands, newServe, newLs, newStats, newPut, newGet, newRm) }
+
+func addressFlag(c *cobra.Command, address *string) {
+	c.Flags().StringVarP(address, "address", "a", store.DefaultAddress(), "the store's socket; OFFBAND_STORE sets the default")
+}
+
+// withClient makes c a subcommand that attaches to a store.
+func withClient(c *cobra.Command, run func(client *store.Client, args []string) error) *cobra.Command {
+	var address string
+	addressFlag(c, &address)
+	c.RunE = func(_ *cobra.Command, args []string) error {
+		client, err := store.Dial(address)
+		if err != nil {
+			return fmt.Errorf("%w ('offband serve' starts one)", err)
+		}
+		defer client.Close()
+		return run(client, args)
+	}
+	return c
+}
+
+// byNameOrID calls use with text as a name and, if there is none such, as an ID.
+func byNameOrID(text string, use func(store.Key) error) error {
+	err := use(store.Name(text))
+	var id store.ID
+	if errors.Is(err, store.ErrNotFound) && id.UnmarshalText([]byte(text)) == nil {
+		return use(id)
+	}
+	return err
+}
+
+func completeNames(c *cobra.Command, _ []string, prefix string) (names []string, _ cobra.ShellCompDirective) {
+	if client, err := store.Dial(c.Flag("address").Value.String()); err == nil {
+		defer client.Close()
+		objects, _ := client.List() // then there is nothing to offer
+		for _, o := range objects {
+			if o.Name != "" && o.Name == show.Text(o.Name) && strings.HasPrefix(o.Name, prefix) {
+				names = append(names, o.Name)
+			}
+		}
+	}
+	return names, cobra.ShellCompDirectiveNoFileComp
+}
+
+func printJSON(w io.Writer, v any) error { return json.NewEncoder(w).Encode(v) }
+
+func newLs() *cobra.Command {
+	c := &cobra.Command{Use: "ls", Short: "List a store's objects", Args: cobra.NoArgs}
+	asJSON := c.Flags().Bool("json", false, "print JSON")
+	return withClient(c, func(client *store.Client, _ []string) error {
+		objects, err := client.List()
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			return printJSON(c.OutOrStdout(), objects)
+		}
+		out := bufio.NewWriter(c.OutOrStdout())
+		const row = "%-16s  %10s  %5v  %-15s  %s\n"
+		fmt.Fprintf(out, row, "ID", "SIZE", "HOLDS", "STATE", "NAME")
+		for _, o := range objects {
+			state := "memory"
+			if o.Spilled {
+				state = "disk"
+			}
+			if o.Durable {
+				state += ", durable"
+			} else if o.Owned {
+				state += ", owned"
+			}
+			fmt.Fprintf(out, row, o.ID, show.Size(o.Size), o.Holds, state, show.Text(o.Name))
+		}
+		return out.Flush()
+	})
+}
+
+func newStats() *cobra.Command {
+	c := &cobra.Command{Use: "stats", Short: "Show a store's totals", Args: cobra.NoArgs}
+	asJSON := c.Flags().Bool("json", false, "print JSON")
+	return withClient(c, func(client *store.Client, _ []string) error {
+		s, err := client.Stats()
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			return printJSON(c.OutOrStdout(), s)
+		}
+		out := tabwriter.NewWriter(c.OutOrStdout(), 0, 0, 2, ' ', 0)
+		fmt.Fprintf(out, "objects\t%d\ncapacity\t%s\nused\t%s\nresident\t%s\n",
+			s.Objects, show.Size(s.Capacity), show.Size(s.Used), show.Size(s.Resident))
+		fmt.Fprintf(out, "disk\t%s\nspills\t%d\nclients\t%d\nholds\t%d\npid\t%d\n", show.Size(s.Disk), s.Spills, s.Clients, s.Holds, s.PID)
+		return out.Flush()
+	})
+}
+
+func newRm() *cobra.Command {
+	c := &cobra.Command{
+		Use:               "rm NAME|ID...",
+		Short:             "Delete objects from a store",
+		Args:              cobra.MinimumNArgs(1),
+		ValidArgsFunction: completeNames,
+	}
+	return withClient(c, func(client *store.Client, args []string) (result error) {
+		for _, arg := range args {
+			if err := byNameOrID(arg, client.Delete); err != nil {
+				report(c, err)
+				result = errReported
+			}
+		}
+		return result
+	})
+}

@@ -1,0 +1,109 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/offband-format/offband/foreign"
+	"github.com/offband-format/offband/internal/show"
+	"github.com/offband-format/offband/store"
+)
+
+func newPut() *cobra.Command {
+	c := &cobra.Command{
+		Use:   "put FILE [NAME]",
+		Short: "Put a file's value in a store",
+		Long: `Put a file's value in a store, and print its ID. It replaces any object of that name.
+
+FILE is in any format that convert reads, or "-" for standard input.`,
+		Example: "  offband put model.safetensors model",
+		Args:    arguments(1, 2),
+	}
+	durable := c.Flags().Bool("durable", false, "outlast the server, which must have a directory")
+	asJSON := c.Flags().Bool("json", false, "print JSON")
+	files := newOpener(c)
+	return withClient(c, func(client *store.Client, args []string) error {
+		var opts []store.Option
+		if len(args) > 1 {
+			opts = append(opts, store.Name(args[1]))
+		}
+		if *durable {
+			opts = append(opts, store.Durable())
+		}
+		var id store.ID
+		err := files.use(c, args[0], func(f *foreign.File) (err error) {
+			id, err = putFile(client, f, opts)
+			return about(args[0], err)
+		})
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			return printJSON(c.OutOrStdout(), map[string]any{"id": id, "address": client.Address()})
+		}
+		_, err = fmt.Fprintln(c.OutOrStdout(), id)
+		return err
+	})
+}
+
+func putFile(client *store.Client, f *foreign.File, opts []store.Option) (store.ID, error) {
+	// Readers of the store check no array's checksum, so damage must stop here.
+	if err := checkWhole(f); err != nil {
+		return 0, err
+	}
+	if f.Format() == "offband" && f.Compression() == "" {
+		return client.PutBytes(f.Bytes(), opts...)
+	}
+	return client.Put(f.Root(), opts...)
+}
+
+func newGet() *cobra.Command {
+	c := &cobra.Command{
+		Use:   "get NAME|ID [FILE]",
+		Short: "Copy an object out of a store",
+		Long: `Copy an object out of a store, to a file in the format of its extension, as convert does.
+
+With no FILE, its bytes go to standard output, or with --json its value.`,
+		Example:           "  offband get model model.npz\n  offband get result --wait 1m --json",
+		Args:              arguments(1, 2),
+		ValidArgsFunction: completeNames,
+	}
+	wait := c.Flags().Duration("wait", 0, "how long to wait for the name to appear")
+	asJSON := c.Flags().Bool("json", false, "print the value as JSON")
+	return withClient(c, func(client *store.Client, args []string) error {
+		out := c.OutOrStdout()
+		if len(args) > 1 && *asJSON {
+			return usageError{errors.New("give either FILE or --json")}
+		}
+		if len(args) == 1 && !*asJSON && isTerminal(out) {
+			return usageError{errors.New("the object is binary: give a FILE, redirect the output, or use --json")}
+		}
+		o, err := fetch(client, args[0], *wait)
+		if err != nil {
+			return err
+		}
+		defer o.Release()
+		switch {
+		case len(args) > 1:
+			return foreign.WriteFile(args[1], o.Root())
+		case *asJSON:
+			return show.JSON(out, o.Root(), isTerminal(out))
+		}
+		_, err = out.Write(o.Bytes())
+		return err
+	})
+}
+
+func fetch(client *store.Client, text string, wait time.Duration) (o *store.Object, err error) {
+	err = byNameOrID(text, func(key store.Key) (err error) { o, err = client.Get(key); return err })
+	if wait > 0 && errors.Is(err, store.ErrNotFound) {
+		ctx, cancel := context.WithTimeoutCause(context.Background(), wait, fmt.Errorf("nothing came within %v", wait))
+		defer cancel()
+		return client.Wait(ctx, store.Name(text))
+	}
+	return o, err
+}

@@ -1,0 +1,90 @@
+"""Objects that are filled in place."""
+
+import math
+import mmap
+import os
+from collections.abc import Callable, Sequence
+from typing import Any, Generic, Literal, Self, TypeVar
+
+import numpy as np
+
+from offband import loads
+from offband._encode import plan
+from offband.store import _memory
+from offband.store._client import Client, Reserved
+from offband.store._errors import StoreError
+from offband.store._refs import Ref
+
+T = TypeVar("T")
+
+
+class Draft(Generic[T]):
+    """An object that nobody finds until it is sealed. As with `numpy.empty`, it starts with whatever the memory held.
+
+    A `with` block seals it, or aborts it on an exception. A draft that is dropped, or whose process dies, is aborted.
+    """
+
+    def __init__(self, client: Client, reserved: Reserved, value: T) -> None:
+        self._client = client
+        self._open: tuple[Reserved, T] | None = reserved, value
+        self._ref: Ref | None = None
+        self._pid = os.getpid()
+
+    @property
+    def value(self) -> T:
+        """What to fill. Once the draft is sealed, writing to it no longer changes the object."""
+        if self._open is None:
+            raise StoreError("the draft was sealed or aborted")
+        return self._open[1]
+
+    @property
+    def ref(self) -> Ref:
+        """The sealed object."""
+        if self._ref is None:
+            raise StoreError("the draft has not been sealed")
+        return self._ref
+
+    def seal(self) -> Ref:
+        """Makes the object visible and unchangeable. Later calls return the same ref."""
+        if self._open is not None:
+            if self._pid != os.getpid():
+                raise StoreError("only the process that created a draft can seal it")
+            (reserved, _), self._open = self._open, None
+            if reserved.view:
+                _memory.remap(reserved.view, reserved.file.fd, reserved.offset, "copy")
+            self._ref = Ref(self._client.address, self._client.seal(reserved.tag, keep=True), self._client)
+        return self.ref
+
+    def abort(self) -> None:
+        """Drops the draft, unless it was sealed. Its memory goes back with the last view of it."""
+        self._open = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind is None and self._open is not None:
+            self.seal()
+        self.abort()
+
+
+def draft_array(
+    client: Client, reserve: Callable[[int], Reserved], shape: int | Sequence[int], dtype: Any, order: Literal["C", "F"]
+) -> Draft[np.ndarray[Any, Any]]:
+    """Writes the blob of an array, all but its elements."""
+    dtype = np.dtype(dtype)
+    if dtype.hasobject:
+        raise StoreError(f"an array of {dtype} holds pointers, so it cannot be filled in place")
+    size = math.prod(np.broadcast_shapes(shape)) * dtype.itemsize
+    untouched = np.frombuffer(_memory.reserve(size + 1, mmap.PROT_READ), np.uint8)
+    blob = plan(np.ndarray(shape, dtype, untouched, order=order))
+    reserved = reserve(blob.size)
+    view, end = reserved.view, 0
+    for offset, piece in blob.pieces():
+        piece = np.frombuffer(piece, np.uint8)
+        view[end:offset] = bytes(offset - end)
+        end = offset + piece.size
+        if not np.may_share_memory(piece, untouched):
+            view[offset:end] = piece.data
+    view[end:] = bytes(blob.size - end)
+    return Draft(client, reserved, loads(view))

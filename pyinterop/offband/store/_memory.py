@@ -1,0 +1,88 @@
+"""Maps files at addresses that allow huge pages, and without a descriptor for each mapping."""
+
+import ctypes
+import functools
+import mmap
+import os
+import weakref
+from typing import Any, Literal
+
+import numpy as np
+
+from offband.store._errors import StoreError
+
+Mode = Literal["read", "write", "copy"]
+
+_HUGE_PAGE = 2 << 20
+_MAP_FIXED = 0x10
+_MAP_NORESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000 if hasattr(mmap, "MADV_DONTDUMP") else 0)
+# A process may have about 65,000 mappings in all, and each of these counts as up to three.
+_MAX_MAPPINGS = 4096
+
+_mappings: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
+
+
+def address_of(buffer: Any) -> int:
+    return int(np.frombuffer(buffer, np.uint8).ctypes.data)
+
+
+def crowded() -> bool:
+    """Whether copying is wiser than one more mapping."""
+    return len(_mappings) >= _MAX_MAPPINGS
+
+
+def reserve(size: int, protection: int) -> mmap.mmap:
+    """Returns zeros that take addresses but no memory."""
+    try:
+        return mmap.mmap(-1, size, mmap.MAP_PRIVATE | _MAP_NORESERVE, protection)
+    except (OSError, OverflowError) as error:
+        raise StoreError(f"cannot map {size} bytes: {error}") from error
+
+
+def map_file(fd: int, offset: int, size: int, mode: Mode) -> memoryview:
+    """Maps a range, which is unmapped when the last view of it is gone."""
+    if not size:
+        return memoryview(b"" if mode == "read" else bytearray())
+    skip = offset % mmap.PAGESIZE
+    slack = _HUGE_PAGE if size >= _HUGE_PAGE else 0
+    room = reserve(skip + size + slack, _protection(mode))  # it owns the addresses, and the file is laid over them
+    start = (offset - skip - address_of(room)) % _HUGE_PAGE if slack else 0
+    view = memoryview(room)[start + skip : start + skip + size]
+    remap(view, fd, offset, mode)
+    if mode != "copy" and hasattr(mmap, "MADV_DONTDUMP"):  # a core dump would fill the arena's holes
+        room.madvise(mmap.MADV_DONTDUMP)
+    _mappings.add(room)
+    return view
+
+
+def remap(view: memoryview, fd: int, offset: int, mode: Mode) -> None:
+    """Lays a range of a file over a view from `map_file`."""
+    skip = offset % mmap.PAGESIZE
+    flags = _MAP_FIXED | (mmap.MAP_PRIVATE | _MAP_NORESERVE if mode == "copy" else mmap.MAP_SHARED)
+    address = address_of(view) - skip
+    if _mmap()(address, skip + len(view), _protection(mode), flags, fd, offset - skip) != address:
+        raise StoreError(f"cannot map {len(view)} bytes: {os.strerror(ctypes.get_errno())}")
+
+
+def read_file(fd: int, offset: int, size: int) -> memoryview:
+    """Copies a range to memory that starts on a multiple of 64."""
+    room = np.empty(size + 64, np.uint8)
+    view = room.data[-address_of(room) % 64 :][:size]
+    done = 0
+    while done < size:
+        if not (count := os.preadv(fd, [view[done:]], offset + done)):
+            raise StoreError(f"the object's file ends after {done} of its {size} bytes")
+        done += count
+    return view
+
+
+def _protection(mode: Mode) -> int:
+    return mmap.PROT_READ if mode == "read" else mmap.PROT_READ | mmap.PROT_WRITE
+
+
+@functools.cache
+def _mmap() -> Any:
+    function = ctypes.CDLL(None, use_errno=True).mmap
+    function.restype = ctypes.c_void_p
+    function.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_long]
+    return function

@@ -1,0 +1,144 @@
+"""Small values that stand for things in a store, and mean the same in every process on the machine."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self, TypedDict, Unpack
+
+import numpy as np
+
+from offband import Limits, loads, view
+from offband.store._client import Client
+from offband.store._errors import UnavailableError
+from offband.store._session import Session, sessions
+from offband.store._wire import HELD, OWN, pack
+
+_attached: dict[str, Client] = {}
+"""By address: the clients that refs have opened for themselves. They stay, so that the next get is quick."""
+
+
+class Reading(TypedDict, total=False):
+    """The options of `offband.loads`."""
+
+    allow_pickle: bool
+    trusted: bool
+    limits: Limits
+
+
+class Ref:
+    """Stands for one object, and never for another. It does not keep the object from being deleted."""
+
+    __slots__ = ("_client", "address", "id")
+
+    def __init__(self, address: str, id: int, _client: Client | None = None) -> None:
+        self.address = address
+        self.id = id
+        self._client = _client
+
+    def get(self, *, writable: bool = False, **options: Unpack[Reading]) -> Any:
+        """As `Store.get`, attaching to the store if this process has not."""
+        return loads(self.get_bytes(writable=writable), **options)
+
+    def open(self, **options: Unpack[Reading]) -> Any:
+        """As `Store.open`."""
+        return view(self.get_bytes(), **options)
+
+    def get_bytes(self, *, writable: bool = False) -> memoryview:
+        """As `Store.get_bytes`."""
+        return self._fetch(lambda client: client.get(self.id, b"", writable))
+
+    def _fetch(self, get: Callable[[Client], memoryview]) -> memoryview:
+        client = self._client or _attached.get(self.address)
+        if client is not None:
+            try:
+                return get(client)
+            except UnavailableError:  # that client is closed, or the store has been restarted
+                self._client = None
+        return get(_attach(self.address))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Ref, (self.address, self.id)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Ref) and self.id == other.id and self.address == other.address
+
+    def __hash__(self) -> int:
+        return hash(self.id)
+
+    def __repr__(self) -> str:
+        return f"Ref({self.address!r}, 0x{self.id:016x})"
+
+
+def _attach(address: str) -> Client:
+    for old, client in _attached.copy().items():  # a dead store's arena must not stay mapped
+        try:
+            client.session.ping()
+        except UnavailableError:
+            _attached.pop(old, None)
+    return _attached.get(address) or _attached.setdefault(address, Client(address))
+
+
+class Span(NamedTuple):
+    """A range of an object's bytes."""
+
+    ref: Ref
+    offset: int
+    size: int
+
+    def get(self, *, writable: bool = False) -> memoryview:
+        """Returns the bytes. That works even if the object has been deleted, as long as some process still views it."""
+        return self.ref._fetch(lambda client: client.get(self.ref.id, b"", writable, HELD, 0, (self.offset, self.size)))
+
+
+def locate(array: np.ndarray[Any, Any]) -> Span | None:
+    """Returns where a store has the bytes from `array`'s lowest element to its highest, or None.
+
+    It finds the read-only views that this process has of objects of 64 KiB or more, and any slice of them.
+    """
+    low = high = array.ctypes.data
+    for length, stride in zip(array.shape, array.strides, strict=True):
+        low, high = low + min(0, (length - 1) * stride), high + max(0, (length - 1) * stride)
+    high += array.itemsize
+    if array.size:
+        for session in sessions.copy():
+            for address, size, id_, offset in session.spans.copy().values():
+                if address <= low and high <= address + size:
+                    return Span(Ref(session.address, id_), offset + low - address, high - low)
+    return None
+
+
+class Owner:
+    """The objects put with it are deleted when it is closed or collected, or when its store or process ends.
+
+    A pickled copy lets other processes put such objects, but does not keep the owner alive or close it.
+    """
+
+    def __init__(self, id: int) -> None:
+        self.id = id
+        self._close: Callable[[], None] | None = None
+
+    @classmethod
+    def _begin(cls, session: Session) -> Self:
+        tag = session.new_tag()
+        try:
+            owner = cls(session.call(pack(OWN, 0, 0, 0, tag, 0, 0))[1])
+            session.owners.add(tag)
+            session.watch(tag, owner)
+        except BaseException:
+            session.release(tag)
+            raise
+        owner._close = lambda: session.release(tag)
+        return owner
+
+    def close(self) -> None:
+        """Deletes its objects, and makes further puts with it fail."""
+        close, self._close = self._close, None
+        if close:
+            close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Owner, (self.id,)

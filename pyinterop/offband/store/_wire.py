@@ -1,0 +1,132 @@
+"""One connection to a store, and the messages of docs/store-protocol.md."""
+
+import contextlib
+import os
+import socket
+import struct
+import sys
+from collections.abc import Callable
+
+from offband.store._errors import FullError, NotFoundError, StoreError
+
+HELLO, PUT, CREATE, SEAL, GET, RELEASE, DELETE, OWN, INHERIT, LIST, STATS = range(1, 12)
+DURABLE, KEEP, TAKE, HELD = 1, 2, 4, 8
+MAX_NAME = 4096
+MAX_INLINE = 64 << 10
+FOREVER = 2**64 - 1
+
+pack = struct.Struct("<BBHIQQQ").pack
+"""Makes a request's header from: operation, flags, name length, payload length, tag, ID, size."""
+
+
+class Descriptor:
+    """Closed with its last reference, so never while another thread is using it."""
+
+    __slots__ = ("fd",)
+
+    def __init__(self, fd: int) -> None:
+        self.fd = fd
+
+    def __del__(self, close: Callable[[int], None] = os.close) -> None:
+        close(self.fd)
+
+
+Reply = tuple[int, int, int, int, bytes, Descriptor | None]
+"""Status, ID, offset, size, payload, file."""
+
+_MAGIC, _VERSION = int.from_bytes(b"OFBSTORE", "little"), 1
+_IN_FILE, _FAILED = 1, 4
+_ERRORS: dict[int, type[StoreError]] = {1: NotFoundError, 2: FullError}
+_unpack = struct.Struct("<BBxxIQQQ").unpack
+# Plain ints, which are quicker to pass than enum members.
+SEND_FLAGS = int(getattr(socket, "MSG_NOSIGNAL", 0))
+_RECEIVE_FLAGS = int(getattr(socket, "MSG_WAITALL", 0) | getattr(socket, "MSG_CMSG_CLOEXEC", 0))
+_NO_DESCRIPTOR = b"no descriptor arrived, as when this process has too many files open"
+
+
+def encode_name(name: str) -> bytes:
+    if not isinstance(name, str):
+        raise TypeError(f"an object is found by a Ref or a str name, not by {type(name).__name__}")
+    try:
+        data = name.encode()
+    except UnicodeEncodeError as error:
+        raise StoreError(f"the name {name!r} is not valid Unicode") from error
+    if not 0 < len(data) <= MAX_NAME:
+        raise StoreError(f"a name has 1 to {MAX_NAME} bytes, not {len(data)}")
+    return data
+
+
+def refusal(reply: Reply) -> StoreError:
+    return _ERRORS.get(reply[0], StoreError)(reply[4].decode(errors="replace"))
+
+
+def exchange(link: socket.socket, request: bytes) -> Reply:
+    link.sendall(request, SEND_FLAGS)
+    header, control, _, _ = link.recvmsg(32, 32, _RECEIVE_FLAGS)
+    file = Descriptor(int.from_bytes(control[0][2], sys.byteorder)) if control else None
+    if len(header) < 32:
+        header += _receive(link, 32 - len(header))
+    status, place, length, id_, offset, size = _unpack(header)
+    if place == _IN_FILE and file is None:
+        return _FAILED, 0, 0, 0, _NO_DESCRIPTOR, None
+    if status > _FAILED:
+        raise ConnectionError("what answers is not an offband store")
+    return status, id_, offset, size, _receive(link, length) if length else b"", file
+
+
+def _receive(link: socket.socket, size: int) -> bytes:
+    parts = []
+    while size:
+        parts.append(link.recv(size, socket.MSG_WAITALL))
+        if not parts[-1]:
+            raise ConnectionError("the server has ended")
+        size -= len(parts[-1])
+    return b"".join(parts)
+
+
+def connect(address: str, session: int = 0) -> tuple[socket.socket, Reply]:
+    """Begins a session, or joins one."""
+    link = socket.socket(socket.AF_UNIX)
+    try:
+        link.settimeout(None)
+        _dial(link, address)
+        if (user := _peer_user(link)) != os.geteuid():
+            raise PermissionError(f"a store serves only its own user, and this one is user {user}'s")
+        reply = exchange(link, pack(HELLO, 0, 0, 0, _MAGIC, session, _VERSION))
+        if reply[0]:
+            raise ConnectionError("the server has been restarted" if session else refusal(reply))
+        if not session and reply[5] is None:
+            raise ConnectionError(_NO_DESCRIPTOR.decode())
+    except BaseException:
+        link.close()
+        raise
+    return link, reply
+
+
+def hang_up(link: socket.socket) -> None:
+    """Closes a connection even if another thread is reading it, or a forked child has a copy."""
+    with contextlib.suppress(OSError):
+        link.shutdown(socket.SHUT_RDWR)
+    link.close()
+
+
+def _dial(link: socket.socket, address: str) -> None:
+    if address.startswith("@"):
+        link.connect("\0" + address[1:])
+    elif len(os.fsencode(address)) < 108 or sys.platform != "linux":
+        link.connect(address)
+    else:  # too long for a socket's address
+        directory = os.open(os.path.dirname(address), os.O_PATH)
+        try:
+            link.connect(f"/proc/self/fd/{directory}/{os.path.basename(address)}")
+        finally:
+            os.close(directory)
+
+
+def _peer_user(link: socket.socket) -> int:
+    # The user is the second field of both struct ucred and macOS's struct xucred.
+    if sys.platform == "linux":
+        credentials = link.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+    else:
+        credentials = link.getsockopt(0, socket.LOCAL_PEERCRED, 76)
+    return int.from_bytes(credentials[4:8], sys.byteorder)

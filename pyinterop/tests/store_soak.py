@@ -1,0 +1,140 @@
+"""Kills Go and Python clients at random while they work on four times more data than the arena holds.
+
+    store_soak.py GO_CLIENT WORK_DIRECTORY CLIENTS KILLS
+
+Each named slot always exists, and holds its number, a seed, and numbers that count up from the seed. Clients replace
+slots and check every element that they read, both when they get it and when they let it go. After each step a client
+puts the step's number and then notes it in a file, so a put that was acknowledged and lost shows once it is killed.
+"""
+
+import itertools
+import json
+import os
+import random
+import signal
+import sys
+import time
+import traceback
+from pathlib import Path
+
+import numpy as np
+
+import offband
+
+SLOTS = 14 * 64
+
+
+def length(slot):
+    return 2 + (16 << slot % 14) + slot
+
+
+def fill(x, slot):
+    x[0], x[1:] = slot, np.arange(len(x) - 1, dtype="u8") + np.uint64(random.getrandbits(64))
+    return x
+
+
+def fresh(slot):
+    return fill(np.empty(length(slot), "u8"), slot)
+
+
+def check(x, slot, seed):
+    assert len(x) == length(slot), slot
+    assert x[0] == slot, slot
+    assert np.array_equal(x[1:], np.arange(len(x) - 1, dtype="u8") + seed), slot
+
+
+def work(store, worker, progress):
+    holding = {}
+    for step in itertools.count(1):
+        slot, kind = random.randrange(SLOTS), random.randrange(8)
+        if kind == 0:
+            store.put(fresh(slot), f"slot {slot}")
+        elif kind == 1:
+            with store.create(length(slot), "u8", name=f"slot {slot}") as draft:
+                fill(draft.value, slot)
+        elif kind == 2:
+            store.put(fresh(slot), f"owned by {worker}", owner=store)
+        else:
+            x, place = store.get(f"slot {slot}", writable=kind == 3), random.randrange(2)
+            check(x, slot, x[1])
+            if place in holding:
+                check(*holding[place])
+            holding[place] = x, slot, x[1]
+        store.put(step, f"step of {worker}")
+        os.pwrite(progress, step.to_bytes(8, "little"), 0)
+
+
+def soak(go_client, directory, clients, kills):
+    store = offband.Store(memory=sum(8 * length(slot) for slot in range(SLOTS)) // 4)
+    descriptors = f"/proc/{store.stats().pid}/fd"
+    at_start = len(os.listdir(descriptors))
+    untouched = [(store.put(x), slot, x[1]) for slot in range(28) for x in [fresh(slot)]]
+    for slot in range(SLOTS):
+        store.put(fresh(slot), f"slot {slot}")
+    workers, running, steps = itertools.count(), {}, {}
+
+    def start(in_go):
+        worker = next(workers)
+        progress = directory / str(worker)
+        progress.touch()
+        if not (pid := os.fork()):
+            try:
+                if in_go:
+                    os.execv(go_client, [go_client, store.address, str(SLOTS), str(worker), progress])
+                work(store, worker, os.open(progress, os.O_WRONLY))
+            finally:
+                traceback.print_exc()
+                os._exit(1)
+        running[pid] = worker, in_go
+
+    def noted(worker):
+        return int.from_bytes((directory / str(worker)).read_bytes(), "little")
+
+    def kill(pid):
+        worker, in_go = running.pop(pid)
+        os.kill(pid, signal.SIGKILL)
+        assert os.waitpid(pid, 0)[1] == signal.SIGKILL, "a client ended by itself"
+        steps[worker] = noted(worker)
+        assert not steps[worker] or store.get(f"step of {worker}") - steps[worker] in (0, 1)
+        return in_go
+
+    try:
+        for i in range(clients):
+            start(in_go=i % 2)
+        for _ in range(kills):
+            time.sleep(random.uniform(0, 0.1))
+            start(kill(random.choice(list(running))))
+        while running:
+            kill(next(iter(running)))
+    finally:
+        for pid in running:
+            os.kill(pid, signal.SIGKILL)
+
+    def settles(condition):
+        deadline = time.monotonic() + 60
+        while not condition(store.stats()):
+            assert time.monotonic() < deadline, store.stats()
+            time.sleep(0.05)
+
+    settles(lambda stats: stats.clients == 1 and stats.holds == 0)
+    for ref, slot, seed in untouched:
+        check(store.get(ref, delete=True), slot, seed)
+    for slot in range(SLOTS):
+        x = store.get(f"slot {slot}", delete=True)
+        check(x, slot, x[1])
+    del x
+    for info in store.list():
+        assert info.name.startswith("step of "), info
+        store.delete(info.ref)
+    settles(lambda stats: stats.objects == stats.used == stats.resident == stats.disk == stats.holds == 0)
+    # The server keeps its spill directory locked, and a pipe and a handle to that directory's cleaner.
+    settles(lambda _: len(os.listdir(descriptors)) <= at_start + 3)
+    (arena,) = (path for path in Path(descriptors).iterdir() if "memfd:offband" in os.readlink(path))
+    assert arena.stat().st_blocks == 0
+    assert not list(Path(os.environ["TMPDIR"]).glob("*/*"))
+    print(json.dumps({"kills": len(steps), "steps": sum(steps.values()), "spills": store.stats().spills}))
+    store.close()
+
+
+if __name__ == "__main__":
+    soak(sys.argv[1], Path(sys.argv[2]), int(sys.argv[3]), int(sys.argv[4]))

@@ -1,0 +1,84 @@
+"""What the store's tests share."""
+
+import os
+import subprocess
+import sys
+import textwrap
+import time
+
+import numpy as np
+import pytest
+
+import offband
+
+MIB = 1 << 20
+
+linux = pytest.mark.skipif(sys.platform != "linux", reason="the store's tests read /proc")
+
+
+@pytest.fixture(autouse=True)
+def temp(command, tmp_path, monkeypatch):
+    """The temporary directory of this test's stores, which must end up empty."""
+    path = tmp_path / "temp"
+    path.mkdir()
+    monkeypatch.setenv("OFFBAND_COMMAND", str(command))
+    monkeypatch.setenv("TMPDIR", str(path))
+    yield path
+    until(lambda: not os.listdir(path))
+
+
+@pytest.fixture
+def store(temp):
+    with offband.Store(memory=16 * MIB) as store:
+        yield store
+
+
+def until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.002)
+
+
+def is_empty(store):
+    stats = store.stats()
+    return stats.objects == stats.used == stats.holds == stats.disk == 0
+
+
+def is_running(pid):
+    try:
+        with open(f"/proc/{pid}/stat") as stat:
+            return stat.read().rpartition(")")[2].split()[0] != "Z"
+    except OSError:
+        return False
+
+
+def filled(value, size=MIB):
+    return np.full(size, value, np.uint8)
+
+
+def refill(store):
+    """Writes over all the memory that the store thinks is free."""
+    for size in MIB, 50_000:
+        refs = [store.put(filled(0xEE, size)) for _ in range(store.stats().capacity // size + 2)]
+        for ref in refs:
+            store.delete(ref)
+
+
+def spawn(code, *arguments, prefix=()):
+    prelude = "import gc, os, signal, sys, time\nimport numpy as np\nimport offband\n"
+    return subprocess.Popen(
+        [*prefix, sys.executable, "-u", "-c", prelude + textwrap.dedent(code), *map(str, arguments)],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+
+
+def run(code, *arguments, prefix=()):
+    """Returns what the code prints in another process, which must succeed and say nothing on stderr."""
+    with spawn(code, *arguments, prefix=prefix) as process:
+        out, err = process.communicate(timeout=200)
+    assert (process.returncode, err) == (0, "")
+    return out.strip()

@@ -1,0 +1,62 @@
+package socket
+
+import (
+	"net"
+	"runtime"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/offband-format/offband/store/internal/sys"
+)
+
+// Waking a sleeping core takes longer than answering a request, so a reader
+// whose input has been coming quickly spins for this long first.
+const patience = 100 * time.Microsecond
+
+// Spinning must leave most cores to those who have work.
+var spinners atomic.Int32
+
+// A Reader reads a connection, with less delay when it is busy.
+type Reader struct {
+	conn  *net.UnixConn
+	raw   syscall.RawConn
+	spin  func(fd uintptr)
+	limit int32
+	start time.Time // of the current read
+	busy  bool
+}
+
+// NewReader returns a reader of c.
+func NewReader(c *net.UnixConn) *Reader {
+	r := &Reader{conn: c, limit: int32(min(runtime.GOMAXPROCS(0)/2, 4))}
+	r.raw, _ = c.SyscallConn() // fails only for a nil c
+	r.spin = func(fd uintptr) { sys.Spin(fd, r.start.Add(patience)) }
+	return r
+}
+
+func (r *Reader) begin() {
+	if r.start = time.Now(); r.busy {
+		if spinners.Add(1) <= r.limit {
+			_ = r.raw.Control(r.spin) // the read meets any error again
+		}
+		spinners.Add(-1)
+	}
+}
+
+func (r *Reader) end() { r.busy = time.Since(r.start) < 2*patience }
+
+// Read drops any descriptors that are passed.
+func (r *Reader) Read(b []byte) (int, error) {
+	r.begin()
+	defer r.end()
+	return r.conn.Read(b)
+}
+
+// ReadMsg reads a control message too.
+func (r *Reader) ReadMsg(b, control []byte) (n, controlLen int, err error) {
+	r.begin()
+	defer r.end()
+	n, controlLen, _, _, err = r.conn.ReadMsgUnix(b, control)
+	return n, controlLen, err
+}
