@@ -14,6 +14,7 @@ import (
 	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/encode"
 	"github.com/offband-format/offband/internal/mem"
+	"github.com/offband-format/offband/tensor"
 )
 
 func randomFloats(size int) []float64 {
@@ -89,4 +90,31 @@ func BenchmarkWriteFile(b *testing.B) {
 			b.Fatal("the file differs")
 		}
 	})
+}
+
+// BenchmarkOpen opens a file and reaches one tensor and one of 200,000 strings.
+// The larger file must take no longer than the smaller, which stands as its peer.
+func BenchmarkOpen(b *testing.B) {
+	words := make([]string, 200_000)
+	for i := range words {
+		words[i] = fmt.Sprint(i)
+	}
+	for name, size := range map[string]int64{"offband": 10e9, "100MB-file": 100e6} {
+		b.Run("10GB-file/"+name, func(b *testing.B) {
+			path := filepath.Join(b.TempDir(), "x.ofb")
+			w := must(encode.Create(path, encode.Checksums(false)))
+			must(0, w.Set("words", words))
+			must(tensor.View[float64](must(w.Reserve("x", tensor.Float64, int(size/8)))))[size/8-1] = 2.5
+			must(0, w.Commit())
+			b.ReportAllocs()
+			for b.Loop() {
+				f := must(offband.Open(path))
+				xs := must(tensor.View[float64](must(f.Root().Get("x").Tensor())))
+				if xs[len(xs)-1] != 2.5 || must(f.Root().Get("words", 123_456).Text()) != "123456" {
+					b.Fatal("wrong values")
+				}
+				must(0, f.Close())
+			}
+		})
+	}
 }

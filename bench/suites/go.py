@@ -1,0 +1,58 @@
+"""The Go benchmarks, as rows. They are named Job/case/library, and ours is the library `offband`."""
+
+import os
+import re
+import statistics
+import subprocess
+import sys
+from collections import defaultdict
+from collections.abc import Iterator
+from fnmatch import fnmatch
+from pathlib import Path
+
+from suites import harness
+from suites.harness import Row
+
+PASSES = 3
+
+# For each benchmark, its job's name and the first target whose pattern fits "case/peer".
+JOBS: dict[str, tuple[str, dict[str, float | None]]] = {
+    "Encode": ("Go encodes structs", {"*/msgp": None, "scalars/*": 1, "*": 3}),
+    "Decode": ("Go decodes structs", {"records*/msgp": 2, "*/msgp": None, "scalars/*": 1, "floats/*": 3, "*": 5}),
+    "Into": ("Go writes an array into warm memory", {"*": 0.9}),
+    "WriteFile": ("Go writes a file, with checksums", {"*": 0.85}),
+    "Open": ("Go opens a file and reaches two items", {"*": 0.8}),
+    "OpenTrustedTable": ("Go opens a mapped Arrow table, trusted", {"*": 1}),
+    "OpenAndValidateTable": ("Go opens and validates an Arrow table", {}),
+    "WriteTable": ("Go writes an Arrow table", {}),
+    "ReadNpy": ("Go reads .npy", {"64MB/*": 100, "*": 1}),
+    "ReadNpz": ("Go reads .npz", {"*": 1}),
+    "ReadSafetensors": ("Go reads safetensors", {"64x1MB-file/*": 100, "*": 1}),
+    "ReadPickle": ("Go reads a pickle", {"weights-dict/*": 100, "records/*": 4, "strings/*": 4, "dict-of-sets/*": 4}),
+}
+
+# Generated code is another kind of peer, so it gets a row of its own.
+APART = {"msgp"}
+
+
+def measure(pattern: str) -> dict[tuple[str, str], dict[str, float]]:
+    """Returns each library's median seconds, by job and case. Whole passes are repeated, so that libraries take turns."""
+    samples: dict[tuple[str, str], dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    command = ["go", "test", "-run=^$", f"-bench={pattern}", "-benchtime=0.25s", "-timeout=30m"]
+    environment = {**os.environ, "OFFBAND_PYTHON": sys.executable}
+    for _ in range(PASSES):
+        output = subprocess.check_output(command, cwd=Path(__file__).parents[1], env=environment, text=True)
+        for job, case, library, nanoseconds in re.findall(
+            r"^Benchmark(\w+)/(\S+)/(\S+?)(?:-\d+)?\s+\d+\s+([\d.]+) ns/op", output, re.MULTILINE
+        ):
+            samples[job, case][library].append(float(nanoseconds) / 1e9)
+    return {key: {name: statistics.median(times) for name, times in found.items()} for key, found in samples.items()}
+
+
+def run() -> Iterator[Row]:
+    for (job, case), times in measure(f"^Benchmark({'|'.join(name for name in JOBS if harness.only in name)})$").items():
+        name, targets = JOBS[job]
+        ours = times.pop("offband")
+        for peer in [min(times.keys() - APART, key=times.__getitem__), *(times.keys() & APART)]:
+            target = next((ratio for pattern, ratio in targets.items() if fnmatch(f"{case}/{peer}", pattern)), None)
+            yield Row(name, case, ours, peer, times[peer], target)
