@@ -38,7 +38,7 @@ func (o *opener) column(x any, depth int) (*arrow.Chunked, error) {
 		if len(c.Columns) != 1 {
 			return nil, format.Corrupt("%d Arrow columns stand for one", len(c.Columns))
 		}
-		return arrow.NewChunked(c.Schema.Field(0).Type, c.Columns[0]), nil
+		return withoutField(c.Schema.Field(0), c.Columns[0]), nil
 	case value.ArrowColumn:
 		return o.column(x.Values, depth+1)
 	case value.StringColumn:

@@ -31,7 +31,8 @@ func ToFrame(t arrow.Table, index string) (f value.Frame, err error) {
 		name := t.Column(i).Name()
 		var column any
 		err := guard(nil, func() (err error) {
-			column, err = pandasColumn(array.NewChunkedSlice(t.Column(i).Data(), 0, t.NumRows()))
+			rows := array.NewChunkedSlice(t.Column(i).Data(), 0, t.NumRows())
+			column, err = pandasColumn(withoutField(t.Column(i).Field(), rows.Chunks()))
 			return err
 		})
 		if err != nil {

@@ -203,7 +203,7 @@ func chunkedFrom(v decode.Value) (*arrow.Chunked, error) {
 	if len(c.Columns) != 1 {
 		return nil, fmt.Errorf("there are %d columns, not one: unmarshal into an arrow.Table", len(c.Columns))
 	}
-	return arrow.NewChunked(c.Schema.Field(0).Type, c.Columns[0]), nil
+	return withoutField(c.Schema.Field(0), c.Columns[0]), nil
 }
 
 func arrayFrom(v decode.Value) (arrow.Array, error) {

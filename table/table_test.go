@@ -112,6 +112,16 @@ func TestRegisteredExtension(t *testing.T) {
 	require.Equal(t, []any{append(make([]byte, 15), 1), nil}, cellsOf(t, arr))
 }
 
+func TestUnknownExtensionOutlivesItsField(t *testing.T) {
+	arr := parse(t, int64Type, `[1, null]`)
+	meta := arrow.NewMetadata([]string{ipc.ExtensionMetadataKeyName, ipc.ExtensionTypeKeyName}, []string{"{}", "tests.unknown"})
+	schema := arrow.NewSchema([]arrow.Field{{Type: int64Type, Nullable: true, Metadata: meta}}, nil)
+	var alone arrow.Array
+	require.NoError(t, offband.Unmarshal(marshal(t, array.NewRecordBatch(schema, []arrow.Array{arr}, 2)), &alone))
+	requireEqual(t, arr, alone.(array.ExtensionArray).Storage())
+	require.Equal(t, schema.String(), ok(table.From(decode.Parse(marshal(t, alone)))).Schema().String())
+}
+
 func requireInside(t *testing.T, blob []byte, data arrow.ArrayData) {
 	t.Helper()
 	for _, buffer := range data.Buffers() {
@@ -240,6 +250,11 @@ func TestGoldFiles(t *testing.T) {
 	paths := ok(filepath.Glob(filepath.Join(corpus, "arrow-testing", "*", "*.arrow_file")))
 	require.NotEmpty(t, paths)
 	for _, path := range paths {
+		if !mem.LittleEndian && (strings.Contains(path, "_view") || strings.Contains(path, "run_end")) {
+			// arrow-go cannot swap these, so there is only our validation to go by.
+			require.NotEmpty(t, rowsOf(t, decode.ValueOf(ok(table.ParseIPC(ok(os.ReadFile(path)), nil)))))
+			continue
+		}
 		theirs := ok(ipc.NewFileReader(bytes.NewReader(ok(os.ReadFile(path)))))
 		var batches []arrow.RecordBatch
 		for i := range theirs.NumRecords() {

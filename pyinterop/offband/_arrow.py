@@ -1,0 +1,147 @@
+"""pyarrow tables, batches, arrays and schemas."""
+
+import struct
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from offband._arrow_ipc import scan
+from offband._arrow_write import stream
+from offband._errors import EncodeError
+from offband._values import Pieces, spend, trusted
+
+# Before pyarrow 21, this extension's metadata was a pickle, and a global switch made the reader load it.
+_PICKLED_TYPES = (b"arrow.py_extension_type",) if hasattr(pa, "PyExtensionType") else ()
+
+
+def describe(obj: object) -> tuple[str, object] | None:
+    try:
+        if isinstance(obj, pa.ChunkedArray):
+            return "arrow.chunked", _write_column(obj, obj.chunks)
+        if isinstance(obj, pa.Table):
+            return "arrow.table", write_table(obj)
+        if isinstance(obj, pa.Array):
+            return "arrow.array", _write_column(obj, [obj])
+        if isinstance(obj, pa.RecordBatch):
+            obj.validate()
+            return "arrow.batch", Pieces(stream(obj.schema, [(len(obj), obj.columns)], len(obj)))
+        if isinstance(obj, pa.Schema):
+            return "arrow.schema", Pieces(stream(obj, [], 0))
+    except pa.ArrowException as error:
+        raise EncodeError(str(error)) from error
+    return None
+
+
+def write_table(table: pa.Table) -> Pieces:
+    table.validate()
+    return Pieces(stream(table.schema, [(len(batch), batch.columns) for batch in table.to_batches()], len(table)))
+
+
+def _write_column(column: Any, chunks: list[pa.Array]) -> Pieces:
+    column.validate()
+    return Pieces(stream(pa.schema([("", column.type)]), [(len(chunk), [chunk]) for chunk in chunks], len(column)))
+
+
+def read(payload: Any, *forbidden: bytes) -> tuple[pa.Schema, list[pa.RecordBatch]]:
+    """Opens a stream in place and validates it. Its schema must not hold any of `forbidden`."""
+    if type(payload) is not np.ndarray or payload.ndim != 1 or payload.dtype.char != "B":
+        raise ValueError("an Arrow stream must be a 1-D uint8 tensor")
+    view = payload.data
+    try:
+        schema_end = scan(view, spend)
+    except (struct.error, IndexError):
+        raise ValueError("the Arrow stream is cut short, or an offset in its metadata is out of range") from None
+    for name in forbidden + _PICKLED_TYPES:
+        if name in bytes(view[:schema_end]):
+            raise ValueError(f"the Arrow extension type {name.decode()} would load Python objects")
+    reader = pa.RecordBatchStreamReader(pa.py_buffer(payload))
+    batches = list(reader)
+    full = not trusted()
+    for batch in batches:
+        try:
+            batch.validate(full=full)
+        except pa.ArrowInvalid:
+            _validate_layout(batch)
+    return reader.schema, batches
+
+
+def _validate_layout(batch: pa.RecordBatch) -> None:
+    """Validates all but the ranges of decimals and times: pyarrow builds such values itself, and they are safe."""
+    batch.validate()
+    for field, column in zip(batch.schema, batch.columns, strict=True):
+        plain = _plain(field.type)
+        try:
+            (column if plain == field.type else column.view(plain)).validate(full=True)
+        except pa.ArrowInvalid as error:
+            raise ValueError(f"Arrow column {field.name!r:.80}: {error}") from None
+
+
+def _plain(kind: pa.DataType) -> pa.DataType:
+    """Returns a type with the same layout, in which every bit pattern is a value."""
+    types = pa.types
+    if isinstance(kind, pa.BaseExtensionType):
+        return _plain(kind.storage_type)
+    if types.is_decimal(kind) or types.is_time(kind) or types.is_date64(kind):
+        return pa.binary(kind.byte_width)
+    if types.is_dictionary(kind):
+        return pa.dictionary(kind.index_type, _plain(kind.value_type), kind.ordered)
+    fields = [field.with_type(_plain(field.type)) for field in map(kind.field, range(kind.num_fields))]
+    if types.is_struct(kind):
+        return pa.struct(fields)
+    if types.is_union(kind):
+        return pa.union(fields, kind.mode, kind.type_codes)
+    if types.is_map(kind):
+        return pa.map_(*fields[0].type)
+    if types.is_run_end_encoded(kind):
+        return pa.run_end_encoded(kind.run_end_type, fields[1].type)
+    if types.is_fixed_size_list(kind):
+        return pa.list_(fields[0], kind.list_size)
+    for make in pa.list_, pa.large_list, pa.list_view, pa.large_list_view:
+        if fields and make(fields[0]).id == kind.id:
+            return make(fields[0])
+    return kind
+
+
+def expect_count(count: int, wanted: int, what: str) -> None:
+    if count != wanted:
+        raise ValueError(f"the number of {what} in the Arrow stream is {count}, not {wanted}")
+
+
+def _table(payload: Any) -> pa.Table:
+    schema, batches = read(payload)
+    return pa.Table.from_batches(batches, schema)
+
+
+def _batch(payload: Any) -> pa.RecordBatch:
+    _, batches = read(payload)
+    expect_count(len(batches), 1, "batches")
+    return batches[0]
+
+
+def _chunked(payload: Any) -> pa.ChunkedArray:
+    table = _table(payload)
+    expect_count(table.num_columns, 1, "columns")
+    return table.column(0)
+
+
+def _array(payload: Any) -> pa.Array:
+    batch = _batch(payload)
+    expect_count(batch.num_columns, 1, "columns")
+    return batch.column(0)
+
+
+def _schema(payload: Any) -> pa.Schema:
+    schema, batches = read(payload)
+    expect_count(len(batches), 0, "batches")
+    return schema
+
+
+BUILDERS: dict[str, Callable[[Any], object]] = {
+    "arrow.table": _table,
+    "arrow.batch": _batch,
+    "arrow.chunked": _chunked,
+    "arrow.array": _array,
+    "arrow.schema": _schema,
+}

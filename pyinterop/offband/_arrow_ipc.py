@@ -1,0 +1,144 @@
+"""The framing of Arrow IPC messages, and just enough of their flatbuffers."""
+
+import struct
+from collections.abc import Callable
+
+ALIGNMENT = 64
+END = b"\xff\xff\xff\xff\0\0\0\0"
+ZEROS = [bytes(size) for size in range(ALIGNMENT)]
+
+_SCHEMA, _DICTIONARY, _BATCH = 1, 2, 3
+_VERSION_5 = 4
+_TIMESTAMP, _UNION = 10, 14
+_MAX_DEPTH = 64
+# However it shares its parts, a schema this short cannot come to more than some tens of megabytes.
+_SHORT_SCHEMA = 2048
+
+_u16 = struct.Struct("<H").unpack_from
+_u32 = struct.Struct("<I").unpack_from
+_i32 = struct.Struct("<i").unpack_from
+_i64 = struct.Struct("<q").unpack_from
+
+# The prefix and the root offset; then a vtable and a table for each of Message, DictionaryBatch and RecordBatch.
+_HEAD = struct.Struct("<III 6H ihBxI4xq 4H iIq 7H2x iIqII")
+
+
+def header(
+    offset: int, rows: int, nodes: list[int], buffers: list[int], variadic: list[int], body: int, dictionary: int | None
+) -> bytes:
+    """Returns the metadata of a batch, padded so that its body is aligned if it is written at `offset`."""
+    a, b, c = len(nodes), len(buffers), len(variadic)
+    size = _HEAD.size + 8 * (3 + a + b + c)
+    padding = -(offset + size) % ALIGNMENT
+    kind, to_header = (_BATCH, 56) if dictionary is None else (_DICTIONARY, 24)
+    head = _HEAD.pack(
+        0xFFFFFFFF, size + padding - 8, 16,
+        12, 24, 4, 6, 8, 16, 12, _VERSION_5, kind, to_header, body,
+        8, 16, 8, 4, 8, 28, dictionary or 0,
+        14, 24, 8, 4, 16, 0, 20, 16, 24, rows, 20 + 8 * a, 24 + 8 * (a + b),
+    )  # fmt: skip
+    # Each vector's 32-bit length comes after four bytes of padding.
+    vectors = struct.pack(f"<{3 + a + b + c}q", a << 31, *nodes, b << 31, *buffers, c << 32, *variadic)
+    return head + vectors + ZEROS[padding]
+
+
+def scan(stream: memoryview, spend: Callable[[int], None]) -> int:
+    """Checks a stream's framing, and returns where its schema ends.
+
+    pyarrow allocates whatever a compressed buffer declares, and copies a string once for each field that points to
+    it. So `spend` is given those sizes first.
+    """
+    at = schema_end = 0
+    size = len(stream)
+    while at < size:
+        at += 4
+        (length,) = _u32(stream, at - 4)
+        if length == 0xFFFFFFFF:
+            (length,) = _u32(stream, at)
+            at += 4
+        if not length:
+            break
+        meta = stream[at : at + length]
+        at += length
+        _, kind, head, body_size, pairs = _fields(meta, _u32(meta)[0], 5)
+        body_size = body_size and _i64(meta, body_size)[0]
+        if not 0 <= body_size <= size - at:
+            raise ValueError("the Arrow stream is cut short")
+        if pairs:
+            spend(_pairs_cost(meta, pairs, spend))
+        head += _u32(meta, head)[0]
+        if meta[kind] == _SCHEMA:
+            if schema_end:
+                raise ValueError("the Arrow stream has two schemas")
+            schema_end = at
+            if length > _SHORT_SCHEMA:
+                _, fields, pairs = _fields(meta, head, 3)
+                spend(_pairs_cost(meta, pairs, spend))
+                _charge_fields(meta, fields, 0, spend)
+        else:
+            if meta[kind] == _DICTIONARY:
+                head = _fields(meta, head, 2)[1]
+                head += _u32(meta, head)[0]
+            _charge_batch(meta, head, stream[at : at + body_size], spend)
+        at += body_size
+    if at != size:
+        raise ValueError(f"{size - at} bytes follow the end of the Arrow stream")
+    return schema_end
+
+
+_VTABLES = [struct.Struct(f"<{count}H").unpack_from for count in range(8)]
+
+
+def _fields(meta: memoryview, table: int, count: int) -> list[int]:
+    """Returns where a table's first fields are, and 0 for those that it lacks."""
+    vtable = table - _i32(meta, table)[0]
+    if vtable < 0:
+        raise ValueError("an offset in the Arrow metadata is out of range")
+    present = min(count, max(0, _u16(meta, vtable)[0] - 3) // 2)
+    return [at and table + at for at in _VTABLES[present](meta, vtable + 4)] + [0] * (count - present)
+
+
+def _vector(meta: memoryview, field: int, size: int) -> range:
+    """Returns where the items of a vector are."""
+    if not field:
+        return range(0)
+    start = field + _u32(meta, field)[0] + 4
+    end = start + size * _u32(meta, start - 4)[0]
+    if end > len(meta):
+        raise ValueError("a vector in the Arrow metadata does not fit its message")
+    return range(start, end, size)
+
+
+def _charge_batch(meta: memoryview, batch: int, body: memoryview, spend: Callable[[int], None]) -> None:
+    _, _, field, compression = _fields(meta, batch, 4)
+    items = _vector(meta, field, 16)
+    buffers = struct.unpack_from(f"<{2 * len(items)}Q", meta, items.start)
+    cost = sum(buffers[1::2])  # buffers may overlap
+    if compression:
+        cost += sum(max(0, _i64(body, at)[0]) for at, size in zip(buffers[::2], buffers[1::2], strict=True) if size)
+    spend(cost)
+
+
+def _pairs_cost(meta: memoryview, field: int, spend: Callable[[int], None]) -> int:
+    pairs = _vector(meta, field, 4)
+    spend(256 * len(pairs))
+    return sum(len(_vector(meta, text, 1)) for at in pairs for text in _fields(meta, at + _u32(meta, at)[0], 2))
+
+
+def _charge_fields(meta: memoryview, field: int, depth: int, spend: Callable[[int], None]) -> None:
+    items = _vector(meta, field, 4)
+    if not items:
+        return
+    if depth >= _MAX_DEPTH:
+        raise ValueError(f"Arrow types nest more than {_MAX_DEPTH} deep")
+    spend(1024 * len(items))
+    cost = 0
+    for at in items:
+        name, _, kind, details, _, children, pairs = _fields(meta, at + _u32(meta, at)[0], 7)
+        cost += len(_vector(meta, name, 1))
+        if meta[kind] in (_TIMESTAMP, _UNION):  # a zone, or codes
+            cost += len(_vector(meta, _fields(meta, details + _u32(meta, details)[0], 2)[1], 1))
+        if pairs:
+            cost += _pairs_cost(meta, pairs, spend)
+        _charge_fields(meta, children, depth + 1, spend)
+    spend(cost)

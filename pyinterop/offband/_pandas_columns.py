@@ -1,0 +1,223 @@
+"""pandas' arrays: what a column or an index holds when that is not a plain ndarray."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas import arrays
+from pandas._libs.sparse import IntIndex
+from pandas.api.extensions import ExtensionArray
+from pandas.core.arrays import string_, string_arrow
+
+from offband._pandas_scalars import UNITS, VERSION, Description, Fields, build_zone, describe_zone
+
+
+def own(array: Any) -> Any:
+    """Returns a new view of an ndarray.
+
+    One ndarray that is written twice comes back as one. pandas shares arrays until either user writes to them, and
+    would not know that it has to copy that one first.
+    """
+    return array.view()
+
+
+def describe_column(values: Any) -> Any:
+    """Returns what to store for the values of a series or an index."""
+    if type(values) is np.ndarray:
+        return own(values)
+    if is_naive(values):
+        return own(values._ndarray)
+    return values
+
+
+def is_naive(values: Any) -> bool:
+    return (
+        type(values) in (arrays.DatetimeArray, arrays.TimedeltaArray) and type(values.dtype) is not pd.DatetimeTZDtype
+    )
+
+
+def column(values: Any) -> Any:
+    """Returns a stored column as pandas holds it."""
+    if type(values) is np.ndarray and values.ndim == 1:
+        return _times(values) if values.dtype.kind in "Mm" else values
+    if isinstance(values, ExtensionArray):
+        return values
+    raise ValueError(f"a {type(values).__name__} is not a 1-D pandas column")
+
+
+def vector(array: Any, kinds: str, what: str) -> Any:
+    """Returns a 1-D tensor of one of these kinds, in the native byte order."""
+    if type(array) is not np.ndarray or array.ndim != 1 or array.dtype.kind not in kinds:
+        raise ValueError(f"{what} must be a 1-D tensor of kind {' or '.join(kinds)}")
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+
+
+def codes(array: Any, count: int) -> Any:
+    """Returns places among `count` labels. pandas reads through them without a check."""
+    array = vector(array, "i", "codes")
+    if len(array) and (array.min() < -1 or array.max() >= count):
+        raise ValueError(f"a code is not from -1 to {count - 1}")
+    return array
+
+
+def index(labels: Any) -> Any:
+    if not isinstance(labels, pd.Index):
+        raise ValueError(f"a {type(labels).__name__} is not a pandas index")
+    return labels
+
+
+def describe_times(values: Any, freq: Any) -> Description:
+    return "pandas.datetimes", {
+        "values": own(values._ndarray),
+        "freq": freq,
+        **describe_zone(getattr(values, "tz", None)),
+    }
+
+
+def _times(values: Any, zone: Any = None) -> Any:
+    values = vector(values, "Mm" if zone is None else "M", "times")
+    unit, multiple = np.datetime_data(values.dtype)
+    if unit not in UNITS or multiple != 1:
+        raise ValueError(f"pandas has no times of dtype {values.dtype}")
+    kind = arrays.DatetimeArray if values.dtype.kind == "M" else arrays.TimedeltaArray
+    return kind._simple_new(values, dtype=values.dtype if zone is None else pd.DatetimeTZDtype(unit, zone))
+
+
+def _datetimes(fields: Fields) -> Any:
+    values = _times(fields["values"], build_zone(fields))
+    if freq := fields.get("freq"):
+        values._freq = pd.tseries.frequencies.to_offset(freq)  # the public setter would read every row
+    return values
+
+
+def _periods(fields: Fields) -> Any:
+    ordinals = vector(fields["ordinals"], "i", "ordinals").astype(np.int64, copy=False)
+    return arrays.PeriodArray(ordinals, dtype=pd.PeriodDtype(fields["freq"]))
+
+
+_NULLABLE = {"b": arrays.BooleanArray, "i": arrays.IntegerArray, "u": arrays.IntegerArray, "f": arrays.FloatingArray}
+
+
+def _nullable(fields: Fields) -> Any:
+    values = vector(fields["values"], "biuf", "nullable values")
+    if values.dtype.kind == "f" and values.itemsize not in (4, 8):
+        raise ValueError(f"pandas has no nullable {values.dtype}")
+    return _NULLABLE[values.dtype.kind](values, vector(fields["mask"], "b", "a mask"))
+
+
+def _describe_categorical(values: Any) -> Description:
+    return "pandas.categorical", {
+        "codes": values.codes,
+        "categories": values.categories,
+        "ordered": bool(values.ordered),
+    }
+
+
+def _categorical(fields: Fields) -> Any:
+    categories = index(fields["categories"])
+    dtype = pd.CategoricalDtype(categories, bool(fields.get("ordered")))
+    return pd.Categorical.from_codes(codes(fields["codes"], len(categories)), dtype=dtype, validate=False)
+
+
+def _describe_intervals(values: Any) -> Description:
+    left, right = describe_column(values._left), describe_column(values._right)
+    return "pandas.intervals", {"left": left, "right": right, "closed": values.closed}
+
+
+def _intervals(fields: Fields) -> Any:
+    return arrays.IntervalArray.from_arrays(column(fields["left"]), column(fields["right"]), fields["closed"])
+
+
+def _describe_sparse(values: Any) -> Description:
+    return "pandas.sparse", {
+        "length": len(values),
+        "positions": values.sp_index.to_int_index().indices,
+        "values": own(values.sp_values),
+        "fill": values.fill_value,
+        "kind": values.kind,
+    }
+
+
+def _sparse(fields: Fields) -> Any:
+    length, positions = fields["length"], vector(fields["positions"], "iu", "positions")
+    if not 0 <= length < 2**31 or (len(positions) and not 0 <= positions.min() <= positions.max() < length):
+        raise ValueError("a sparse column's length or positions are out of range")
+    if fields["kind"] not in ("integer", "block"):
+        raise ValueError(f"unknown kind of sparse column {fields['kind']!r:.40}")
+    where = IntIndex(length, positions.astype(np.int32))
+    values = vector(fields["values"], "biufcmMOSU", "sparse values")
+    return arrays.SparseArray(
+        values,
+        sparse_index=where if fields["kind"] == "integer" else where.to_block_index(),
+        dtype=pd.SparseDtype(values.dtype, fields.get("fill")),
+    )
+
+
+def _describe_strings(values: Any) -> Description:
+    if isinstance(values, arrays.ArrowStringArray):
+        stored = values.__arrow_array__()
+    else:
+        stored = values.to_numpy(object, na_value=None)
+    return "pandas.strings", {"values": stored, "missing": "NA" if values.dtype.na_value is pd.NA else "nan"}
+
+
+@functools.cache
+def _string_dtype(storage: str, missing: str) -> Any:
+    if missing == "NA":
+        return pd.StringDtype(storage)
+    if missing != "nan":
+        raise ValueError(f"a missing string is NA or nan, not {missing!r:.40}")
+    if VERSION >= (2, 3):
+        return pd.StringDtype(storage, na_value=np.nan)
+    return pd.StringDtype("pyarrow_numpy") if storage == "pyarrow" else np.dtype(object)
+
+
+def _strings(fields: Fields) -> Any:
+    values = fields["values"]
+    if type(values) is not np.ndarray:
+        import pyarrow as pa
+
+        if values.type != pa.large_string():
+            if values.type not in (pa.string(), pa.string_view()):
+                raise ValueError(f"a column of strings holds {values.type}")
+            values = values.cast(pa.large_string())
+        return _string_dtype("pyarrow", fields["missing"]).__from_arrow__(values)
+    if not set(map(type, vector(values, "O", "strings"))) <= {str, np.str_, type(None)}:
+        raise ValueError("a column of strings holds other values")
+    dtype = _string_dtype("python", fields["missing"])
+    return np.where(pd.isna(values), np.nan, values) if isinstance(dtype, np.dtype) else pd.array(values, dtype)
+
+
+def _describe_nullable(values: Any) -> Description:
+    return "pandas.nullable", {"values": own(values._data), "mask": own(values._mask)}
+
+
+DESCRIBERS: dict[type, Callable[[Any], Description]] = {
+    **dict.fromkeys(
+        [arrays.DatetimeArray, arrays.TimedeltaArray], lambda x: describe_times(x, getattr(x, "_freq", None))
+    ),
+    arrays.PeriodArray: lambda x: ("pandas.periods", {"ordinals": own(x.asi8), "freq": x.freqstr}),
+    **dict.fromkeys(_NULLABLE.values(), _describe_nullable),
+    pd.Categorical: _describe_categorical,
+    arrays.IntervalArray: _describe_intervals,
+    arrays.SparseArray: _describe_sparse,
+    arrays.StringArray: _describe_strings,
+    arrays.ArrowStringArray: _describe_strings,
+    # pandas 2 has classes of their own for strings whose missing value is nan.
+    getattr(string_, "StringArrayNumpySemantics", arrays.StringArray): _describe_strings,
+    getattr(string_arrow, "ArrowStringArrayNumpySemantics", arrays.ArrowStringArray): _describe_strings,
+    arrays.ArrowExtensionArray: lambda x: ("pandas.arrow", {"values": x.__arrow_array__()}),
+}
+
+BUILDERS: dict[str, Callable[[Any], object]] = {
+    "pandas.datetimes": _datetimes,
+    "pandas.periods": _periods,
+    "pandas.nullable": _nullable,
+    "pandas.categorical": _categorical,
+    "pandas.intervals": _intervals,
+    "pandas.sparse": _sparse,
+    "pandas.strings": _strings,
+    "pandas.arrow": lambda fields: arrays.ArrowExtensionArray(fields["values"]),
+}
