@@ -32,9 +32,10 @@ type File struct {
 	metadata    map[string]string
 }
 
-// Open maps the file at path and reads its structure. The caller must Close it.
+// Open maps the file at path, or reads it if it is tiny, and parses its
+// structure. The caller must Close it.
 func Open(path string, options ...Option) (*File, error) {
-	m, err := mmap.Open(path)
+	m, err := mmap.Load(path)
 	if err != nil {
 		return nil, err
 	}

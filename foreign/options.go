@@ -21,7 +21,7 @@ func configure(options []Option) *config {
 	return c
 }
 
-// WithLimits replaces the default limits.
+// WithLimits replaces the default limits, for opening a file and for all uses of its value.
 func WithLimits(limits format.Limits) Option { return func(c *config) { c.limits = limits } }
 
 // Trusted skips the validation of Arrow data when it is read.

@@ -26,12 +26,12 @@ import (
 type planner func(c *config, v decode.Value) (encode.Deferred, error)
 
 var planners = map[string]planner{
-	".ofb": func(c *config, v decode.Value) (encode.Deferred, error) {
+	".ofb": func(_ *config, v decode.Value) (encode.Deferred, error) {
 		tree, err := bounded(v)
 		if err != nil {
 			return encode.Deferred{}, err
 		}
-		plan, err := encode.New(tree, encode.Checksums(true), encode.WithLimits(c.limits))
+		plan, err := encode.New(tree, encode.Checksums(true), encode.WithLimits(v.Limits()))
 		if err != nil {
 			return encode.Deferred{}, err
 		}
@@ -54,7 +54,7 @@ func (c *config) pickle(w io.Writer, v decode.Value) error {
 	if err != nil {
 		return err
 	}
-	options := []pickle5.Option{pickle5.WithLimits(c.limits)}
+	options := []pickle5.Option{pickle5.WithLimits(v.Limits())}
 	if c.allowPickle {
 		options = append(options, pickle5.AllowInert())
 	}
@@ -90,7 +90,7 @@ func plannerFor(path string) (planner, error) {
 // WriteFile writes v in the format that path's extension names. For a Go value,
 // pass [decode.ValueOf] it. Arrays are streamed, and the file is replaced
 // atomically and durably. What the format cannot hold is refused with its path,
-// and then nothing is written.
+// and then nothing is written. The limits are those that v was opened with.
 func WriteFile(path string, v decode.Value, options ...Option) error {
 	plan, err := plannerFor(path)
 	if err != nil {

@@ -16,7 +16,8 @@ import (
 	"github.com/offband-format/offband/internal/mem"
 )
 
-var codecs = map[uint16]*inflate.Codec{zip.Deflate: inflate.Deflate, 12: inflate.Bzip2, 93: inflate.Zstd}
+// memberCost is about the memory of one entry of the directory.
+const memberCost = 512
 
 // An Archive is an open zip file.
 type Archive struct {
@@ -45,6 +46,12 @@ func Is(data []byte) bool {
 
 // Open reads the directory of a zip file.
 func Open(s *source.Source, data []byte) (*Archive, error) {
+	// A directory is in proportion to its file, unless that was itself compressed.
+	if int64(len(data)) > s.Size {
+		if err := s.Budget.SpendEach(bytes.Count(data, []byte("PK\x01\x02")), memberCost); err != nil {
+			return nil, err
+		}
+	}
 	r, err := zip.NewReader(bytes.NewReader(data), int64(len(data)))
 	if err != nil && !errors.Is(err, zip.ErrInsecurePath) { // names are never used as paths
 		return nil, fmt.Errorf("%w: the directory at the end of the zip file is missing or damaged", format.ErrTruncated)
@@ -83,8 +90,8 @@ func (a *Archive) Load() error {
 			m.Data = m.raw
 		case m.file.Method == zip.Store || size > uint64(math.MaxInt64-total):
 			return m.Wrap(format.Corrupt("it declares a false size, %d bytes", size))
-		case codecs[m.file.Method] == nil:
-			return m.Wrap(fmt.Errorf("zip compression method %d is not supported", m.file.Method))
+		case m.file.Method != zip.Deflate:
+			return m.Wrap(fmt.Errorf("zip compression method %d is not supported, only deflate", m.file.Method))
 		default:
 			packed, total = append(packed, m), total+int64(size)
 		}
@@ -97,7 +104,7 @@ func (a *Archive) Load() error {
 	return mem.Parallel(len(packed), mem.Threads(min(total, math.MaxInt32)*16), func(i int) (err error) {
 		m := packed[i]
 		var crc uint32
-		if m.Data, crc, err = codecs[m.file.Method].Sized(a.source, m.raw, int64(m.file.UncompressedSize64)); err != nil {
+		if m.Data, crc, err = inflate.Deflate.Sized(a.source, m.raw, int64(m.file.UncompressedSize64)); err != nil {
 			return m.Wrap(err)
 		}
 		return a.compare(m, crc)

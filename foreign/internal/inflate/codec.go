@@ -23,16 +23,14 @@ type Codec struct {
 	open func(r *bytes.Reader, window int) (io.Reader, error)
 }
 
-// The codecs that a zip member can have.
-var (
-	Deflate = &Codec{"deflate", 1, func(r *bytes.Reader, _ int) (io.Reader, error) { return flate.NewReader(r), nil }}
-	Bzip2   = &Codec{"bzip2", 8, func(r *bytes.Reader, _ int) (io.Reader, error) { return bzip2.NewReader(r), nil }}
-	Zstd    = &Codec{"zstd", 1, func(r *bytes.Reader, window int) (io.Reader, error) {
-		return zstd.NewReader(r, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(uint64(window)))
-	}}
-)
+// Deflate is the codec of zip members.
+var Deflate = &Codec{"deflate", 1, func(r *bytes.Reader, _ int) (io.Reader, error) { return flate.NewReader(r), nil }}
 
 var (
+	bzip2Codec = &Codec{"bzip2", 8, func(r *bytes.Reader, _ int) (io.Reader, error) { return bzip2.NewReader(r), nil }}
+	zstdCodec  = &Codec{"zstd", 1, func(r *bytes.Reader, window int) (io.Reader, error) {
+		return zstd.NewReader(r, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(uint64(window)))
+	}}
 	gzipCodec = &Codec{"gzip", 1, func(r *bytes.Reader, _ int) (io.Reader, error) { return gzip.NewReader(r) }}
 	zlibCodec = &Codec{"zlib", 1, func(r *bytes.Reader, _ int) (io.Reader, error) { return zlib.NewReader(r) }}
 	lz4Codec  = &Codec{"lz4", 1, func(r *bytes.Reader, _ int) (io.Reader, error) { return lz4.NewReader(r), nil }}
@@ -78,11 +76,11 @@ var magics = []struct {
 	{"\x78\x5e", zlibCodec},
 	{"\x78\x9c", zlibCodec},
 	{"\x78\xda", zlibCodec},
-	{"BZh", Bzip2},
+	{"BZh", bzip2Codec},
 	{"\xfd7zXZ\x00", xzCodec},
 	{"\x5d\x00", lzmaCodec},
 	{"\x04\x22\x4d\x18", lz4Codec},
-	{"\x28\xb5\x2f\xfd", Zstd},
+	{"\x28\xb5\x2f\xfd", zstdCodec},
 	{"ZF0x", zfileCodec},
 }
 

@@ -13,7 +13,6 @@ import (
 	"github.com/offband-format/offband/pickle5"
 	"github.com/offband-format/offband/pickle5/vm"
 	"github.com/offband-format/offband/tensor"
-	"github.com/offband-format/offband/value"
 )
 
 var errSiblings = errors.New("joblib before 0.10 kept arrays in sibling files, which are never opened: load it in Python and save it again")
@@ -74,8 +73,5 @@ func readArray(s *source.Source, m *vm.Machine, wrapper *vm.Object) (any, error)
 		return nil, err
 	}
 	m.Skip(t.Size())
-	if class, _ := attr("subclass").(*vm.Global); class.In("numpy") && class.Name == "matrix" {
-		return value.Named{Name: "numpy.matrix", Value: t}, nil
-	}
-	return t, nil
+	return t, nil // a matrix too, as joblib gives with numpy 2
 }

@@ -59,6 +59,9 @@ func Read(src *source.Source, data []byte) (value.Dict, map[string]string, error
 	if data = data[prefixSize:]; size > uint64(len(data)) {
 		return nil, nil, fmt.Errorf("%w: the header declares %d bytes, and %d follow", format.ErrTruncated, size, len(data))
 	}
+	if err := src.Budget.SpendEach(int(size), 8); err != nil { // about what it takes when parsed
+		return nil, nil, err
+	}
 	entries, metadata, err := parseHeader(string(data[:size]))
 	if err != nil {
 		return nil, nil, format.Corrupt("%w", err)

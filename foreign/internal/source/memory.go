@@ -57,9 +57,11 @@ func (s *Source) Afford(size int64) error {
 // ValueLimits returns the limits for uses of the file's value. They leave room
 // to copy or convert what was decompressed, but do not multiply it.
 func (s *Source) ValueLimits() format.Limits {
-	limits := s.Limits
-	limits.Floor = min(s.floor(), math.MaxInt64/2) + 2*s.inflated
-	return limits
+	if s.inflated == 0 {
+		return s.Limits
+	}
+	floor := min(s.Limits.Budget(s.Size).Left(), math.MaxInt64/2) + 2*s.inflated
+	return format.Limits{Depth: s.Limits.Depth, Floor: floor, Expansion: 1}
 }
 
 func (s *Source) floor() int64 { return s.Limits.Budget(0).Left() }

@@ -1,0 +1,164 @@
+"""Go reads what torch saves. These tests run in an interpreter that has torch."""
+
+import collections
+import pickle
+import shutil
+import zipfile
+
+import numpy as np
+import pytest
+
+from foreign_driver import Refused
+from foreign_driver import foreign as foreign
+
+pytestmark = [pytest.mark.torch, pytest.mark.filterwarnings("ignore")]
+torch = pytest.importorskip("torch")
+
+SAVERS = {
+    "zip": torch.save,
+    "zip-5": lambda x, path: torch.save(x, path, pickle_protocol=5),
+    "legacy": lambda x, path: torch.save(x, path, _use_new_zipfile_serialization=False),
+    "pickle": lambda x, path: path.write_bytes(pickle.dumps(x)),
+}
+
+
+def bits(t):
+    return (
+        t.detach()
+        .resolve_conj()
+        .resolve_neg()
+        .flatten()
+        .clone(memory_format=torch.contiguous_format)
+        .view(torch.uint8)
+        .tolist()
+    )
+
+
+def assert_equal(got, want):
+    assert type(got) is type(want)
+    if isinstance(want, torch.Tensor):
+        assert (got.dtype, got.shape, got.requires_grad) == (want.dtype, want.shape, want.requires_grad)
+        assert want.numel() == 0 or bits(got) == bits(want)
+    elif isinstance(want, dict):
+        assert_equal(list(got.items()), list(want.items()))
+    elif isinstance(want, list | tuple):
+        for a, b in zip(got, want, strict=True):
+            assert_equal(a, b)
+    else:
+        assert np.array_equal(got, want)
+
+
+@pytest.mark.parametrize("saver", SAVERS)
+def test_checkpoint(foreign, tmp_path, saver):
+    w = torch.arange(24.0).reshape(4, 6)
+    views = {"w": w, "tied": w.detach(), "transposed": w.T, "sliced": w[1:, ::2], "one": w[3, 5]}
+    views |= {"broadcast": w[0].expand(3, 6), "parameter": torch.nn.Parameter(w.bfloat16())}
+    names = "bool uint8 int8 int16 int32 int64 float16 float64 complex64 complex128 uint16 uint32 uint64"
+    names += " float8_e4m3fn float8_e5m2 float8_e4m3fnuz float8_e5m2fnuz float8_e8m0fnu"
+    views |= {name: w.to(getattr(torch, name)).T for name in names.split()}
+    z = torch.tensor([[1 + 2j, 3 - 4j]])
+    others = [z.conj().T, z.clone().conj().imag, w[4:], torch.ones(2, requires_grad=True), np.float64(0.5)]
+    want = collections.OrderedDict(model=views, others=others, array=np.arange(3), epoch=3)
+    path = tmp_path / "x.pt"
+    SAVERS[saver](want, path)
+    got = foreign.load(path)
+    assert_equal(got, want)
+    assert all(foreign.is_mapped(path, "model", name) for name in views)
+    if saver != "pickle":  # which writes each tensor's storage again
+        assert got["model"]["w"].data_ptr() == got["model"]["tied"].data_ptr()
+
+
+@pytest.mark.parametrize("saver", SAVERS)
+def test_a_whole_model_and_its_optimizer(foreign, tmp_path, saver):
+    model = torch.nn.Sequential(torch.nn.Linear(3, 2), torch.nn.BatchNorm1d(2))
+    model[0].weight.note = "an attribute"
+    optimizer = torch.optim.Adam(model.parameters())
+    model(torch.randn(4, 3)).sum().backward()
+    optimizer.step()
+    states = {"model": model.state_dict(), "optimizer": optimizer.state_dict()}
+    path = tmp_path / "x.pt"
+    SAVERS[saver]([model, states, optimizer], path)
+    assert_equal(foreign.load(path, 0, "_modules", "0", "_parameters", "weight"), model[0].weight)
+    assert_equal(foreign.load(path, 1), states)
+    assert "torch.nn.modules.linear.Linear" in foreign.ask(path).globals
+
+
+class Image(torch.Tensor):
+    pass
+
+
+def test_uncommon_tensors(foreign, tmp_path):
+    w = torch.tensor([[0.0, 1.5], [2.0, 0.0]])
+    quantized = torch.quantize_per_tensor(w, 0.5, 3, torch.quint8)
+    half_complex = torch.ones(1, dtype=torch.complex32)
+    saved = [w.to_sparse(), w.to_sparse_csc(), quantized, w.as_subclass(Image), half_complex, w.to("meta"), w.shape]
+    torch.save(saved, tmp_path / "x.pt")
+    coo, csc, q, image, unknown, meta, shape = foreign.load(tmp_path / "x.pt")
+    coo, csc, q = coo.value, csc.value, q.value
+    assert torch.sparse_coo_tensor(np.stack(coo["indices"]), coo["data"], coo["shape"]).to_dense().equal(w)
+    assert torch.sparse_csc_tensor(*csc["indices"][::-1], csc["data"], csc["shape"]).to_dense().equal(w)
+    assert np.array_equal((q["data"] - q["zero_point"]) * q["scale"], w)
+    assert_equal(image.value["$args"][0], w)
+    assert "complex32" in unknown.value["$error"]
+    assert "meta" in meta.name
+    assert shape == (2, 2)
+
+
+def test_repacked_unchecksummed_and_big_endian(foreign, tmp_path):
+    want = {"w": torch.arange(6.0).reshape(2, 3).T, "u": torch.tensor([1, 256]).to(torch.uint16)}
+    path, repacked = tmp_path / "x.pt", tmp_path / "repacked.pt"
+    torch.save(want, path)
+    with zipfile.ZipFile(path) as old, zipfile.ZipFile(repacked, "w", zipfile.ZIP_DEFLATED) as new:
+        members = {name: old.read(name) for name in old.namelist()} | {"x/byteorder": b"big"}
+        for name, dtype in [("x/data/0", "u4"), ("x/data/1", "u2")]:
+            members[name] = np.frombuffer(members[name], dtype).byteswap().tobytes()
+        for name, data in members.items():
+            new.writestr(name, data)
+    assert_equal(foreign.load(repacked), want)
+    torch.serialization.set_crc32_options(False)
+    try:
+        torch.save(want, path)
+    finally:
+        torch.serialization.set_crc32_options(True)
+    assert_equal(foreign.load(path), want)
+
+
+def test_programs_are_refused(foreign, tmp_path):
+    model, x = torch.nn.Linear(1, 1), torch.ones(1)
+    torch.jit.trace(model, x).save(tmp_path / "script.pt")
+    torch.export.save(torch.export.export(model, (x,)), tmp_path / "export.pt2")
+    for name in ["script.pt", "export.pt2"]:
+        with pytest.raises(Refused, match="TorchScript"):
+            foreign.ask(tmp_path / name)
+
+
+def test_a_broadcast_cannot_fill_the_disk(foreign, tmp_path):
+    torch.save({"w": torch.ones(1).expand(1 << 40)}, tmp_path / "x.pt")
+    for extension in [".ofb", ".pkl", ".npz", ".safetensors", ".arrow"]:
+        with pytest.raises(Refused, match="limit"):
+            foreign.convert(tmp_path / "x.pt", extension)
+
+
+def test_to_safetensors(foreign, tmp_path):
+    load_file = pytest.importorskip("safetensors.torch").load_file
+    w = torch.arange(6.0).reshape(2, 3).bfloat16()
+    want = {"a": w, "b": w, "c": w.T, "d": w.to(torch.float8_e4m3fn)}
+    torch.save(want, tmp_path / "x.pt")
+    assert_equal(load_file(foreign.convert(tmp_path / "x.pt", ".safetensors")), want)
+
+
+@pytest.mark.large
+@pytest.mark.parametrize("saver", ["zip", "legacy"])
+def test_a_gigabyte_opens_in_little_memory(foreign, tmp_path, saver):
+    try:
+        SAVERS[saver]({f"layers.{i}.weight": torch.zeros(512, 512) for i in range(1024)}, tmp_path / "x.pt")
+        assert foreign.ask(tmp_path / "x.pt").heap < 5_000_000
+    finally:
+        shutil.rmtree(tmp_path)
+
+
+def test_corpus(foreign, corpus):
+    paths = sorted(corpus.rglob("*.pt"))
+    assert paths
+    for path in paths:
+        assert_equal(foreign.load(path), torch.load(path, weights_only=False))
