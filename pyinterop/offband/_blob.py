@@ -1,9 +1,9 @@
 """Gives checked access to the parts of one blob."""
 
 import struct
-from collections.abc import Iterable, Sized
+from collections.abc import Iterable
 from functools import lru_cache
-from itertools import islice
+from itertools import islice, repeat
 from typing import Any
 from zlib import crc32
 
@@ -23,7 +23,7 @@ _ENTRY = struct.Struct("<QQ")
 class Blob:
     """A blob whose header is sound, with the buffers that travelled beside it."""
 
-    __slots__ = ("_frames", "_memory", "header", "size", "table", "tensors", "view")
+    __slots__ = ("_frames", "_given", "_memory", "_table", "_tensors", "header", "view")
 
     def __init__(self, data: Buffer, buffers: Iterable[Buffer] | None = None) -> None:
         view = memoryview(data)
@@ -31,50 +31,53 @@ class Blob:
             view = view.cast("B") if view.nbytes else memoryview(b"")
         self.view = view
         self.header = header = parse_header(view[:HEADER_SIZE].tobytes())
-        self.size = header.size
-        """The size of the input, frames included."""
-        if len(view) != self.size:
+        if len(view) != header.size:
             _format.check_size(header, len(view))
-        self.table: Table | None = None
-        self.tensors: dict[str, dict[int, Array]] = {}
-        """The tensors made so far, by layout and then by place."""
+        self._table: Table | None = None
         self._memory: Array | None = None
-        self._frames: dict[int, Array] | None = None
+        self._tensors: dict[str, dict[int, Array]] = {}  # by layout, then by place
+        self._frames: dict[int, Array] = {}  # those of the given buffers whose sizes have been checked
+        self._given: list[Buffer] | None = None  # by number
         if buffers is not None and (header.buffers or buffers):
-            self._take(buffers)
+            outside = self.check_table().outside
+            # As pickle does, leave the rest of an iterator to the next blob.
+            given = list(buffers if hasattr(buffers, "__len__") else islice(buffers, len(outside)))
+            if len(given) != len(outside):
+                raise DecodeError(f"{len(given)} out-of-band buffers were given, not {len(outside)}")
+            if len(given) != header.buffers:
+                given = list(map(dict(zip(outside, given, strict=True)).get, range(header.buffers)))
+            self._given = given
 
-    def _take(self, buffers: Iterable[Buffer]) -> None:
-        table = self.check_table()
-        # As pickle does, leave the rest of an iterator to the next blob.
-        given = buffers if isinstance(buffers, Sized) else islice(buffers, len(table.outside))
-        frames = [_as_bytes(buffer) for buffer in given]
-        sizes = list(map(len, frames))
-        if sizes != table.outside_sizes:
-            if len(sizes) != len(table.outside):
-                raise DecodeError(f"{len(sizes)} out-of-band buffers were given, not {len(table.outside)}")
-            i = next(i for i, size in enumerate(sizes) if size != table.outside_sizes[i])
-            raise DecodeError(f"out-of-band buffer {i} has {sizes[i]} bytes, not {table.outside_sizes[i]}")
-        self._frames = dict(zip(table.outside, frames, strict=True))
-        self.size += sum(sizes)
+    def input_size(self) -> int:
+        if self._given is None:
+            return self.header.size
+        self.check_frames()
+        return self.header.size + self.check_table().outside_size
 
-    @property
     def tree(self) -> memoryview:
         return self.view[self.header.tree : self.header.tree_end]
 
     def check_table(self) -> Table:
-        if self.table is None:
+        if self._table is None:
             header = self.header
             parse = _parse_small_table if header.buffers <= _CACHED_BUFFERS else _format.parse_table
-            self.table = parse(header, self.view[header.metadata : header.tree].tobytes())
-        return self.table
+            self._table = parse(header, self.view[header.metadata : header.tree].tobytes())
+        return self._table
 
     def check_metadata(self) -> None:
         """Checks the metadata's checksum and the whole buffer table."""
         header = self.header
         if header.checksums != header.size and crc32(self.view[header.metadata : header.tree_end]) != self._sum(0):
             raise DecodeError("the metadata's checksum does not match")
-        if header.buffers and self._frames is None and (outside := self.check_table().outside):
-            self.locate(outside[0])
+        if self._table is None:
+            self.check_table()
+
+    def check_frames(self) -> None:
+        """Checks the out-of-band buffers that nothing has used."""
+        outside = (self._table or self.check_table()).outside
+        if len(self._frames) != len(outside):
+            for number in outside:
+                self.locate(number)
 
     def _sum(self, slot: int) -> Any:
         return struct.unpack_from("<I", self.view, self.header.checksums + 4 * slot)[0]
@@ -86,7 +89,7 @@ class Blob:
     def check_contents(self) -> None:
         """Checks every buffer's checksum, and the padding."""
         header, table = self.header, self.check_table()
-        _sources.share(self.check_buffer, iter(range(header.buffers)), self.size)
+        _sources.share(self.check_buffer, iter(range(header.buffers)), self.input_size())
         parts = [(offset, offset + size) for offset, size in zip(table.offsets, table.sizes, strict=True) if offset]
         parts += [(header.metadata, header.tree_end), (header.size, header.size)]
         if header.checksums != header.size:
@@ -106,25 +109,33 @@ class Blob:
 
     def locate(self, number: int) -> tuple[Array, int, int]:
         """Returns the array that holds a buffer, and the buffer's offset in it and size."""
-        if self._frames and number in self._frames:
-            frame = self._frames[number]
-            return frame, 0, len(frame)
-        header = self.header
+        header, table = self.header, self._table
         if number >= header.buffers:
             raise DecodeError(f"there is no buffer {number}: the table has {header.buffers}")
-        if self.table:
-            offset, size = self.table.offsets[number], self.table.sizes[number]
+        if table:
+            offset, size = table.offsets[number], table.sizes[number]
         else:
             offset, size = _ENTRY.unpack_from(self.view, header.metadata + ENTRY_SIZE * number)
             if offset:
                 _format.check_entry(header, number, offset, size)
-        if not offset:
+        if offset:
+            return self.memory(), offset, size
+        if number in self._frames:
+            return self._frames[number], 0, size
+        if self._given is None:
             raise DecodeError(f"buffer {number} is out of band, and no buffers were given")
-        return self.memory(), offset, size
+        try:
+            frame = np.frombuffer(self._given[number], UINT8)
+        except (TypeError, ValueError, BufferError) as error:
+            raise DecodeError(f"out-of-band buffer {number} is not contiguous bytes: {error}") from error
+        if len(frame) != size:
+            raise DecodeError(f"out-of-band buffer {number} has {len(frame)} bytes, not {size}")
+        self._frames[number] = frame
+        return frame, 0, size
 
     def buffer(self, number: int) -> Array:
         memory, offset, size = self.locate(number)
-        return memory[offset : offset + size]
+        return np.frombuffer(memory, UINT8, size, offset)
 
     def tensor(self, number: int, offset: int, layout: Layout) -> Array:
         memory, start, size = self.locate(number)
@@ -134,7 +145,7 @@ class Blob:
                 f"a tensor of {nbytes} bytes cannot start at byte {offset} of buffer {number}, which has {size}"
             )
         array: Array = np.ndarray(shape, dtype, memory, start + offset, None, order)
-        return self.tensors.setdefault(key, {}).setdefault(offset * self.header.buffers + number, array)
+        return self._tensors.setdefault(key, {}).setdefault(offset * self.header.buffers + number, array)
 
     def strided_tensors(self, number: int, offsets: range, layout: Layout) -> list[Array]:
         """Returns the tensors at `offsets`, which the caller has checked."""
@@ -145,15 +156,26 @@ class Blob:
         rows: Array = np.ndarray((len(offsets), *layout.shape), layout.dtype, memory, start + offsets.start, strides)
         count = self.header.buffers
         places = range(offsets.start * count + number, offsets.stop * count + number, offsets.step * count)
-        return list(map(self.tensors[layout.key].setdefault, places, rows))
+        return list(map(self._tensors[layout.key].setdefault, places, rows))
 
     def whole_tensors(self, numbers: range, layout: Layout) -> list[Array]:
         """Returns the tensor at the start of each buffer."""
-        return [self.tensor(number, 0, layout) for number in numbers]
+        arrays = self._whole_frames(numbers, layout) if self._given and layout.order == "C" else None
+        if arrays is None:
+            return [self.tensor(number, 0, layout) for number in numbers]
+        if len(layout.shape) != 1:
+            arrays = [array.reshape(layout.shape) for array in arrays]
+        return list(map(self._tensors.setdefault(layout.key, {}).setdefault, numbers, arrays))
 
-
-def _as_bytes(buffer: Buffer) -> Array:
-    try:
-        return np.frombuffer(buffer, UINT8)
-    except (TypeError, ValueError, BufferError) as error:
-        raise DecodeError(f"an out-of-band buffer is not contiguous bytes: {error}") from error
+    def _whole_frames(self, numbers: range, layout: Layout) -> list[Array] | None:
+        """Returns 1-D arrays, made in one call each, if every buffer is a frame that its tensor fills."""
+        assert self._given
+        span, sizes = slice(numbers.start, numbers.stop), [layout.nbytes] * len(numbers)
+        try:
+            arrays: list[Array] = list(map(np.frombuffer, self._given[span], repeat(layout.dtype)))
+        except (TypeError, ValueError, BufferError):
+            return None
+        if not sizes == list(self.check_table().sizes[span]) == [array.nbytes for array in arrays]:
+            return None
+        self._frames.update(zip(numbers, arrays, strict=True))
+        return arrays

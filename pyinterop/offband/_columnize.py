@@ -7,13 +7,14 @@ only before it has added anything to the blob.
 import struct
 from graphlib import CycleError, TopologicalSorter
 from itertools import chain, compress, pairwise, repeat
-from operator import contains, is_not, itemgetter
+from operator import contains, countOf, is_not, itemgetter
 from types import NoneType
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
+from msgpack import Packer
 
-from offband import _dtypes, _format
+from offband import _dtypes, _format, _names
 from offband._errors import EncodeError
 from offband._plan import LARGE_BYTES
 from offband._sources import Gathered, Source
@@ -23,6 +24,8 @@ Descriptor: TypeAlias = list[Any]
 
 FEW_ROWS = 64
 """Below this, no column repays its fixed cost."""
+
+SCALARS = frozenset([NoneType, bool, int, float, str])
 
 _MAX_DEPTH = 6
 _SAMPLE = 128
@@ -45,8 +48,11 @@ def column(sink: Sink, rows: list[Any], depth: int = 0) -> Descriptor:
 
 
 def packed(sink: Sink, rows: list[Any]) -> Descriptor:
-    data, ends = sink.pack_rows(rows)
-    return ["packed", len(rows), *_offsets(sink, ends), sink.add(data, len(data))]
+    return already_packed(sink, *sink.pack_rows(rows))
+
+
+def already_packed(sink: Sink, data: bytes, ends: Array) -> Descriptor:
+    return ["packed", len(ends), *_offsets(sink, ends), sink.add(data, len(data))]
 
 
 def regular(sink: Sink, rows: list[Any], depth: int = 0) -> Descriptor | None:
@@ -56,7 +62,7 @@ def regular(sink: Sink, rows: list[Any], depth: int = 0) -> Descriptor | None:
     if len(kinds - {NoneType}) > 1:
         return None
     kind = kinds.pop()
-    if kinds or kind is NoneType or list(map(type, rows)).count(kind) != len(rows):
+    if kinds or kind is NoneType or countOf(map(type, rows), kind) != len(rows):
         return _nullable(sink, rows, depth)
     if kind is float or kind is int or kind is bool:
         return _numbers(sink, rows)
@@ -170,12 +176,17 @@ def _presence(sink: Sink, present: bytes) -> tuple[int, int]:
 
 
 def _lists(sink: Sink, rows: list[Any], depth: int) -> Descriptor | None:
-    ends = ends_of(rows)
-    if _fans_out(rows, ends[-1], depth):
+    if depth and _fans_out(rows, sum(map(len, rows)), depth):
         return None
     items = list(chain.from_iterable(rows))
+    if type(rows[0]) in (list, tuple) and len(set(map(type, _sample(items))) - {NoneType}) > 1:
+        # Rows like a database's. A lenient packer takes tuples as they are.
+        if not SCALARS.issuperset(map(type, items)):
+            return None
+        encoded = list(map(Packer(buf_size=4096).pack, rows))
+        return already_packed(sink, b"".join(encoded), ends_of(encoded))
     child = regular(sink, items, depth + 1) if len(items) >= FEW_ROWS else packed(sink, items)
-    return child and ["list", len(rows), *_offsets(sink, ends), child]
+    return child and ["list", len(rows), *_offsets(sink, ends_of(rows)), child]
 
 
 def _maps(sink: Sink, rows: list[Any], depth: int) -> Descriptor | None:
@@ -196,7 +207,7 @@ def _records(sink: Sink, rows: list[Any], depth: int) -> Descriptor | None:
         return None
     keys, names = list(chain.from_iterable(rows)), list(rows[0])
     # An instance of a subclass of str equals a str, so the comparisons below would let it pass.
-    if list(map(type, keys)).count(str) != len(keys):
+    if countOf(map(type, keys), str) != len(keys):
         return None
     if len(keys) == len(names) * len(rows) and keys == names * len(rows):
         values = list(chain.from_iterable(map(dict.values, rows)))
@@ -238,13 +249,10 @@ def _field(sink: Sink, rows: list[Any], name: str, depth: int) -> Descriptor:
 
 
 def _named(sink: Sink, rows: list[Any], depth: int) -> Descriptor | None:
-    try:
-        described = list(map(sink.describe, rows))
-    except EncodeError:
+    described = _names.describe_rows(rows, sink.describe)
+    if described is None:
         return None
-    name, payloads = described[0][0], list(map(itemgetter(1), described))
-    if list(map(itemgetter(0), described)).count(name) != len(rows):
-        return None
+    name, payloads = described
     # Each payload is a new container, so sharing shows only in the rows.
     shared = type(payloads[0]) in (dict, list) and _fans_out(rows, len(rows) * (1 + len(payloads[0])), depth)
     return ["named", len(rows), name, packed(sink, payloads) if shared else column(sink, payloads, depth + 1)]

@@ -5,6 +5,7 @@ Parsing a descriptor takes time in proportion to the descriptor. Rows are checke
 
 from collections.abc import Iterable
 from itertools import compress, pairwise, repeat
+from operator import countOf
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -238,11 +239,14 @@ class Names(Column):
 
     def rows(self, reader: "Reader", start: int, stop: int) -> list[Any]:
         reader.spend(_OBJECT_SIZE * (stop - start))
-        if self.name in _COLLECTIONS and type(self.child) is Lists and not reader.options.verifying:
-            return list(map(_COLLECTIONS[self.name], self.child.groups(reader, start, stop)))
-        payloads = reader.unshared(self.child, start, stop)
-        build = _names.builder(self.name)
-        return _names.build(self.name, lambda payloads: list(map(build, payloads)), payloads)  # type: ignore[no-any-return]
+        if self.name in _COLLECTIONS and not reader.options.verifying:
+            if type(self.child) is Lists:
+                return list(map(_COLLECTIONS[self.name], self.child.groups(reader, start, stop)))
+            rows = self.child.rows(reader, start, stop)
+            if countOf(map(type, rows), list) != len(rows):
+                raise DecodeError(f"{self.name}: expected a list")
+            return list(map(_COLLECTIONS[self.name], rows))
+        return _names.build_rows(self.name, reader.unshared(self.child, start, stop))
 
 
 class Dictionary(Column):

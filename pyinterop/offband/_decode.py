@@ -1,6 +1,5 @@
 """Decodes trees and columns into Python objects."""
 
-import gc
 import re
 from collections.abc import Callable
 from typing import Any
@@ -12,7 +11,7 @@ from offband._blob import Blob
 from offband._dtypes import Layout
 from offband._errors import DecodeError, EncodeError, LimitError, brief
 from offband._format import COLUMNS_EXT, MAX_DEPTH, NAME_EXT, TENSOR_EXT
-from offband._values import READING, Array, Options, Reading, parts, within
+from offband._values import READING, Array, Options, Reading, parts, within, without_gc
 
 # A name follows the head of an array of two. A tree without a match needs no Python call for each of its lists.
 _MAY_HAVE_NAMES = re.compile(
@@ -21,18 +20,17 @@ _MAY_HAVE_NAMES = re.compile(
 ).search
 
 _MAX_NESTED_COLUMNS = 64
-_PAUSE_GC_BYTES = 16 << 10
 
 _tensor_exts: dict[bytes, tuple[int, int, Layout]] = {}
 
 
-def _no_ext(code: int, data: bytes) -> None:
+def no_ext(code: int, data: bytes) -> None:
     raise DecodeError("an ext stands inside the payload of another")
 
 
 def unpack_payload(data: bytes) -> Any:
     # The length limit keeps out timestamps, which msgpack does not show to the hook.
-    return unpackb(data, ext_hook=_no_ext, max_ext_len=0, strict_map_key=False)
+    return unpackb(data, ext_hook=no_ext, max_ext_len=0, strict_map_key=False)
 
 
 def _parse_tensor(data: bytes) -> tuple[int, int, Layout]:
@@ -45,8 +43,16 @@ def _parse_tensor(data: bytes) -> tuple[int, int, Layout]:
     return parsed
 
 
-def read_tensor(blob: Blob, data: bytes) -> Array:
-    return blob.tensor(*(_tensor_exts.get(data) or _parse_tensor(data)))
+def unpack_plain(blob: Blob) -> Any:
+    """Decodes a tree whose only exts are tensors, which needs no Reader. Raises anything for any other tree."""
+
+    def tensor(code: int, data: bytes) -> Array:
+        if code != TENSOR_EXT:
+            raise NotImplementedError
+        number, offset, layout = _tensor_exts.get(data) or _parse_tensor(data)
+        return blob.tensor(number, offset, layout)
+
+    return unpackb(blob.tree(), ext_hook=tensor, strict_map_key=False)
 
 
 def as_decode_error(error: Exception) -> DecodeError:
@@ -78,7 +84,7 @@ class Reader(Reading):
     __slots__ = ("_claimed", "_names", "_nesting", "_waiting", "_whole", "blob", "copies_words")
 
     def __init__(self, blob: Blob, options: Options, whole: bool) -> None:
-        Reading.__init__(self, options, blob.size)
+        super().__init__(options)
         self.blob = blob
         self._whole = whole
         self._claimed: set[int] = set()
@@ -86,15 +92,14 @@ class Reader(Reading):
         self._waiting = self._nesting = 0
         self.copies_words = False
 
+    def input_size(self) -> int:
+        return self.blob.input_size()
+
     def run(self, read: Callable[..., Any], *args: Any) -> Any:
         """Makes this the running read for the length of one call."""
         token = READING.set(self)
-        # Nothing made here is garbage, and looking for some would take longer than the read.
-        paused = (self.blob.header.tree_end > _PAUSE_GC_BYTES or self.blob.header.size > 16 * _PAUSE_GC_BYTES) and gc.isenabled()  # fmt: skip
         try:
-            if paused:
-                gc.disable()
-            value = read(*args)
+            value = without_gc(read, *args)
             if self._waiting:
                 raise DecodeError("a name ext stands outside an array of two")
             if self.options.limits.depth < MAX_DEPTH:
@@ -106,8 +111,6 @@ class Reader(Reading):
             raise as_decode_error(error) from error
         finally:
             READING.reset(token)
-            if paused:
-                gc.enable()
 
     def unpack(self, data: memoryview) -> Any:
         """Decodes exactly one value."""
@@ -127,11 +130,8 @@ class Reader(Reading):
             read_size=len(data) + 1,
         )
         unpacker.feed(data)
-        rows, tell = [], unpacker.tell
-        for end, row in zip(ends, unpacker, strict=False):
-            if tell() != end:
-                break
-            rows.append(row)
+        tell = unpacker.tell
+        rows = [row for end, row in zip(ends, unpacker, strict=False) if tell() == end]
         if len(rows) != len(ends):
             raise DecodeError("a span does not hold exactly one value")
         return rows

@@ -5,26 +5,24 @@ near the root finds the large containers, which are worth storing by column.
 """
 
 from itertools import repeat
-from types import NoneType
 from typing import Any
 
 import numpy as np
 from msgpack import ExtType, Packer
 
 from offband import _columnize, _dtypes, _exts, _names
-from offband._columnize import FEW_ROWS
+from offband._columnize import FEW_ROWS, SCALARS
 from offband._errors import EncodeError
 from offband._explain import find_fault
 from offband._format import COLUMNS_EXT, TENSOR_EXT
-from offband._plan import LARGE_BYTES, BufferCallback, Plan, hand_over, place
+from offband._plan import CACHED_BUFFERS, LARGE_BYTES, BufferCallback, Plan, hand_over, place
 from offband._sources import Gathered, Source, Strided
-from offband._values import Array, Pieces, StandIn
+from offband._values import Array, Named, Pieces, StandIn, without_gc
 
 MANY_ROWS = 512
 """From this many rows on, columns are faster than plain MessagePack even if the rows are only numbers."""
 
 _LARGE = {dict: FEW_ROWS, list: FEW_ROWS, tuple: FEW_ROWS, bytes: LARGE_BYTES, bytearray: LARGE_BYTES}
-_SCALARS = frozenset([NoneType, bool, int, float, str])
 _SEARCHED = 32
 _MAX_SEARCH_DEPTH = 32
 _OFFSET_SHIFT = 40  # a tensor's place is one int: its buffer's number, and above these bits its offset
@@ -36,12 +34,11 @@ _tensor_exts: dict[Any, tuple[ExtType, Any]] = {}
 class Encoder:
     """Encodes one value at a time. It is reused, because making a packer costs more than packing a small value."""
 
-    __slots__ = ("_active", "_described", "_exts", "_packed", "_packer", "_pickles", "_places", "first", "sizes", "sources")  # fmt: skip
-
     def __init__(self, first: int = 0) -> None:
         self.first = first
         """The number of the first buffer."""
-        self._packer = Packer(strict_types=True, default=self._default)
+        self._pack = Packer(strict_types=True, default=self._default).pack
+        self._allow_pickle = False
         self._active: set[int] = set()
         self._described: dict[int, tuple[Any, Any]] = {}
         self._packed: list[bytes] = []
@@ -53,33 +50,28 @@ class Encoder:
 
     def encode(self, obj: Any, allow_pickle: bool) -> tuple[bytes, list[Source], list[int]]:
         """Returns the tree, and the source and size of each buffer."""
-        try:
-            try:
-                return self._encode(obj, allow_pickle)
-            except MemoryError:
-                raise
-            except Exception as error:
-                if not allow_pickle:
-                    raise find_fault(obj, error) from error
-            return self._encode(_pickle_whole(obj), False)
-        finally:
-            self._pickles = None
-
-    def _encode(self, obj: Any, allow_pickle: bool) -> tuple[bytes, list[Source], list[int]]:
-        self._pickles = True if allow_pickle else None
+        self._allow_pickle = allow_pickle
         try:
             # The extra list makes the packer's depth limit no higher than a reader's.
-            tree = self._packer.pack([self._prepare(obj)])[1:]
-            if _exts.has_strays([tree, *self._packed], self._exts):
+            tree = self._pack([self._prepare(obj)])[1:]
+            if _exts.has_strays(tree, self._packed, self._exts):
                 raise EncodeError("a msgpack.ExtType has a type that offband uses")
-            if allow_pickle and self._pickles is not True:
+            if self._pickles:
                 self._pickles.check_apart(self._places)
             return tree, self.sources, self.sizes
+        except MemoryError:
+            raise
+        except Exception as error:
+            if not allow_pickle:
+                raise find_fault(obj, error) from error
         finally:
-            self._exts = 0
+            self._exts, self._pickles = 0, None
             self.sources, self.sizes = [], []
-            if self._places or self._packed or self._described:
-                self._places, self._packed, self._described = {}, [], {}
+            if self._places:
+                self._places = {}
+            if self._packed or self._described:
+                self._packed, self._described = [], {}
+        return self.encode(_pickle_whole(obj), False)
 
     def _prepare(self, root: Any) -> Any:
         """Returns the value to pack: `root`, or a copy of its top in which large containers are columns."""
@@ -121,8 +113,10 @@ class Encoder:
         try:
             if kind is tuple:
                 self._exts += 1
-                return [_TUPLE, self._container(list(node), None)]
-            return self._container(list(node.values()), node) if kind is dict else self._container(node, None)
+                return [_TUPLE, without_gc(self._container, list(node), None)]
+            if kind is dict:
+                return without_gc(self._container, list(node.values()), node)
+            return without_gc(self._container, node, None)
         finally:
             self._active.remove(id(node))
 
@@ -131,7 +125,7 @@ class Encoder:
         if len(rows) >= MANY_ROWS or type(rows[0]) is np.ndarray:
             values = _columnize.regular(self, rows)
         # A reader skips over plain scalars as fast as it would read their offsets.
-        if values is None and len(rows) >= MANY_ROWS and not _SCALARS.issuperset(map(type, rows)):
+        if values is None and len(rows) >= MANY_ROWS and not SCALARS.issuperset(map(type, rows)):
             values = _columnize.packed(self, rows)
         if values is None:
             rows = self._prepare_rows(rows, set(map(type, rows)))
@@ -168,17 +162,16 @@ class Encoder:
         try:
             name, payload = self.describe(obj)
         except EncodeError:
-            if self._pickles is None:
+            if not self._allow_pickle:
                 raise
             name, payload = "pickle", self._pickle(obj)
         self._exts += 1
         return [_exts.name(name), self._prepare(payload)]
 
     def _pickle(self, obj: Any) -> Any:
-        if self._pickles is True:
-            from offband._pickle import Pickles
+        from offband._pickle import Pickles
 
-            self._pickles = Pickles()
+        self._pickles = self._pickles or Pickles()
         return self._pickles.add(obj)
 
     def _tensor(self, array: Array) -> ExtType | None:
@@ -245,7 +238,7 @@ class Encoder:
         """Returns the rows as MessagePack, end to end, and where each ends."""
         pack = Packer(strict_types=True, default=self._default, buf_size=4096).pack  # the main one may be busy
         kinds = set(map(type, rows))
-        if kinds <= _SCALARS:
+        if kinds <= SCALARS:
             encoded = list(map(pack, rows))
         else:
             encoded = [pack([row])[1:] for row in self._prepare_rows(rows, kinds)]
@@ -255,7 +248,6 @@ class Encoder:
 
 def _pickle_whole(obj: Any) -> Any:
     from offband._pickle import dump
-    from offband._values import Named
 
     try:
         return Named("pickle", dump(obj)[0])
@@ -292,8 +284,8 @@ def dumps(
     form is pickled.
     """
     tree, sources, sizes = _encode(obj, allow_pickle)
-    if not sources and not checksums:
-        head, padding, _, _ = place(len(tree), (), None, False)
+    inside = hand_over(sources, buffer_callback) if sources and buffer_callback is not None else None
+    if (not sources or inside == ()) and not checksums and len(sizes) <= CACHED_BUFFERS:
+        head, padding, _, _ = place(len(tree), tuple(sizes), inside, False)
         return b"".join((head, tree, padding))
-    inside = None if buffer_callback is None else hand_over(sources, buffer_callback)
     return Plan(tree, sources, sizes, checksums, inside).to_bytes()

@@ -26,7 +26,7 @@ class Leaf(NamedTuple):
     path: Path
     type: str
     how: Literal["viewed", "copied", "pickled"]
-    """Whether a reader uses the blob's bytes in place, makes an object from them, or needs allow_pickle=True."""
+    """Whether its memory is used in place at both ends, is converted on the way, or needs allow_pickle=True."""
     why: str
     nbytes: int = 0
     """The size of an array."""
@@ -109,8 +109,10 @@ def _look(path: Path, obj: Any) -> Leaf | Iterator[tuple[Path, Any]]:
         return chain(odd_keys, (((*path, key), x) for key, x in (obj.items() if kind is dict else enumerate(obj))))
     if kind is np.ndarray and obj.dtype.kind not in "OT":
         _dtypes.spell(obj.dtype)
-        why = "contiguous" if obj.flags.forc else "strided, so it is put in C order as it is written"
-        return Leaf(path, f"{obj.dtype.name}{list(obj.shape)}", "viewed", why, obj.nbytes)
+        label = f"{obj.dtype.name}{list(obj.shape)}"
+        if obj.flags.forc:
+            return Leaf(path, label, "viewed", "contiguous", obj.nbytes)
+        return Leaf(path, label, "copied", "not contiguous, so it is gathered in C order when written", obj.nbytes)
     if kind is Pieces:
         return Leaf(path, "Arrow data", "viewed", "one Arrow IPC stream", obj.nbytes)
     if kind in _ALWAYS_FINE or kind in (str, bytes, bytearray, memoryview, ExtType, Timestamp):

@@ -25,19 +25,19 @@ def name(text: str) -> ExtType:
     return ExtType(NAME_EXT, text.encode())
 
 
-def has_strays(packed: list[bytes], ours: int) -> bool:
+def has_strays(tree: bytes, packed: list[bytes], ours: int) -> bool:
     """Reports whether MessagePack holds more exts of our types than we put there.
 
     The packer writes a caller's msgpack.ExtType without telling anybody, so a quick search looks for what may be ext
     heads. Only if it finds too many is the data parsed.
     """
-    suspects = 0
+    suspects = len(_HEAD.findall(tree)) if len(tree) < _SHORT else _count_suspects(tree)
     for data in packed:
         suspects += len(_HEAD.findall(data)) if len(data) < _SHORT else _count_suspects(data)
     if suspects <= ours:
         return False
     codes: list[int] = []
-    for data in packed:
+    for data in (tree, *packed):
         unpacker = msgpack.Unpacker(
             ext_hook=lambda code, _: codes.append(code), object_pairs_hook=len, raw=True, strict_map_key=False,
             max_buffer_size=len(data) + 1,

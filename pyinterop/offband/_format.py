@@ -117,7 +117,7 @@ class Table(NamedTuple):
     sizes: tuple[int, ...]
     outside: tuple[int, ...]
     """The numbers of the buffers that are out of band."""
-    outside_sizes: list[int]
+    outside_size: int
 
 
 def parse_table(header: Header, table: bytes) -> Table:
@@ -132,4 +132,4 @@ def parse_table(header: Header, table: bytes) -> Table:
         if offset < end:
             raise DecodeError(f"buffer {number} starts before the end of the one before")
         end = offset + sizes[number]
-    return Table(offsets, sizes, tuple(outside), [sizes[number] for number in outside])
+    return Table(offsets, sizes, tuple(outside), sum(map(sizes.__getitem__, outside)))

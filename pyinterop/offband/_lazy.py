@@ -356,7 +356,7 @@ def _search(keys: Column, rows: range, key: Any) -> int | None:
 def root(blob: Blob, options: Options, filename: str | None = None) -> Any:
     source = _Source(blob, options, filename)
     try:
-        return source.node(blob.tree, ())
+        return source.node(blob.tree(), ())
     except Exception as error:
         raise source.blame(error, ()) from error.__cause__
 

@@ -3,28 +3,42 @@
 from collections.abc import Iterable
 from typing import Any
 
+from msgpack import unpackb
+
 from offband._blob import Blob
-from offband._decode import Reader
+from offband._decode import Reader, no_ext, unpack_plain
 from offband._errors import DecodeError, LimitError
+from offband._format import HEADER_SIZE, parse_header
 from offband._lazy import find_path
 from offband._values import Buffer, Limits, Options
 
 DEFAULT_LIMITS = Limits()
-_DEFAULTS = Options()
+_DEFAULTS = Options(limits=DEFAULT_LIMITS)
+_SMALL_TREE = 1024
 
 
 def read(blob: Blob, options: Options) -> Any:
     blob.check_metadata()
     if options.verifying:
         blob.check_contents()
+    elif blob.header.tree_end - blob.header.tree < _SMALL_TREE and options.limits is DEFAULT_LIMITS:
+        try:
+            value = unpack_plain(blob)
+        except Exception:  # the Reader reads it, or says what is wrong
+            pass
+        else:
+            blob.check_frames()
+            return value
     reader = Reader(blob, options, not options.verifying)
     try:
-        return reader.run(reader.unpack, blob.tree)
+        value = reader.run(reader.unpack, blob.tree())
     except LimitError:
         raise
     except DecodeError as error:
         error.path = find_path(blob, options)
         raise
+    blob.check_frames()
+    return value
 
 
 def loads(
@@ -41,6 +55,14 @@ def loads(
     run any code. `trusted` skips the checks that read all of an Arrow table or sparse matrix; bad data can then crash
     the process.
     """
+    if type(data) is bytes and len(data) < _SMALL_TREE and not buffers and limits is DEFAULT_LIMITS:
+        # Setting up a Blob would take longer than decoding a few scalars.
+        size, count, _, start, end, checksums = parse_header(data[:HEADER_SIZE])
+        if not count and checksums == size == len(data):
+            try:
+                return unpackb(data[start:end], ext_hook=no_ext, strict_map_key=False)
+            except Exception:  # the Reader reads it, or says what is wrong
+                pass
     if allow_pickle or trusted or limits is not DEFAULT_LIMITS:
         return read(Blob(data, buffers), Options(allow_pickle, trusted, limits))
     return read(Blob(data, buffers), _DEFAULTS)

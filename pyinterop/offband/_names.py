@@ -5,6 +5,7 @@ A codec module has `describe(obj)`, which returns a name and a payload, or None 
 """
 
 from collections.abc import Callable
+from datetime import datetime
 from functools import partial
 from importlib import import_module
 from typing import Any
@@ -93,6 +94,24 @@ def builder(name: str) -> Builder:
         return partial(Named, name)
     _builders[name] = found
     return found
+
+
+def describe_rows(rows: list[Any], describe: Callable[[Any], tuple[str, Any]]) -> tuple[str, list[Any]] | None:
+    """Returns the name and the payloads of objects of one type, or None if they have no name in common."""
+    if type(rows[0]) is datetime and datetime not in _describers:
+        if payloads := _codec("times").describe_datetimes(rows):
+            return "datetime", payloads
+    try:
+        names, payloads = zip(*map(describe, rows), strict=True)
+    except EncodeError:
+        return None
+    return (names[0], list(payloads)) if names.count(names[0]) == len(rows) else None
+
+
+def build_rows(name: str, payloads: list[Any]) -> list[Any]:
+    function = builder(name)
+    rows: list[Any] | None = _codec("times").build_datetimes(payloads) if name == "datetime" else None
+    return rows or build(name, lambda payloads: list(map(function, payloads)), payloads)
 
 
 def _without_library(name: str, error: ImportError, payload: Any) -> Named:

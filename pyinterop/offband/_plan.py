@@ -13,7 +13,7 @@ from offband import _format, _sources
 from offband._dtypes import UINT8
 from offband._errors import EncodeError
 from offband._format import ALIGNMENT, ENTRY_SIZE, HEADER_SIZE, PADDING
-from offband._sources import BLOCK, SCATTERED, Background, Source
+from offband._sources import BLOCK, SCATTERED, Source
 from offband._values import Buffer
 
 BufferCallback = Callable[[PickleBuffer], Any]
@@ -21,7 +21,7 @@ BufferCallback = Callable[[PickleBuffer], Any]
 LARGE_BYTES = 64 << 10
 """From this size on, bytes are worth a buffer, and a column's buffer is worth a frame."""
 
-_CACHED_BUFFERS = 256
+CACHED_BUFFERS = 256
 
 
 def _place(tree_size: int, sizes: tuple[int, ...], inside: tuple[int, ...] | None, checksums: bool) -> Any:
@@ -75,7 +75,7 @@ class Plan:
     ) -> None:
         self._tree, self._sources, self._sizes, self._checksums = tree, sources, sizes, checksums
         self._inside = range(len(sizes)) if inside is None else inside
-        placer = place if len(sizes) <= _CACHED_BUFFERS else _place
+        placer = place if len(sizes) <= CACHED_BUFFERS else _place
         self.size: int
         self._head, self._padding, self._offsets, self.size = placer(len(tree), tuple(sizes), inside, checksums)
 
@@ -146,9 +146,7 @@ class Plan:
 
     def _start_checksums(self) -> Callable[[], bytes]:
         """Returns a function that gives the end of the blob. For a large blob, the work starts now, on a thread."""
-        if not self._checksums:
-            return bytes
-        return self._trailer if self.size < BLOCK else Background(self._trailer).result
+        return _sources.beside(self._trailer, self.size) if self._checksums else bytes
 
     def _trailer(self) -> bytes:
         metadata = crc32(self._tree, crc32(self._head[HEADER_SIZE:]))

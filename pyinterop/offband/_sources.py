@@ -135,6 +135,11 @@ def share(run: Callable[[Any], None], jobs: Iterator[Any], nbytes: int) -> None:
             helper.result()
 
 
+def beside(function: Callable[[], Any], nbytes: int) -> Callable[[], Any]:
+    """Returns a call that gives the function's result. If it has enough bytes to go through, it starts now."""
+    return function if nbytes < BLOCK else Background(function).result
+
+
 def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 

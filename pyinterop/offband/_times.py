@@ -4,8 +4,13 @@ import re
 from collections.abc import Callable
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from functools import lru_cache
+from itertools import repeat
+from operator import add, attrgetter, sub
+from types import NoneType
 from typing import Any
 from zoneinfo import ZoneInfo
+
+import numpy as np
 
 from offband._errors import DecodeError, EncodeError, brief, type_name
 from offband._values import expect, parts, within
@@ -142,6 +147,8 @@ def _with_nanosecond(obj: Any, nanosecond: int) -> Any:
 
 
 def _datetime(stored: Any) -> Any:
+    if type(stored) is int:
+        stored = [*divmod(within(stored, -(2**63)), _SECOND), False, [0, None, None]]
     seconds, nanoseconds, fold, zone = parts(stored, 4)
     microseconds, rest = divmod(within(nanoseconds, 0, _SECOND - 1), 1000)
     moment = _EPOCH + timedelta(0, within(seconds, _FIRST_DAY * _DAY, (_LAST_DAY + 1) * _DAY - 1), microseconds)
@@ -150,6 +157,49 @@ def _datetime(stored: Any) -> Any:
     if zone is not None:
         moment = datetime.combine(moment, moment.time(), _build_zone(zone, moment))
     return _with_nanosecond(NanoDatetime.combine(moment, moment.timetz()), rest) if rest else moment
+
+
+def describe_datetimes(rows: list[datetime]) -> list[Any] | None:
+    """Returns the payloads of datetimes in a few bulk calls, or None unless all are naive or have one fixed offset."""
+    zone = rows[0].tzinfo
+    if zone is not None and type(zone) is not timezone:
+        return None
+    if any(row.fold or row.tzinfo is not zone for row in rows):
+        return None
+    spans = list(map(sub, rows, repeat(_EPOCH.replace(tzinfo=zone))))
+    days, seconds, microseconds = (
+        np.fromiter(map(attrgetter(part), spans), np.int64, len(rows)) for part in ("days", "seconds", "microseconds")
+    )
+    seconds += days * _DAY
+    payloads: list[Any] = (seconds * _SECOND + microseconds * 1000).tolist() if zone is UTC else []
+    if payloads and abs(seconds).max() < 2**63 // _SECOND:
+        return payloads
+    stored = _describe_zone(zone, None)
+    return [
+        [whole, part, False, stored]
+        for whole, part in zip(seconds.tolist(), (microseconds * 1000).tolist(), strict=True)
+    ]
+
+
+def build_datetimes(payloads: list[Any]) -> list[datetime] | None:
+    """Builds the usual datetimes in a few bulk calls: whole microseconds, and UTC as ints or no zone. Else gives None."""
+    try:
+        if set(map(type, payloads)) == {int}:
+            epoch, (seconds, nanoseconds) = _EPOCH.replace(tzinfo=UTC), np.divmod(np.array(payloads, np.int64), _SECOND)
+        elif set(map(type, payloads)) == {list}:
+            whole, rests, folds, zones = zip(*payloads, strict=True)
+            if [set(map(type, part)) for part in (whole + rests, folds, zones)] != [{int}, {bool}, {NoneType}]:
+                return None
+            epoch, seconds, nanoseconds = _EPOCH, np.array(whole, np.int64), np.array(rests, np.int64)
+            if any(folds) or not _FIRST_DAY * _DAY <= seconds.min() <= seconds.max() < (_LAST_DAY + 1) * _DAY:
+                return None
+        else:
+            return None
+    except (ValueError, OverflowError):
+        return None
+    if (nanoseconds % 1000).any() or not 0 <= nanoseconds.min() <= nanoseconds.max() < _SECOND:
+        return None
+    return list(map(add, repeat(epoch), (seconds * 10**6 + nanoseconds // 1000).astype("m8[us]").tolist()))
 
 
 def _time(stored: Any) -> Any:

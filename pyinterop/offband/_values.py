@@ -1,13 +1,15 @@
 """The types and the context that the core shares with the codec modules."""
 
-from collections.abc import Hashable, Iterable
+import gc
+from collections.abc import Callable, Hashable, Iterable
 from contextvars import ContextVar
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
 from offband._errors import DecodeError, LimitError, brief
 
+T = TypeVar("T")
 Array: TypeAlias = "np.ndarray[Any, Any]"
 Buffer: TypeAlias = Any
 """Whatever has the buffer protocol, which Python 3.11 has no type for."""
@@ -83,22 +85,35 @@ class Options(NamedTuple):
 class Reading:
     """The state of one read that builders can see."""
 
-    __slots__ = ("allowance", "built", "options")
+    __slots__ = ("_spent", "built", "options")
 
-    def __init__(self, options: Options, input_size: int) -> None:
+    def __init__(self, options: Options) -> None:
         self.options = options
-        self.allowance = options.limits.floor + options.limits.expansion * input_size
+        self._spent = 0
         self.built: dict[Hashable, Any] = {}
         """Where a builder keeps what it made of a tensor that it may meet again."""
 
+    def input_size(self) -> int:
+        return 2**63
+
     def spend(self, nbytes: int) -> None:
-        self.allowance -= nbytes
-        if self.allowance < 0:
-            limits = self.options.limits
+        self._spent += nbytes
+        _, expansion, floor = self.options.limits
+        if self._spent > floor and self._spent > floor + expansion * self.input_size():
             raise LimitError(
-                f"the result would pass the expansion limit: {limits.floor} bytes, "
-                f"and {limits.expansion} for each byte of input"
+                f"the result would pass the expansion limit: {floor} bytes, and {expansion} for each byte of input"
             )
+
+
+def without_gc(function: Callable[..., T], *args: Any) -> T:
+    """Calls a function that makes many containers and no cycles. Searching them for cycles would double its time."""
+    if not gc.isenabled():
+        return function(*args)
+    try:
+        gc.disable()
+        return function(*args)
+    finally:
+        gc.enable()
 
 
 READING: ContextVar[Reading] = ContextVar("offband.reading")
@@ -106,7 +121,7 @@ READING: ContextVar[Reading] = ContextVar("offband.reading")
 
 def reading() -> Reading:
     """Returns the running read, or a default one for a builder that was called directly."""
-    return READING.get(None) or Reading(Options(), 1 << 60)
+    return READING.get(None) or Reading(Options())
 
 
 def trusted() -> bool:

@@ -42,8 +42,10 @@ def go_program(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def command(go_program):
-    """The offband command."""
-    return go_program("cmd/offband")
+    """The offband command, which Store() then starts too."""
+    program = go_program("cmd/offband")
+    os.environ["OFFBAND_COMMAND"] = str(program)
+    return program
 
 
 @pytest.fixture(scope="session")
