@@ -182,6 +182,9 @@ def test_arrays_in_the_store_are_located(store, columns):
     until(lambda: is_empty(store))
     with pytest.raises(NotFoundError):
         whole.get()
+    x = store.put(filled(1)).get()
+    store.close()
+    assert locate(x) is None
 
 
 def test_more_than_the_arena_holds_is_spilled_as_blob_files(store, temp):

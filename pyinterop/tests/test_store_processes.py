@@ -319,7 +319,7 @@ def test_interrupted_requests_leave_later_ones_their_own_replies(store):
                 armed = True
                 signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-6, 5e-4), 0.001)
                 for i, ref in enumerate(refs):
-                    store.put(store.get(ref), "copy")
+                    store.put(store.get_bytes(ref), "copy")
                 store.get("never", timeout=None)
             except KeyboardInterrupt:
                 armed = False

@@ -86,13 +86,9 @@ class Client:
         if blob.size <= MAX_INLINE:
             return self.session.call(pack(PUT, flags, len(name), blob.size, 0, owner, 0) + name + blob.to_bytes())[1]
         reserved = self.create(blob.size, name, flags, owner, apart=False)
-        tag = reserved.tag
-        try:
-            blob.write_into(reserved.view)
-            id_ = self.seal(tag, keep=False)
-        finally:
-            del reserved  # on failure the space goes back with the last view, which another thread may be writing
-        self.session.forget(tag)
+        blob.write_into(reserved.view)  # if this fails, the space goes back with the last view of it
+        id_ = self.seal(reserved.tag, keep=False)
+        self.session.forget(reserved.tag)
         return id_
 
     def create(self, size: int, name: bytes, flags: int, owner: int, apart: bool) -> Reserved:

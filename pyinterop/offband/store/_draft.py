@@ -79,12 +79,7 @@ def draft_array(
     untouched = np.frombuffer(_memory.reserve(size + 1, mmap.PROT_READ), np.uint8)
     blob = plan(np.ndarray(shape, dtype, untouched, order=order))
     reserved = reserve(blob.size)
-    view, end = reserved.view, 0
     for offset, piece in blob.pieces():
-        piece = np.frombuffer(piece, np.uint8)
-        view[end:offset] = bytes(offset - end)
-        end = offset + piece.size
-        if not np.may_share_memory(piece, untouched):
-            view[offset:end] = piece.data
-    view[end:] = bytes(blob.size - end)
-    return Draft(client, reserved, loads(view))
+        if not np.may_share_memory(np.frombuffer(piece, np.uint8), untouched):
+            reserved.view[offset : offset + len(piece)] = piece
+    return Draft(client, reserved, loads(reserved.view))

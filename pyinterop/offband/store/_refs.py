@@ -69,9 +69,7 @@ class Ref:
 
 def _attach(address: str) -> Client:
     for old, client in _attached.copy().items():  # a dead store's arena must not stay mapped
-        try:
-            client.session.ping()
-        except UnavailableError:
+        if not client.session.answers():
             _attached.pop(old, None)
     return _attached.get(address) or _attached.setdefault(address, Client(address))
 
@@ -91,7 +89,8 @@ class Span(NamedTuple):
 def locate(array: np.ndarray[Any, Any]) -> Span | None:
     """Returns where a store has the bytes from `array`'s lowest element to its highest, or None.
 
-    It finds the read-only views that this process has of objects of 64 KiB or more, and any slice of them.
+    It finds the read-only views that this process has of objects of 64 KiB or more, and any slice of them,
+    while their store is open.
     """
     low = high = array.ctypes.data
     for length, stride in zip(array.shape, array.strides, strict=True):
@@ -100,7 +99,7 @@ def locate(array: np.ndarray[Any, Any]) -> Span | None:
     if array.size:
         for session in sessions.copy():
             for address, size, id_, offset in session.spans.copy().values():
-                if address <= low and high <= address + size:
+                if address <= low and high <= address + size and session.answers():
                     return Span(Ref(session.address, id_), offset + low - address, high - low)
     return None
 

@@ -12,7 +12,9 @@ import struct
 import threading
 import weakref
 from collections.abc import Callable
+from functools import partial
 from os import getpid
+from weakref import ref
 
 from offband.store import _wire
 from offband.store._errors import StoreError, UnavailableError
@@ -27,21 +29,17 @@ fork_lock = threading.RLock()
 _forking = False
 
 
-class _Watch(weakref.ref[object]):
-    __slots__ = ("tag",)
-    tag: int
-
-
 class Session:
     def __init__(self, address: str) -> None:
         self.address = address
         self.closed = False
-        self.holds: dict[int, _Watch | None] = {}
-        """By tag. None until there is something to watch."""
+        self.holds: dict[int, tuple[ref[object], ...]] = {}
+        """By tag: what watches the holder, once there is one."""
         self.spans: dict[int, tuple[int, int, int, int]] = {}
         """By tag, for large read-only views: address, size, object ID, and offset in the object."""
         self.owners: set[int] = set()
         """The tags that hold owners."""
+        self._due: dict[int, object] = {}
         self._tags = itertools.count(1)
         self._pid = getpid()
         self._idle: list[socket.socket] = []
@@ -56,6 +54,9 @@ class Session:
     def call(self, request: bytes) -> Reply:
         if self._pid != getpid():
             self.enter_child()
+        if self._due:
+            for tag in self._due.copy():
+                self.release(tag)
         try:
             link = self._idle.pop()
         except IndexError:
@@ -77,6 +78,13 @@ class Session:
 
     def ping(self) -> None:
         self.call(pack(_wire.INHERIT, 0, 0, 0, 0, self.id, 0))
+
+    def answers(self) -> bool:
+        try:
+            self.ping()
+        except StoreError:
+            return False
+        return True
 
     def _connect(self, session: int) -> tuple[socket.socket, Reply]:
         try:
@@ -103,31 +111,24 @@ class Session:
     def new_tag(self) -> int:
         """Names a hold that a request is about to take. The caller must `watch`, `release` or `forget` it."""
         tag = next(self._tags)
-        self.holds[tag] = None
+        self.holds[tag] = ()
         return tag
 
     def watch(self, tag: int, holder: object) -> None:
         """Releases the hold when `holder` is gone."""
-        watch = _Watch(holder, self._gone)
-        watch.tag = tag
-        self.holds[tag] = watch
+        # Ctrl-C can cut a Python callback short. The newer one runs first, is no Python, and leaves a note for `call`.
+        self.holds[tag] = ref(holder, lambda _: self.release(tag)), ref(holder, partial(self._due.__setitem__, tag))
         if _forking:  # too late for the child to inherit, so nothing that the child can reach may have it
             with fork_lock:
                 pass
 
-    def _gone(self, watch: _Watch) -> None:
-        try:
-            self.release(watch.tag)
-        except BaseException:  # an interrupt, which the interpreter will swallow; a second release does no harm
-            self.release(watch.tag)
-            raise
-
     def release(self, tag: int) -> None:
         if self._pid != getpid():
             self.enter_child()
-        if tag in self._forfeit:
-            return
         self.spans.pop(tag, None)
+        if tag in self._forfeit:
+            self._due.pop(tag, None)
+            return
         self.owners.discard(tag)
         request = pack(RELEASE, 0, 0, 0, tag, 0, 0)
         try:  # where this thread's next request will follow it
@@ -143,6 +144,7 @@ class Session:
 
     def forget(self, tag: int) -> None:
         self.holds.pop(tag, None)
+        self._due.pop(tag, None)
         if self.closed and not self.holds:
             self._anchor.close()
             sessions.discard(self)
@@ -153,8 +155,7 @@ class Session:
             return
         for tag in 0, *self.owners:
             self.release(tag)
-        with contextlib.suppress(StoreError):
-            self.ping()  # so that the deletions are done
+        self.answers()  # so that the deletions are done
         self.closed = True
         self._idle.clear()
         for link in list(self._links):
@@ -163,7 +164,7 @@ class Session:
 
     def prepare_fork(self) -> None:
         """Begins the child's session, with its own holds on all that it will see."""
-        tags = [tag for tag, watch in self.holds.copy().items() if watch is not None]
+        tags = [tag for tag, watch in self.holds.copy().items() if watch]
         link, (_, heir, *_) = _wire.connect(self.address)
         step = _wire.MAX_INLINE // 8
         with link:
@@ -193,12 +194,12 @@ class Session:
             links.append(anchor)
         else:  # keeping the parent's connection keeps the parent's holds
             self.closed, self._forfeit = True, {0, *self.holds}
-            self.holds[0] = None
+            self.holds[0] = ()
         self._pid = getpid()
         for link in links:
             link.close()
         for tag, watch in self.holds.copy().items():
-            if watch is None or watch() is None:
+            if not watch or watch[0]() is None:
                 self.release(tag)
         if self.closed and not self.holds:
             self.forget(0)

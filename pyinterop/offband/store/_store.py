@@ -68,7 +68,7 @@ class Store:
         flags = _server.options(memory, directory, disk)
         if not linger > 0:
             raise StoreError(f"linger must be a positive number of seconds, not {linger}")
-        failure = None
+        failure: StoreError | None = None
         for attempt in range(_START_TRIES):
             try:
                 return cls(address)
