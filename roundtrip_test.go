@@ -158,12 +158,17 @@ func roundTrip(t *testing.T, want any) {
 		"rewritten": func(x any) error { return offband.Unmarshal(must(offband.Marshal(dynamic)), x) },
 		"from Go":   decode.ValueOf(dynamic).Unmarshal,
 	} {
-		got := reflect.New(reflect.TypeOf(want))
-		require.NoError(t, read(got.Interface()), way)
-		if !reflect.DeepEqual(want, got.Elem().Interface()) { // times differ in what their zones have cached
-			require.Equal(t, fmt.Sprint(want), fmt.Sprint(got.Elem()), way)
-			require.Contains(t, fmt.Sprintf("%T", want), "time.Time", way)
-		}
+		requireHolds(t, want, read, way)
+	}
+}
+
+func requireHolds(t *testing.T, want any, read func(target any) error, way string) {
+	t.Helper()
+	got := reflect.New(reflect.TypeOf(want))
+	require.NoError(t, read(got.Interface()), way)
+	if !reflect.DeepEqual(want, got.Elem().Interface()) { // times differ in what their zones have cached
+		require.Equal(t, fmt.Sprint(want), fmt.Sprint(got.Elem()), way)
+		require.Contains(t, fmt.Sprintf("%T", want), "time.Time", way)
 	}
 }
 

@@ -233,11 +233,11 @@ func (r *reader) claimColumns() error {
 	case c.Type == format.Bin:
 		return r.claim(c.Buffer)
 	case c.Keys != nil:
-		if err := c.Keys.Buffers(r.claim); err != nil {
+		if err := c.Keys.Claim(r.claim); err != nil {
 			return err
 		}
 	}
-	return r.columns.Values.Buffers(r.claim)
+	return r.columns.Values.Claim(r.claim)
 }
 
 func (r *reader) claim(buffer int) error {

@@ -136,6 +136,13 @@ func (s *structure) nextField(r *reader, keys *keyList) (*field, error) {
 			return f, nil
 		}
 	}
+	if fields.Builtin(s.typ) { // it may be part of a whole load, which checks every value
+		if _, err := r.any(); err != nil {
+			return nil, err
+		}
+		_, err := r.nextAny()
+		return nil, err
+	}
 	if err := r.skipChildren(); err != nil {
 		return nil, err
 	}

@@ -6,7 +6,7 @@ import (
 )
 
 func (e *encoder) wantsColumns(n int) bool {
-	if n < columnRows || e.noColumns {
+	if n < columnRows || e.noColumns || e.depth > columnDepth {
 		return false
 	}
 	e.madeColumns = true

@@ -20,6 +20,8 @@ import (
 const (
 	// A container with this many items is stored by column.
 	columnRows = 64
+	// Below this depth nothing is, as readers may limit how far columns exts nest.
+	columnDepth = 32
 	// Bytes of this length get a buffer, so that they are copied only once.
 	bufferBytes = 4096
 	// Cycles are looked for only below this depth, which keeps shallow data quick.

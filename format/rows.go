@@ -2,6 +2,7 @@ package format
 
 import (
 	"math"
+	"unicode/utf8"
 
 	"github.com/offband-format/offband/tensor"
 )
@@ -106,9 +107,17 @@ func (b *Blob) TensorRow(c *Column, row int, t *Tensor) error {
 	return b.locate(t, c.extent)
 }
 
-// Buffers calls use with each buffer of c and its descendants, those of tensors
-// aside, and stops at the first error.
-func (c *Column) Buffers(use func(buffer int) error) error {
+// Claim calls use with each buffer of c and its descendants, those of tensors
+// aside. It also checks what reading every row would not come to.
+func (c *Column) Claim(use func(buffer int) error) error {
+	if c.Rows == 0 && c.Err != nil {
+		return c.Err
+	}
+	if c.Kind == DictionaryColumn {
+		if err := c.Children[0].checkStrings(); err != nil {
+			return err
+		}
+	}
 	if c.Width != 0 {
 		if err := use(c.Index); err != nil {
 			return err
@@ -118,9 +127,21 @@ func (c *Column) Buffers(use func(buffer int) error) error {
 		return use(c.Buffer)
 	}
 	for _, child := range c.Children {
-		if err := child.Buffers(use); err != nil {
+		if err := child.Claim(use); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+func (c *Column) checkStrings() error {
+	for row := range c.Rows {
+		if _, _, err := c.String(row); err != nil {
+			return err
+		}
+	}
+	if c.Kind == StrColumn && !utf8.Valid(c.Data) {
+		return ErrUTF8
 	}
 	return nil
 }

@@ -50,7 +50,9 @@ def measure(pattern: str) -> dict[tuple[str, str], dict[str, float]]:
 
 
 def run() -> Iterator[Row]:
-    for (job, case), times in measure(f"^Benchmark({'|'.join(name for name in JOBS if harness.only in name)})$").items():
+    for (job, case), times in measure(
+        f"^Benchmark({'|'.join(name for name in JOBS if harness.only in name)})$"
+    ).items():
         name, targets = JOBS[job]
         ours = times.pop("offband")
         for peer in [min(times.keys() - APART, key=times.__getitem__), *(times.keys() & APART)]:

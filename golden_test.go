@@ -1,0 +1,180 @@
+package offband_test
+
+import (
+	"bytes"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"flag"
+	"fmt"
+	"io/fs"
+	"math"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"github.com/tinylib/msgp/msgp"
+
+	"github.com/offband-format/offband"
+	"github.com/offband-format/offband/decode"
+	"github.com/offband-format/offband/encode"
+	"github.com/offband-format/offband/format"
+	_ "github.com/offband-format/offband/table" // so that Verify checks Arrow data
+	"github.com/offband-format/offband/tensor"
+	"github.com/offband-format/offband/value"
+)
+
+var addGolden = flag.Bool("golden.add", false, "write the files that testdata lacks; none is ever rewritten")
+
+type event struct {
+	ID    int16     `offband:"id"`
+	At    time.Time `offband:"at"`
+	User  string    `offband:"user,omitempty"`
+	Price *float32  `offband:"price"`
+	Tags  []string  `offband:"tags"`
+	Vec   []int8    `offband:"vec"`
+	Raw   []byte    `offband:"raw"`
+}
+
+func events(n int) []event {
+	es := make([]event, n)
+	for i := range es {
+		es[i] = event{ID: int16(-i), At: time.Unix(int64(i), 1).UTC(), Vec: []int8{int8(i), 1}, Raw: []byte{byte(i)}}
+		if i%2 == 1 {
+			es[i].User, es[i].Price, es[i].Tags = "é", new(float32(i)/2), []string{"a", "b"}[:i%3]
+		}
+	}
+	return es
+}
+
+func writtenByGo() map[string]any {
+	keys := map[string][]float64{}
+	for i := range 64 {
+		keys[fmt.Sprint("k", i)] = []float64{1, 2}[:i%3]
+	}
+	return map[string]any{
+		"struct":  events(2)[1],
+		"structs": events(64),
+		"map":     keys,
+		"bytes":   bytes.Repeat([]byte("ab"), 2048),
+		"values": []any{
+			nil, int64(-5), uint64(math.MaxUint64), 1 + 2i, time.Duration(-1), time.Unix(1e10, 1).UTC(),
+			value.Tuple{value.Set{"a"}}, value.Date{Year: 2024, Month: 2, Day: 29}, value.Decimal("1E+3"),
+			value.Named{Name: "example.Point", Value: value.Dict{{Key: "x", Value: 1.5}}},
+		},
+	}
+}
+
+// describe returns v as testdata/README.md spells values in JSON.
+func describe(v offband.Value, tensors map[*tensor.Tensor]int) any {
+	switch v.Kind() {
+	case decode.KindInt:
+		return map[string]any{"int": fmt.Sprint(must(v.Any()))}
+	case decode.KindFloat:
+		return map[string]any{"float": fmt.Sprintf("%016x", math.Float64bits(must(v.Any()).(float64)))}
+	case decode.KindBytes:
+		return map[string]any{"bytes": hex.EncodeToString(must(v.Bytes()))}
+	case decode.KindNamed:
+		return map[string]any{"name": v.Name(), "value": describe(v.Inner(), tensors)}
+	case decode.KindList:
+		items := []any{}
+		for _, item := range v.Items() {
+			items = append(items, describe(item, tensors))
+		}
+		return items
+	case decode.KindMap:
+		entries := []any{}
+		for key, item := range v.Entries() {
+			entries = append(entries, []any{describe(key, tensors), describe(item, tensors)})
+		}
+		return map[string]any{"map": entries}
+	case decode.KindTensor:
+		t := must(v.Tensor())
+		if _, seen := tensors[t]; !seen {
+			tensors[t] = len(tensors)
+		}
+		dtype, _, _ := msgp.ReadIntfBytes(format.AppendDType(nil, t.DType()))
+		order, _ := t.Order()
+		return map[string]any{
+			"tensor": tensors[t], "dtype": dtype, "shape": append([]int{}, t.Shape()...), "order": order.String(),
+			"data": hex.EncodeToString(must(t.Bytes())),
+		}
+	}
+	return must(v.Any())
+}
+
+func missing(path string) bool {
+	_, err := os.Stat(path)
+	return *addGolden && errors.Is(err, fs.ErrNotExist)
+}
+
+func eachGolden(t *testing.T, folder string, test func(t *testing.T, blob []byte, jsonPath string)) {
+	paths := must(filepath.Glob("testdata/" + folder + "/*.ofb"))
+	require.NotEmpty(t, paths)
+	for _, path := range paths {
+		t.Run(filepath.Base(path), func(t *testing.T) { test(t, must(os.ReadFile(path)), strings.TrimSuffix(path, "ofb")+"json") })
+	}
+}
+
+func TestGoldenFilesOfGoHoldWhatWasWritten(t *testing.T) {
+	for name, want := range writtenByGo() {
+		path := "testdata/valid/go-" + name + ".ofb"
+		if missing(path) {
+			require.NoError(t, offband.WriteFile(path, want))
+		}
+		requireHolds(t, want, func(target any) error { return offband.ReadFile(path, target) }, path)
+	}
+	if path := "testdata/valid/go-writer.ofb"; missing(path) {
+		w := must(encode.Create(path))
+		require.NoError(t, errors.Join(w.Set("name", "reserved"), w.Set("sizes", []int16{1, 2})))
+		must(tensor.View[uint8](must(w.Reserve("grid", tensor.Uint8, 2, 2))))[3] = 7
+		require.NoError(t, w.Commit())
+	}
+}
+
+func TestGoldenFilesHaveTheirValues(t *testing.T) {
+	eachGolden(t, "valid", func(t *testing.T, blob []byte, jsonPath string) {
+		require.NoError(t, decode.Verify(blob))
+		got := must(json.Marshal(describe(decode.Parse(blob), map[*tensor.Tensor]int{})))
+		if missing(jsonPath) {
+			require.NoError(t, os.WriteFile(jsonPath, append(got, '\n'), 0o666))
+		}
+		require.JSONEq(t, string(must(os.ReadFile(jsonPath))), string(got))
+		require.Equal(t, must(offband.Marshal(decode.Parse(blob))), must(offband.Marshal(walk(t, decode.Parse(blob)))))
+	})
+}
+
+func TestInvalidFilesAreRefused(t *testing.T) {
+	eachGolden(t, "invalid", func(t *testing.T, blob []byte, jsonPath string) {
+		var want struct{ When, Why string }
+		require.NoError(t, json.Unmarshal(must(os.ReadFile(jsonPath)), &want))
+		require.Error(t, decode.Verify(blob), want.Why)
+		require.Equal(t, want.When != "verify", offband.Unmarshal(blob, new(any)) != nil, want.Why)
+		require.Equal(t, want.When == "open", new(format.Blob).Open(blob, nil) != nil, want.Why)
+	})
+}
+
+func TestVerifyCatchesEveryFlippedBitAndEveryCut(t *testing.T) {
+	checked := 0
+	eachGolden(t, "valid", func(t *testing.T, blob []byte, _ string) {
+		if !must(format.ParseHeader(blob)).Checksums {
+			return
+		}
+		for i := range blob {
+			if decode.Verify(blob[:i]) == nil {
+				t.Fatalf("a cut at %d passes", i)
+			}
+			for bit := range 8 {
+				if blob[i] ^= 1 << bit; decode.Verify(blob) == nil {
+					t.Fatalf("a change to bit %d of byte %d passes", bit, i)
+				}
+				blob[i] ^= 1 << bit
+			}
+		}
+		checked++
+	})
+	require.Greater(t, checked, 15)
+}

@@ -1,0 +1,118 @@
+"""The files in testdata, the examples in SPEC.md, and agreement with Go on damaged blobs."""
+
+import json
+import os
+import random
+import re
+import sys
+from collections import Counter, OrderedDict
+
+import golden
+import minimal
+import numpy as np
+import pytest
+from golden import TESTDATA
+from same import assert_same
+
+import offband
+
+VALID = sorted(TESTDATA.glob("valid/*.ofb"))
+INVALID = sorted(TESTDATA.glob("invalid/*.ofb"))
+
+
+def stem(path):
+    return path.stem
+
+
+def whole(value):
+    """Reads a lazy value item by item."""
+    if isinstance(value, offband.LazyMap):
+        return (OrderedDict if value.name else dict)((key, whole(value[key])) for key in value)
+    return (tuple if value.name else list)(map(whole, value)) if isinstance(value, offband.LazyList) else value
+
+
+@pytest.mark.parametrize("path", VALID, ids=stem)
+def test_valid_files_have_their_values(path, through_go):
+    want = offband.loads(minimal.from_json(json.loads(path.with_suffix(".json").read_text())))
+    offband.verify(path)
+    assert_same(offband.load(path), want)
+    assert_same(whole(offband.open(path)), want)
+    assert_same(offband.loads(through_go(path.read_bytes())), want)
+
+
+def test_files_of_python_hold_what_was_written():
+    for name, want in golden.written_by_python().items():
+        assert_same(offband.load(TESTDATA / "valid" / f"python-{name}.ofb"), want)
+
+
+def test_files_of_the_minimal_writer_are_as_it_wrote_them():
+    for name, data in golden.written_minimally().items():
+        assert (TESTDATA / "valid" / f"minimal-{name}.ofb").read_bytes() == data
+    assert {path.stem: path.read_bytes() for path in INVALID} == {k: v[0] for k, v in golden.invalid().items()}
+
+
+@pytest.mark.parametrize("path", INVALID, ids=stem)
+def test_invalid_files_are_refused(path):
+    when = json.loads(path.with_suffix(".json").read_text())["when"]
+    readers = [offband.open, offband.load, offband.verify]
+    for read in readers[["open", "load", "verify"].index(when) :]:
+        with pytest.raises(offband.DecodeError):
+            read(path)
+
+
+def test_the_specs_examples_hold_their_values(through_go):
+    section = (TESTDATA.parent / "SPEC.md").read_text().partition("Worked examples")[2]
+    examples = re.findall(r"The Python value `([^`]+)`.*?```text\n(.*?)```", section, re.DOTALL)
+    assert len(examples) >= 3
+    for expression, listing in examples:
+        data = b""
+        for offset, digits in re.findall(r"^ *(\d+)  ((?:[0-9a-f]{2} ?)+?)(?:  |$)", listing, re.MULTILINE):
+            data = data.ljust(int(offset), b"\0") + bytes.fromhex(digits)
+        data, want = minimal.padded(data), eval(expression, {"np": np})
+        assert_same(offband.loads(data), want)
+        assert_same(offband.loads(through_go(data)), want)
+        through_go(data, "verify")
+
+
+def mutated(data, rand):
+    """Returns the blob without checksums, and with a few of the bytes that matter changed."""
+    head = bytearray(data[:60])
+    head[12] = 0
+    data = head + minimal.u32(minimal.crc32(head)) + data[64:]
+    places = [i for i in range(64, len(data)) if any(data[i - 3 : i + 1])]
+    for at in rand.choices(places, k=rand.choice([1, 1, 1, 2, 3])):
+        near = data[at] + rand.choice([-1, 1]), data[at] ^ 1 << rand.randrange(8)
+        data[at] = rand.choice([*near, 0, rand.randrange(256), data[rand.choice(places)]]) % 256
+    return bytes(data)
+
+
+def outcome(read, *errors):
+    try:
+        return True, read()
+    except errors as error:
+        return False, error
+
+
+# Go carries these without building them, so it may pass on what their library then refuses.
+CARRIED = {"python-sparse", "python-arrow", "python-polars", "python-pandas", "python-numpy"}
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("path", VALID, ids=stem)
+def test_go_and_python_agree_on_damaged_blobs(path, through_go):
+    rand, original, seen = random.Random(path.name), path.read_bytes(), Counter()
+    offband.load(path)
+    modules = {name.partition(".")[0] for name in sys.modules}
+    for _ in range(int(os.environ.get("OFFBAND_MUTATIONS", 300))):
+        data = mutated(original, rand)
+        read, value = outcome(lambda: offband.loads(data), offband.Error)  # noqa: B023
+        carried, again = outcome(lambda: through_go(data), through_go.Error)  # noqa: B023
+        if carried and not read and path.stem in CARRIED:
+            carried, again = outcome(lambda: offband.loads(again), offband.Error)  # noqa: B023
+        assert read == carried, f"Python: {value!r:.300}\nGo: {again!r:.300}\n{data.hex()}"
+        if read:
+            assert_same(offband.loads(again), value)
+            assert_same(whole(offband.view(data)), value)
+        seen[read] += 1
+    assert seen[False], seen
+    assert {name.partition(".")[0] for name in sys.modules} - modules <= {*sys.stdlib_module_names, "tzdata"}
