@@ -40,6 +40,9 @@ func (cc compiler) structure(c *codec) {
 	flat := true
 	for i, f := range list {
 		s.fields[i] = field{f, cc.codec(f.Type), i, string(msgp.AppendString(nil, f.Name))}
+		if fields.Builtin(c.typ) {
+			s.fields[i].codec = orNil(s.fields[i].codec)
+		}
 		s.exact[f.Name] = &s.fields[i]
 		if _, taken := s.loose[fold(f.Name)]; taken && !f.Tagged {
 			s.loose[fold(f.Name)] = nil
@@ -51,6 +54,17 @@ func (cc compiler) structure(c *codec) {
 	if c.one, c.spread = s.one, s.spread; flat {
 		c.bulk = s.bulk
 	}
+}
+
+// orNil reads nil as the zero value, as the maps of the standard names allow.
+func orNil(c *codec) *codec {
+	return &codec{typ: c.typ, one: func(r *reader, p mem.Ptr) error {
+		if r.Type == format.Nil {
+			p.Value(c.typ).SetZero()
+			return nil
+		}
+		return c.one(r, p)
+	}}
 }
 
 // match returns the field for a key, or nil. A loose match gives way to the

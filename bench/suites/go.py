@@ -36,7 +36,7 @@ APART = {"msgp"}
 
 
 def measure(pattern: str) -> dict[tuple[str, str], dict[str, float]]:
-    """Returns each library's median seconds, by job and case. Whole passes are repeated, so that libraries take turns."""
+    """Returns each library's median seconds, by job and case. Passes repeat, so that libraries take turns."""
     samples: dict[tuple[str, str], dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     command = ["go", "test", "-run=^$", f"-bench={pattern}", "-benchtime=0.25s", "-timeout=30m"]
     environment = {**os.environ, "OFFBAND_PYTHON": sys.executable}

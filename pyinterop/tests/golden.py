@@ -16,9 +16,9 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import scipy.sparse
-from minimal import Raw, blob, columns, ext, named, pack, pairs, tensor, u32
 
 import offband
+from minimal import Raw, blob, columns, ext, named, pack, pairs, tensor, u32
 
 TESTDATA = Path(__file__).parents[2] / "testdata"
 

@@ -1,4 +1,4 @@
-"""A minimal writer, from SPEC.md and nothing of the package. It can write what ours never would, wrong blobs included."""
+"""A minimal writer, from SPEC.md alone. It can write what the package never would, wrong blobs included."""
 
 import struct
 from zlib import crc32

@@ -7,14 +7,14 @@ import re
 import sys
 from collections import Counter, OrderedDict
 
-import golden
-import minimal
 import numpy as np
 import pytest
+
+import golden
+import minimal
+import offband
 from golden import TESTDATA
 from same import assert_same
-
-import offband
 
 VALID = sorted(TESTDATA.glob("valid/*.ofb"))
 INVALID = sorted(TESTDATA.glob("invalid/*.ofb"))
