@@ -1,11 +1,8 @@
 package main
 
 import (
-	"io"
-
 	"github.com/spf13/cobra"
 
-	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/foreign"
 	"github.com/offband-format/offband/internal/show"
 )
@@ -42,19 +39,22 @@ tables lists of rows, bytes base64, times ISO 8601, and NaN the string "NaN".
 			if err != nil {
 				return err
 			}
-			return about(args[0], show.JSON(out, v, *pretty))
+			write := show.JSON
+			if isBlob(f) {
+				write = show.BlobJSON
+			}
+			return about(args[0], write(out, v, *pretty))
 		})
 	}
 	return c
 }
 
-// printValue prints v as cat does without flags.
-func printValue(out io.Writer, v decode.Value) error { return show.JSON(out, v, isTerminal(out)) }
+func isBlob(f *foreign.File) bool { return f.Format() == "offband" }
 
 // checkWhole is for commands that read all of a file. They must not pass on
 // what its checksums say is damaged.
 func checkWhole(f *foreign.File) error {
-	if f.Format() == "offband" || f.Format() == "npz" || f.Format() == "torch" {
+	if isBlob(f) || f.Format() == "npz" || f.Format() == "torch" {
 		return f.Verify()
 	}
 	return nil

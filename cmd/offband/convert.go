@@ -1,6 +1,8 @@
 package main
 
 import (
+	"errors"
+	"fmt"
 	"io"
 	"strings"
 	"time"
@@ -9,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/offband-format/offband/foreign"
+	"github.com/offband-format/offband/pickle5"
 )
 
 func newConvert() *cobra.Command {
@@ -51,7 +54,10 @@ only once it is complete.`,
 				defer p.clear()
 				options = append(options, foreign.Progress(p.show))
 			}
-			return foreign.WriteFile(args[1], v, options...)
+			if err = foreign.WriteFile(args[1], v, options...); errors.Is(err, pickle5.ErrInert) {
+				err = fmt.Errorf("%w (--allow-pickle writes it, if you trust %s)", err, args[0])
+			}
+			return err
 		})
 	}
 	return c

@@ -11,8 +11,8 @@ import (
 	"github.com/offband-format/offband/internal/show"
 )
 
-// outlineLines is about how long an outline is if no flag says otherwise.
-const outlineLines = 100
+// How many values an outline lists if no flag says otherwise.
+const textNodes, jsonNodes = 100, 200_000
 
 func newInspect() *cobra.Command {
 	c := &cobra.Command{
@@ -22,8 +22,8 @@ func newInspect() *cobra.Command {
 which arrays are used where they lie in the file. For a pickle, also list the
 globals that Python would import to load it.
 
-Without flags, a large tree is cut to about 100 lines. --json lists everything,
-unless --depth or --items is given.
+Unless --all, --depth or --items is given, a tree of more than 100 values is
+cut short; with --json, one of more than 200,000. The totals cover the rest too.
 
 ` + pathHelp,
 		Example: `  offband inspect model.pt
@@ -47,12 +47,14 @@ unless --depth or --items is given.
 			if err != nil {
 				return err
 			}
-			outliner := show.Outliner{File: f.Bytes(), Shared: f.Format() != "offband"}
+			outliner := show.Outliner{File: f.Bytes(), Shared: !isBlob(f)}
 			extent := show.Extent{Depth: depth.n, Keys: items.n, Items: items.n}
 			switch {
-			case all || asJSON:
+			case all, asJSON && extent != show.Extent{}:
+			case asJSON:
+				extent = outliner.Fit(v, jsonNodes)
 			case extent == show.Extent{}:
-				extent = outliner.Fit(v, outlineLines)
+				extent = outliner.Fit(v, textNodes)
 			default:
 				extent.Keys, extent.Items = cmp.Or(items.n, 50), cmp.Or(items.n, 10)
 			}

@@ -84,6 +84,8 @@ func run(root *cobra.Command) int {
 	}
 	c, err := root.ExecuteC()
 	switch {
+	case err == nil && gaveHelpUnasked(c):
+		return exitUsage
 	case err == nil:
 		return 0
 	case errors.Is(err, errReported):
@@ -98,6 +100,16 @@ func run(root *cobra.Command) int {
 	}
 	root.PrintErrf("Run '%s --help' for usage.\n", c.CommandPath())
 	return exitUsage
+}
+
+// gaveHelpUnasked reports whether a subcommand or help topic was missing or
+// unknown. Cobra then prints help, and calls that success.
+func gaveHelpUnasked(c *cobra.Command) bool {
+	if c.Name() == "help" {
+		_, _, err := c.Root().Find(c.Flags().Args())
+		return err != nil
+	}
+	return !c.Runnable() && !c.Flags().Changed("help") && !c.Flags().Changed("version")
 }
 
 // report prints an error, which may quote anything that a file holds.

@@ -2,151 +2,74 @@ package show
 
 import (
 	"cmp"
-	"fmt"
 	"io"
-	"reflect"
 	"slices"
 	"strings"
 
 	"github.com/offband-format/offband/decode"
-	"github.com/offband-format/offband/format"
 	"github.com/offband-format/offband/internal/mem"
 	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
 )
 
-// chunk is how much output is held back. A failure before that much leaves none.
-const chunk = 1 << 20
+// Below this budget, which an input of a megabyte or so has, output is tried
+// out before any is written.
+const rehearseBelow = 256 << 20
 
 // JSON writes v and a newline, indented if pretty. The output counts towards
 // v's expansion limit. docs/command.md lists how each type is spelled.
-func JSON(w io.Writer, v decode.Value, pretty bool) error {
-	x, err := v.Any()
+func JSON(w io.Writer, v decode.Value, pretty bool) error { return writeJSON(w, v, pretty, 0) }
+
+// BlobJSON is [JSON] for a value in a blob, which cannot hold itself. It decodes
+// long lists of containers one item at a time.
+func BlobJSON(w io.Writer, v decode.Value, pretty bool) error { return writeJSON(w, v, pretty, 4) }
+
+func writeJSON(w io.Writer, v decode.Value, pretty bool, levels int) error {
+	x, err := load(v, levels)
 	if err != nil {
 		return err
 	}
-	p := newPrinter(w, v, v.Budget())
-	p.pretty = pretty
-	if err := mem.Guard(nil, func() error { p.value(x); return nil }); err != nil {
-		return err
+	write := func(w io.Writer, sizes map[identity]int64) error {
+		p := newPrinter(w, v, v.Budget())
+		p.pretty, p.sizes = pretty, sizes
+		return mem.Guard(nil, func() error {
+			p.value(x)
+			p.raw("\n")
+			p.flush()
+			return p.err
+		})
 	}
-	p.raw("\n")
-	p.flush()
-	return p.err
-}
-
-// A printer writes Go values as JSON. After an error it does nothing.
-type printer struct {
-	w      io.Writer
-	buf    []byte
-	err    error
-	source decode.Value
-	budget *format.Budget
-	pretty bool
-	indent int
-	depth  int
-	path   []step
-	// open has the length of the path to each container that is being printed.
-	open map[identity]int
-	// repeats is set where a dict may have one key twice, as an Arrow struct can.
-	repeats bool
-	blocks  blocks
-}
-
-// A step is a key, or else an index.
-type step struct {
-	key   any
-	index int
-}
-
-func newPrinter(w io.Writer, source decode.Value, budget *format.Budget) *printer {
-	return &printer{w: w, source: source, budget: budget}
-}
-
-func (p *printer) pathTo(length int) value.Path {
-	path := make(value.Path, length)
-	for i, s := range p.path[:length] {
-		if path[i] = s.key; s.index >= 0 {
-			path[i] = s.index
+	if v.Budget().Left() < rehearseBelow {
+		if err := write(io.Discard, map[identity]int64{}); err != nil {
+			return err
 		}
 	}
-	return path
+	return write(w, nil)
 }
 
-// ok records err, and reports whether printing goes on.
-func (p *printer) ok(err error) bool {
-	if err != nil && p.err == nil {
-		p.err = fmt.Errorf("at %s%s: %w", p.source.Path(), p.pathTo(len(p.path)).String()[1:], err)
+// A longList is a list that is left in its blob.
+type longList struct{ items decode.Value }
+
+// load is Any, but leaves out the long lists within that many levels of maps.
+func load(v decode.Value, levels int) (any, error) {
+	const long = 1000
+	switch n, _ := v.Len(); {
+	case levels == 0:
+	case v.Kind() == decode.KindList && n > long && !isLeaf(v.Get(0)):
+		return longList{v}, nil
+	case v.Kind() == decode.KindMap && n <= 16:
+		d := make(value.Dict, 0, n)
+		for key, item := range v.Entries() {
+			k, keyErr := key.Any()
+			x, err := load(item, levels-1)
+			if err := cmp.Or(keyErr, err); err != nil {
+				return nil, err
+			}
+			d = append(d, value.Item{Key: k, Value: x})
+		}
+		return d, nil
 	}
-	return p.err == nil
-}
-
-func (p *printer) flush() {
-	if p.ok(p.budget.Spend(int64(len(p.buf)))) {
-		_, p.err = p.w.Write(p.buf)
-	}
-	p.buf = p.buf[:0]
-}
-
-// more flushes a full buffer, and reports whether printing goes on.
-func (p *printer) more() bool {
-	if len(p.buf) >= chunk {
-		p.flush()
-	}
-	return p.err == nil
-}
-
-func (p *printer) raw(s string) { p.buf = append(p.buf, s...) }
-
-// A group is an array or object that has been opened.
-type group struct {
-	*printer
-	items int
-	// lines gives each item a line of its own.
-	lines bool
-}
-
-func (p *printer) begin(bracket string, lines bool) group {
-	p.raw(bracket)
-	p.indent++
-	return group{printer: p, lines: lines && p.pretty}
-}
-
-// next starts an item, and reports whether printing goes on.
-func (g *group) next() bool {
-	if g.items++; g.items > 1 {
-		g.buf = append(g.buf, ',')
-	}
-	if g.lines {
-		g.newline()
-	} else if g.pretty && g.items > 1 {
-		g.raw(" ")
-	}
-	return g.more()
-}
-
-// key starts a member of an object.
-func (g *group) key(name string) bool {
-	g.next()
-	g.text(name)
-	if g.raw(":"); g.pretty {
-		g.raw(" ")
-	}
-	return g.err == nil
-}
-
-func (g *group) end(bracket string) {
-	if g.indent--; g.lines && g.items > 0 {
-		g.newline()
-	}
-	g.raw(bracket)
-}
-
-func (p *printer) newline() {
-	p.raw("\n")
-	for range p.indent {
-		p.raw("  ")
-	}
+	return v.Any()
 }
 
 // child prints x, which is one step further along the path.
@@ -168,11 +91,19 @@ func (p *printer) value(x any) {
 			g.end("}")
 			return
 		}
+		if size, known := p.sizes[id]; known {
+			p.ok(p.budget.Spend(size))
+			return
+		}
 		if p.open == nil {
 			p.open = map[identity]int{}
 		}
 		p.open[id] = len(p.path)
 		defer delete(p.open, id)
+		if p.sizes != nil {
+			start := p.left()
+			defer func() { p.remember(id, start-p.left()) }()
+		}
 	}
 	p.depth++
 	p.container(x)
@@ -181,6 +112,16 @@ func (p *printer) value(x any) {
 
 func (p *printer) container(x any) {
 	switch x := x.(type) {
+	case longList:
+		g := p.begin("[", true)
+		for i, item := range x.items.Items() {
+			x, err := item.Any()
+			if p.err = cmp.Or(p.err, err); !g.next() {
+				break
+			}
+			p.child(step{index: i}, x)
+		}
+		g.end("]")
 	case []any:
 		p.list(x)
 	case value.Tuple:
@@ -329,45 +270,9 @@ func (p *printer) keyText(key any) string {
 	}
 	var out strings.Builder
 	q := newPrinter(&out, p.source, p.budget)
-	q.depth, q.path, q.open = p.depth, p.path, p.open
+	q.depth, q.path, q.open, q.sizes = p.depth, p.path, p.open, p.sizes
 	q.value(key)
 	q.flush()
 	p.err = q.err
 	return unquote(out.String())
-}
-
-// An identity tells a container from an equal one. Only Go values that a pickle
-// built can share their parts or hold themselves.
-type identity struct {
-	address uintptr
-	length  int
-	typ     reflect.Type
-}
-
-func identityOf(x any) (identity, bool) {
-	switch v := reflect.ValueOf(x); v.Kind() {
-	case reflect.Slice:
-		return identity{v.Pointer(), v.Len(), v.Type()}, v.Len() > 0
-	case reflect.Pointer:
-		return identity{v.Pointer(), 0, v.Type()}, !v.IsNil()
-	}
-	switch x := x.(type) {
-	case value.Objects:
-		return identityOf(x.Items)
-	case value.Named:
-		id, ok := identityOf(x.Value)
-		id.length = -id.length - 1 // not the same as the value under the name
-		return id, ok
-	}
-	return identity{}, false
-}
-
-// reopen returns x, a part of source, as a Value under the same limits.
-func reopen(source decode.Value, x any) decode.Value {
-	limits := format.Limits{Depth: source.Limits().Depth, Floor: source.Budget().Left()}
-	options := []decode.Option{decode.WithLimits(limits), decode.InputSize(0)}
-	if source.Trusted() {
-		options = append(options, decode.Trusted())
-	}
-	return decode.ValueOf(x, options...)
 }

@@ -109,14 +109,6 @@ func (p place) literal(text string) (decode.Value, error) {
 	return p.get(strings.Trim(text, "'"))
 }
 
-// plain returns the value under v's names.
-func plain(v decode.Value) decode.Value {
-	for v.Kind() == decode.KindNamed {
-		v = v.Inner()
-	}
-	return v
-}
-
 func (p place) isList() bool {
 	return p.table != nil || isArray(p.Name()) || plain(p.Value).Kind() != decode.KindMap
 }
@@ -169,7 +161,10 @@ func stepError(key any, err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("%#v: %w", key, err)
+	if name, ok := key.(string); ok {
+		return fmt.Errorf("key %q: %w", name, err)
+	}
+	return fmt.Errorf("index %v: %w", key, err)
 }
 
 func (p place) objectRow(i int64) (any, error) {

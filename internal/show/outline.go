@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"iter"
 	"math"
+	"strconv"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -13,7 +13,6 @@ import (
 	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/format"
 	"github.com/offband-format/offband/internal/mem"
-	"github.com/offband-format/offband/internal/names"
 	"github.com/offband-format/offband/tensor"
 )
 
@@ -45,37 +44,25 @@ type Node struct {
 	Omitted int `json:"omitted,omitempty"`
 
 	label, unit string
-}
-
-// Totals sums up the arrays and tables of an outline, listed or not.
-type Totals struct {
-	Tensors       int              `json:"tensors"`
-	Elements      int64            `json:"elements"`
-	Tables        int              `json:"tables"`
-	Bytes         int64            `json:"bytes"`
-	ZeroCopyBytes int64            `json:"zero_copy_bytes"`
-	DTypes        map[string]int64 `json:"bytes_by_dtype"`
-	// Partial is true if some very long containers were not searched to their end.
-	Partial bool `json:"partial"`
-	Errors  int  `json:"errors"`
+	// route is the positions that lead to the node. Unlike Path, it is sure to be unique.
+	route string
 }
 
 // An Extent limits how much an outline lists. Zero fields set no limit.
 type Extent struct{ Depth, Keys, Items int }
 
-// An Outliner describes the values of one file.
+// An Outliner describes one value of a file.
 type Outliner struct {
 	// File is the file's bytes: what lies within them is not a copy.
 	File []byte
 	// Shared says that containers are Go values, which may be reached by many paths.
 	Shared bool
+
+	tables map[string]arrow.Table // by route
 }
 
-// searchLimit is how many values that are not listed are looked at for the totals.
-const searchLimit = 1 << 20
-
 // Outline describes v, which is at path, as far as extent allows.
-func (o Outliner) Outline(v decode.Value, path string, extent Extent) (*Node, Totals, error) {
+func (o *Outliner) Outline(v decode.Value, path string, extent Extent) (*Node, Totals, error) {
 	w := o.walker(v, extent)
 	w.search = searchLimit
 	root, err := w.run(v, path)
@@ -83,15 +70,15 @@ func (o Outliner) Outline(v decode.Value, path string, extent Extent) (*Node, To
 }
 
 // Fit returns the greatest extent at which v's outline has no more than that many nodes.
-func (o Outliner) Fit(v decode.Value, nodes int) Extent {
-	extents := []Extent{{0, nodes, 20}, {0, 50, 10}, {0, 50, 3}, {0, 30, 3}, {0, 30, 1}}
+func (o *Outliner) Fit(v decode.Value, nodes int) Extent {
+	extents := []Extent{{0, nodes, nodes}, {0, 50, 8}, {0, 50, 3}, {0, 30, 3}}
 	for depth := 8; depth > 1; depth-- {
-		extents = append(extents, Extent{depth, 50, 10}, Extent{depth, 30, 3})
+		extents = append(extents, Extent{depth, 50, 8}, Extent{depth, 30, 3})
 	}
 	for _, extent := range extents {
 		w := o.walker(v, extent)
 		w.room, w.rough = nodes, true
-		if _, err := w.run(v, "$"); err == nil {
+		if _, err := w.run(v, "$"); err == nil && w.room >= 0 {
 			return extent
 		}
 	}
@@ -99,7 +86,7 @@ func (o Outliner) Fit(v decode.Value, nodes int) Extent {
 }
 
 type walker struct {
-	Outliner
+	*Outliner
 	Extent
 	totals Totals
 	budget *format.Budget
@@ -107,6 +94,8 @@ type walker struct {
 	room, search int
 	// rough leaves out whatever does not change the number of nodes.
 	rough bool
+	// inTable is set while the parts of a table are searched.
+	inTable bool
 	// seen has the path of each tensor and shared container, or "" if it was not listed.
 	seen map[any]string
 	err  error
@@ -114,7 +103,10 @@ type walker struct {
 
 var errNoRoom = errors.New("the outline is too long")
 
-func (o Outliner) walker(v decode.Value, extent Extent) *walker {
+func (o *Outliner) walker(v decode.Value, extent Extent) *walker {
+	if o.tables == nil {
+		o.tables = map[string]arrow.Table{}
+	}
 	extent = Extent{cmp.Or(extent.Depth, math.MaxInt), cmp.Or(extent.Keys, math.MaxInt), cmp.Or(extent.Items, math.MaxInt)}
 	return &walker{
 		Outliner: o, Extent: extent, totals: Totals{DTypes: map[string]int64{}},
@@ -130,14 +122,14 @@ func (w *walker) run(v decode.Value, path string) (*Node, error) {
 
 // add appends a child to parent. step is the end of its path.
 func (w *walker) add(parent *Node, key, label, step string) *Node {
-	const nodeSize = 64 // about what it prints as, apart from its path
-	n := &Node{Key: key, label: label, Path: parent.Path + step}
+	const nodeSize = 384 // with what it prints as
+	n := &Node{Key: key, label: label, Path: parent.Path + step, route: parent.route + "/" + strconv.Itoa(len(parent.Children))}
 	parent.Children = append(parent.Children, n)
 	parent.Omitted--
 	if w.room--; w.room < 0 {
 		w.err = errNoRoom
 	}
-	w.err = cmp.Or(w.err, w.budget.Spend(int64(nodeSize+len(n.Path))))
+	w.err = cmp.Or(w.err, w.budget.Spend(int64(nodeSize+2*len(n.Path))))
 	return n
 }
 
@@ -152,7 +144,6 @@ func (w *walker) describe(n *Node, v decode.Value, depth int) {
 		w.fail(n, err)
 		return
 	}
-	before := w.totals.Bytes
 	n.Type = strings.TrimPrefix(cmp.Or(v.Name(), v.Kind().String()), "pickle:")
 	if isLeaf(v) {
 		w.leaf(n, v)
@@ -167,49 +158,21 @@ func (w *walker) describe(n *Node, v decode.Value, depth int) {
 			return
 		}
 		defer func() {
-			if n.Preview != "" {
+			if n.Preview != "" && *n.Length <= shortList {
 				delete(w.seen, id) // showing it again says more than a reference would
 			}
 		}()
 		w.seen[id] = n.Path
 	}
-	if t, err := w.openTable(v); err != nil {
+	if t, err := w.openTable(n, v); err != nil {
 		w.fail(n, err)
 	} else if t != nil {
 		w.table(n, v, t, depth)
 	} else {
+		before := w.totals.Bytes
 		w.container(n, v, depth)
+		n.Bytes = w.totals.Bytes - before
 	}
-	n.Bytes = w.totals.Bytes - before
-}
-
-func isLeaf(v decode.Value) bool {
-	switch v.Kind() {
-	case decode.KindList, decode.KindMap, decode.KindTensor, decode.KindInvalid:
-		return false
-	case decode.KindNamed:
-		switch name := v.Name(); name {
-		case "pandas.timestamp", "pandas.timedelta", "pandas.na", "pandas.nat":
-			return true
-		default:
-			return names.IsLeaf(name) || isLeaf(v.Inner())
-		}
-	}
-	return true
-}
-
-// tensorOf returns the tensor that v is, or that its name adds little to.
-func tensorOf(v decode.Value) *tensor.Tensor {
-	if v.Name() == "torch.tensor" {
-		v = v.Get("data")
-	} else if names.IsArrow(v.Name()) {
-		return nil
-	}
-	if v = plain(v); v.Kind() != decode.KindTensor {
-		return nil
-	}
-	t, _ := v.Tensor()
-	return t
 }
 
 func (w *walker) identity(v decode.Value) (identity, bool) {
@@ -219,47 +182,6 @@ func (w *walker) identity(v decode.Value) (identity, bool) {
 	x, _ := v.Any()
 	return identityOf(x)
 }
-
-func (w *walker) inFile(b []byte) bool {
-	return mem.Address(b)-mem.Address(w.File) < uintptr(len(w.File))
-}
-
-// A tensorKey is equal for tensors that are the same view of the same memory.
-type tensorKey struct {
-	address uintptr
-	dtype   tensor.DType
-	layout  string
-}
-
-// count adds t to the totals unless it is there, and returns where it was listed.
-func (w *walker) count(t *tensor.Tensor, path string) string {
-	memory, first := t.Memory()
-	if len(memory) > 0 {
-		key := tensorKey{mem.Address(memory[first:]), t.DType(), string(mem.Bytes(append(t.Strides(), t.Shape()...)))}
-		earlier, seen := w.seen[key]
-		if w.seen[key] = cmp.Or(earlier, path); seen {
-			return earlier
-		}
-	}
-	w.totals.Tensors++
-	w.totals.Elements = sum(w.totals.Elements, t.Len())
-	name := t.DType().Name()
-	if t.DType().Kind() >= tensor.KindBytes {
-		name = t.DType().Kind().String()
-	}
-	w.countBytes(name, t.Size(), w.inFile(memory))
-	return ""
-}
-
-func (w *walker) countBytes(dtype string, size int, inFile bool) {
-	w.totals.Bytes, w.totals.DTypes[dtype] = sum(w.totals.Bytes, size), sum(w.totals.DTypes[dtype], size)
-	if inFile {
-		w.totals.ZeroCopyBytes = sum(w.totals.ZeroCopyBytes, size)
-	}
-}
-
-// sum does not wrap, whatever size a broadcast tensor claims.
-func sum(total int64, n int) int64 { return total + min(int64(n), math.MaxInt64-total) }
 
 func (w *walker) tensor(n *Node, t *tensor.Tensor) {
 	d := t.DType()
@@ -287,17 +209,21 @@ func (w *walker) tensor(n *Node, t *tensor.Tensor) {
 	}
 }
 
-// openTable opens each table once for all the extents that Fit tries.
-func (w *walker) openTable(v decode.Value) (arrow.Table, error) {
-	if !strings.Contains(v.Name(), ".") {
-		return nil, nil
+// openTable opens a table once for all the extents that Fit tries.
+func (w *walker) openTable(n *Node, v decode.Value) (t arrow.Table, err error) {
+	if t = w.tables[n.route]; t == nil {
+		if t, err = openTable(v); t != nil {
+			w.tables[n.route] = t
+		}
 	}
-	return openTable(v)
+	return t, err
 }
 
 func (w *walker) table(n *Node, v decode.Value, t arrow.Table, depth int) {
 	n.Shape, n.unit = []int{int(t.NumRows()), int(t.NumCols())}, "column"
 	w.totals.Tables++
+	w.err = cmp.Or(w.err, w.budget.Spend(openingCost(v, t)))
+	var size int64
 	single := isColumn(v, t)
 	if !single {
 		n.Omitted = int(t.NumCols())
@@ -312,34 +238,22 @@ func (w *walker) table(n *Node, v decode.Value, t arrow.Table, depth int) {
 		}
 		c.DType, c.Shape = column.DataType().String(), n.Shape[:1]
 		var inFile int64
+		own := map[identity]bool{} // batches share their dictionary
 		buffers(column, func(b []byte) {
-			// Batches share their dictionary.
-			if key := (identity{address: mem.Address(b), length: len(b)}); w.seen[key] == "" {
-				w.seen[key] = n.Path
-				w.countBytes("table", len(b), w.inFile(b))
+			if id, _ := identityOf(b); !own[id] {
+				own[id] = true
+				w.countTable(b)
 				if c.Bytes += int64(len(b)); w.inFile(b) {
 					inFile += int64(len(b))
 				}
 			}
 		})
 		if c.Bytes > 0 { // pandas has no null bitmaps, so those are always made anew
-			c.ZeroCopy = new(inFile >= c.Bytes/2)
+			c.ZeroCopy = new(inFile > c.Bytes/2)
 		}
+		size += c.Bytes
 	}
-}
-
-// children yields the items of a list, each with no key, or the entries of a map.
-func children(v decode.Value) iter.Seq2[decode.Value, decode.Value] {
-	if v.Kind() == decode.KindMap {
-		return v.Entries()
-	}
-	return func(yield func(key, item decode.Value) bool) {
-		for _, item := range v.Items() {
-			if !yield(decode.Value{}, item) {
-				return
-			}
-		}
-	}
+	n.Bytes = size
 }
 
 func (w *walker) container(n *Node, v decode.Value, depth int) {
@@ -355,8 +269,10 @@ func (w *walker) container(n *Node, v decode.Value, depth int) {
 	isMap, limit := v.Kind() == decode.KindMap, w.Items
 	if n.Length, n.unit = &length, "item"; isMap {
 		n.unit, limit = "key", w.Keys
-	} else if w.preview(n, v) {
-		w.searchIn(v, 0)
+	} else if leaves, ok := w.preview(n, v); ok {
+		if leaves < length {
+			w.searchIn(v, leaves)
+		}
 		return
 	}
 	if n.Omitted = length; depth >= w.Depth {
@@ -378,58 +294,5 @@ func (w *walker) container(n *Node, v decode.Value, depth int) {
 	if n.Omitted > 0 {
 		w.room--
 		w.searchIn(v, len(n.Children))
-	}
-}
-
-// searchIn adds the children of v, after the first skip, to the totals. It leaves
-// half of what may still be searched for the containers that follow.
-func (w *walker) searchIn(v decode.Value, skip int) {
-	if w.rough || w.err != nil {
-		return
-	}
-	kept := w.search / 2
-	w.search -= kept
-	w.searchChildren(v, skip)
-	w.search += kept
-}
-
-func (w *walker) searchChildren(v decode.Value, skip int) {
-	for _, item := range children(v) {
-		if skip--; skip >= 0 {
-			continue
-		}
-		if w.search <= 0 {
-			w.totals.Partial = true
-			return
-		}
-		w.search--
-		w.searchValue(item)
-	}
-}
-
-func (w *walker) searchValue(v decode.Value) {
-	if v.Err() != nil {
-		w.totals.Errors++
-		return
-	}
-	if isLeaf(v) {
-		return
-	}
-	if t := tensorOf(v); t != nil {
-		w.count(t, "")
-		return
-	}
-	if id, ok := w.identity(v); ok {
-		if _, seen := w.seen[id]; seen {
-			return
-		}
-		w.seen[id] = ""
-	}
-	if t, err := w.openTable(v); err != nil {
-		w.totals.Errors++
-	} else if t != nil {
-		w.table(new(Node{Path: "$"}), v, t, math.MaxInt)
-	} else {
-		w.searchChildren(plain(v), 0)
 	}
 }

@@ -10,8 +10,11 @@ import (
 	"github.com/offband-format/offband/value"
 )
 
-// previewLength is about how many characters of a value an outline shows.
-const previewLength = 48
+const (
+	// previewLength is about how many characters of a value an outline shows.
+	previewLength = 48
+	shortList     = 16
+)
 
 // clip cuts s to n characters.
 func clip(s string, n int) string {
@@ -66,22 +69,24 @@ func (w *walker) leaf(n *Node, v decode.Value) {
 }
 
 // preview shows a list on one line if it starts with nothing but leaves, and
-// reports whether it does.
-func (w *walker) preview(n *Node, list decode.Value) bool {
+// reports whether it does, and how many items it looked at.
+func (w *walker) preview(n *Node, list decode.Value) (leaves int, ok bool) {
 	sample := max(100, w.Items)
 	var parts []string
 	length := 0
-	for i, item := range list.Items() {
-		if i == sample {
+	for _, item := range list.Items() {
+		if leaves == sample {
 			break
 		}
+		leaves++
 		if !isLeaf(item) || strings.HasPrefix(item.Name(), "pickle:") {
-			return false
+			return 0, false
 		}
 		if length <= previewLength {
-			text, _, err := glimpse(item)
+			text, size, err := glimpse(item)
+			w.err = cmp.Or(w.err, w.budget.Spend(int64(size/64)))
 			if err != nil {
-				return false
+				return 0, false
 			}
 			parts, length = append(parts, text), length+utf8.RuneCountInString(text)+len(", ")
 		}
@@ -90,7 +95,7 @@ func (w *walker) preview(n *Node, list decode.Value) bool {
 		parts = append(parts[:max(len(parts)-1, 1)], "…")
 	}
 	n.Preview = "[" + strings.Join(parts, ", ") + "]"
-	return true
+	return leaves, true
 }
 
 // key returns a map's key as cat prints it, as an outline shows it, and as a step of a path.

@@ -95,13 +95,13 @@ type line [5]string
 
 const (
 	sizeColumn = 3
-	// maxWidth is the most characters of a key or a type that are shown.
-	maxWidth = 80
+	// How many characters of a key, a name and a dtype are shown.
+	maxWidth, nameWidth, dtypeWidth = 80, 50, 34
 )
 
 // appendLines adds n after branch, and its children after indent.
 func appendLines(lines []line, n *Node, branch, indent string) []line {
-	l := line{branch + Text(clip(n.label, maxWidth)), Text(clip(n.typeText(), maxWidth)), n.shapeText(), "", n.notes()}
+	l := line{branch + Text(clip(n.label, maxWidth)), Text(n.typeText()), n.shapeText(), "", n.notes()}
 	if n.Bytes > 0 || n.DType != "" && n.Shape != nil {
 		l[sizeColumn] = Size(n.Bytes)
 	}
@@ -120,13 +120,17 @@ func appendLines(lines []line, n *Node, branch, indent string) []line {
 }
 
 func (n *Node) typeText() string {
-	switch {
-	case n.DType == "":
-		return n.Type
-	case n.Type == "tensor", n.Type == "column", n.Type == "torch.tensor", n.Type == "numpy.scalar":
-		return n.DType
+	name, dtype := n.Type, clip(n.DType, dtypeWidth)
+	if runes := []rune(name); len(runes) > nameWidth {
+		name = "…" + string(runes[len(runes)-nameWidth:]) // a class's own name comes last
 	}
-	return n.Type + " " + n.DType
+	switch {
+	case dtype == "":
+		return name
+	case n.Type == "tensor", n.Type == "column", n.Type == "torch.tensor", n.Type == "numpy.scalar":
+		return dtype
+	}
+	return name + " " + dtype
 }
 
 func (n *Node) shapeText() string {

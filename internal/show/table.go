@@ -59,23 +59,29 @@ func buffers(column *arrow.Column, visit func([]byte)) {
 	}
 }
 
+// openingCost is the bytes that were read to open v as t. A pickle can name one
+// table many times, and each time it is validated anew.
+func openingCost(v decode.Value, t arrow.Table) (cost int64) {
+	if names.IsArrow(v.Name()) {
+		n, _ := v.Inner().Len()
+		return int64(n)
+	}
+	for i := range int(t.NumCols()) {
+		buffers(t.Column(i), func(b []byte) { cost += int64(len(b)) })
+	}
+	return cost
+}
+
 // table prints v as a list of rows if it is a table, and reports whether it is.
 func (p *printer) table(v decode.Value) bool {
 	t, err := openTable(v)
 	if !p.ok(err) || t == nil {
 		return p.err != nil
 	}
-	// A pickle can name one table many times, and each time it is validated anew.
-	if names.IsArrow(v.Name()) {
-		n, _ := v.Inner().Len()
-		p.ok(p.budget.Spend(int64(n)))
-	}
+	p.ok(p.budget.Spend(openingCost(v, t)))
 	fields := make(value.Dict, t.NumCols())
 	for i := range fields {
 		fields[i] = value.Item{Key: t.Column(i).Name(), Value: t.Column(i).DataType().String()}
-		if !names.IsArrow(v.Name()) {
-			buffers(t.Column(i), func(b []byte) { p.ok(p.budget.Spend(int64(len(b)))) })
-		}
 	}
 	defer func(old bool) { p.repeats = old }(p.repeats)
 	p.repeats = true

@@ -1,0 +1,100 @@
+package show
+
+import (
+	"iter"
+	"reflect"
+
+	"github.com/offband-format/offband/decode"
+	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/mem"
+	"github.com/offband-format/offband/internal/names"
+	"github.com/offband-format/offband/tensor"
+	"github.com/offband-format/offband/value"
+)
+
+// An identity tells a container from an equal one. Only Go values that a pickle
+// built can share their parts or hold themselves.
+type identity struct {
+	address mem.Ptr
+	length  int
+	typ     reflect.Type
+}
+
+func identityOf(x any) (identity, bool) {
+	switch v := reflect.ValueOf(x); v.Kind() {
+	case reflect.Slice:
+		return identity{mem.PtrOf(v), v.Len(), v.Type()}, v.Len() > 0
+	case reflect.Pointer:
+		return identity{mem.PtrOf(v), 0, v.Type()}, !v.IsNil()
+	}
+	switch x := x.(type) {
+	case value.Objects:
+		return identityOf(x.Items)
+	case value.Named:
+		id, ok := identityOf(x.Value)
+		id.length = -id.length - 1 // not the same as the value under the name
+		return id, ok
+	}
+	return identity{}, false
+}
+
+// reopen returns x, a part of source, as a Value under the same limits.
+func reopen(source decode.Value, x any) decode.Value {
+	limits := format.Limits{Depth: source.Limits().Depth, Floor: source.Budget().Left()}
+	options := []decode.Option{decode.WithLimits(limits), decode.InputSize(0)}
+	if source.Trusted() {
+		options = append(options, decode.Trusted())
+	}
+	return decode.ValueOf(x, options...)
+}
+
+// plain returns the value under v's names.
+func plain(v decode.Value) decode.Value {
+	for v.Kind() == decode.KindNamed {
+		v = v.Inner()
+	}
+	return v
+}
+
+func isLeaf(v decode.Value) bool {
+	switch v.Kind() {
+	case decode.KindList, decode.KindMap, decode.KindTensor, decode.KindInvalid:
+		return false
+	case decode.KindNamed:
+		switch name := v.Name(); name {
+		case "pandas.timestamp", "pandas.timedelta", "pandas.na", "pandas.nat":
+			return true
+		default:
+			return names.IsLeaf(name) || isLeaf(v.Inner())
+		}
+	}
+	return true
+}
+
+// tensorOf returns the tensor that v is, or that its name adds little to.
+func tensorOf(v decode.Value) *tensor.Tensor {
+	if v.Name() == "torch.tensor" {
+		v = v.Get("data")
+	} else if names.IsArrow(v.Name()) {
+		return nil
+	}
+	if v = plain(v); v.Kind() != decode.KindTensor {
+		return nil
+	}
+	t, _ := v.Tensor()
+	return t
+}
+
+// children yields the items of a list, each with no key, or the entries of a map.
+func children(v decode.Value) iter.Seq2[decode.Value, decode.Value] {
+	if v.Kind() == decode.KindMap {
+		return v.Entries()
+	}
+	return func(yield func(key, item decode.Value) bool) {
+		for _, item := range v.Items() {
+			if !yield(decode.Value{}, item) {
+				return
+			}
+		}
+	}
+}
