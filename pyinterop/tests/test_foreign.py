@@ -114,7 +114,7 @@ def zipped(data):
 COMPRESSORS = {
     "gzip": lambda data: gzip.compress(data[:9]) + gzip.compress(data[9:]),
     "bzip2": bz2.compress,
-    "xz": lambda data: lzma.compress(data, preset=9),
+    "xz": lambda data: lzma.compress(data[:9], preset=9) + bytes(4) + lzma.compress(data[9:]),
     "lzma": lambda data: lzma.compress(data, lzma.FORMAT_ALONE, preset=9),
     "zstd": lambda data: pa.compress(data, "zstd", asbytes=True),
     "lz4": lambda data: pa.compress(data, "lz4", asbytes=True),

@@ -90,6 +90,7 @@ BOMBS = {
         for name, compress in CODECS.items()
         for fill in [b"\0", b"A"]
     },
+    "lzma": (lambda: lzma.compress(npy_header(200 * MIB) + b"A" * 200 * MIB, lzma.FORMAT_ALONE, preset=0), "limit"),
     "not-a-pickle": (lambda: CODECS["gzip"](bytes(8 * MIB)) * 512, "zeros"),
     "opcodes": (lambda: CODECS["gzip"](b"\x80\x04(" + b"]" * 60 * MIB + b"l."), "limit"),
     "npz": (lambda: npz(b"\0", (2 << 30) + 128), "limit"),

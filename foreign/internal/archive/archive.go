@@ -96,8 +96,8 @@ func (a *Archive) Load() error {
 			packed, total = append(packed, m), total+int64(size)
 		}
 	}
-	if err := a.source.Afford(total); err != nil {
-		return fmt.Errorf("the zip members declare %d bytes: %w", total, err)
+	if err := inflate.Deflate.Afford(a.source, total); err != nil {
+		return err
 	}
 	a.source.Defer(a.verify)
 	// Decompressing is some tens of times the work of copying.

@@ -34,25 +34,14 @@ var (
 	gzipCodec = &Codec{"gzip", 1, func(r *bytes.Reader, _ int) (io.Reader, error) { return gzip.NewReader(r) }}
 	zlibCodec = &Codec{"zlib", 1, func(r *bytes.Reader, _ int) (io.Reader, error) { return zlib.NewReader(r) }}
 	lz4Codec  = &Codec{"lz4", 1, func(r *bytes.Reader, _ int) (io.Reader, error) { return lz4.NewReader(r), nil }}
-	xzCodec   = &Codec{"xz", 4, openXZ}
-	lzmaCodec = &Codec{"lzma", 4, func(r *bytes.Reader, window int) (io.Reader, error) {
+	xzCodec   = &Codec{"xz", 4, func(r *bytes.Reader, window int) (io.Reader, error) {
+		return xz.ReaderConfig{DictCap: window}.NewReader(r)
+	}}
+	lzmaCodec = &Codec{"lzma", 8, func(r *bytes.Reader, window int) (io.Reader, error) {
 		return lzma.ReaderConfig{DictCap: window}.NewReader(r)
 	}}
 	zfileCodec = &Codec{"zlib", 1, openZFile}
 )
-
-// openXZ looks for the footer first, because package xz takes a file that is
-// cut between two blocks for a whole one.
-func openXZ(r *bytes.Reader, window int) (io.Reader, error) {
-	var last [4]byte
-	for at := r.Size() - 4; at >= 0 && last == [4]byte{}; at -= 4 { // past any padding
-		_, _ = r.ReadAt(last[:], at)
-	}
-	if string(last[2:]) != "YZ" {
-		return nil, io.ErrUnexpectedEOF
-	}
-	return xz.ReaderConfig{DictCap: window}.NewReader(r)
-}
 
 // openZFile reads what joblib wrote before 0.10: "ZF", a length in 19
 // characters, perhaps a space, then zlib, which has its own checksum.

@@ -35,6 +35,15 @@ var (
 // Stream decompresses data, whose full size is not known. It shows the first
 // bytes to accept, which can refuse them before more work is done.
 func (c *Codec) Stream(s *source.Source, data []byte, accept func(head []byte) error) ([]byte, error) {
+	if c == xzCodec {
+		size, err := xzSize(data)
+		if err != nil {
+			return nil, c.explain(err)
+		}
+		if err := c.Afford(s, size); err != nil {
+			return nil, err
+		}
+	}
 	var kept spool
 	defer kept.free()
 	var size int64
@@ -69,11 +78,17 @@ func (c *Codec) Stream(s *source.Source, data []byte, accept func(head []byte) e
 	return out, c.fill(s, out, data, func([]byte) error { return nil })
 }
 
-// Sized decompresses data that declares its full size, and returns its CRC-32 too.
-func (c *Codec) Sized(s *source.Source, data []byte, size int64) (out []byte, crc uint32, err error) {
-	if err := s.Afford(size); err != nil {
-		return nil, 0, err
+// Afford refuses a declared size that would be too much even if it were all zeros.
+func (c *Codec) Afford(s *source.Source, size int64) error {
+	if err := s.Afford(size, c.cost); err != nil {
+		return fmt.Errorf("the %s data declares %d bytes: %w", c.Name, size, err)
 	}
+	return nil
+}
+
+// Sized decompresses data that declares its full size, which has passed Afford.
+// It returns the CRC-32 too.
+func (c *Codec) Sized(s *source.Source, data []byte, size int64) (out []byte, crc uint32, err error) {
 	see := func(block []byte) error {
 		crc = crc32.Update(crc, crc32.IEEETable, block)
 		return c.spend(s, block, size >= source.OffHeap)

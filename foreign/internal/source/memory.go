@@ -47,11 +47,11 @@ func (s *Source) Spend(size, zeros, cost int64) error {
 }
 
 // Afford returns an error if size bytes are too many even if all are zero.
-func (s *Source) Afford(size int64) error {
+func (s *Source) Afford(size, cost int64) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	trial := *s.Budget
-	return trial.Spend(max(0, size-s.freeZeros()))
+	return trial.Spend(max(0, size-s.freeZeros()/cost))
 }
 
 // ValueLimits returns the limits for uses of the file's value. They leave room
