@@ -93,6 +93,16 @@ func TestInvalidDataIsRefusedWhenWritten(t *testing.T) {
 	require.Regexp(t, `\$\.t: .*column "x".*UTF-8`, err)
 }
 
+func TestNamesAndZonesAreUTF8(t *testing.T) {
+	for _, field := range []arrow.Field{{Name: "\xFF", Type: int32Type}, {Type: &arrow.TimestampType{TimeZone: "\xFF"}}} {
+		schema := arrow.NewSchema([]arrow.Field{{Type: arrow.StructOf(field)}}, nil)
+		_, err := offband.Marshal(schema)
+		require.ErrorContains(t, err, "not UTF-8")
+		_, err = table.From(decode.ValueOf(stored(streamOf(t, array.NewTableFromRecords(schema, nil)))))
+		require.ErrorContains(t, err, "not UTF-8")
+	}
+}
+
 func TestNameMustFitItsStream(t *testing.T) {
 	arr := parse(t, int64Type, `[1]`)
 	stream := ok(table.Pack(single(arr, arr))).Stream

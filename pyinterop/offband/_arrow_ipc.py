@@ -1,7 +1,10 @@
 """The framing of Arrow IPC messages, and just enough of their flatbuffers."""
 
+import functools
 import struct
 from collections.abc import Callable
+
+from offband._errors import LimitError
 
 ALIGNMENT = 64
 END = b"\xff\xff\xff\xff\0\0\0\0"
@@ -11,8 +14,8 @@ _SCHEMA, _DICTIONARY, _BATCH = 1, 2, 3
 _VERSION_5 = 4
 _TIMESTAMP, _UNION = 10, 14
 _MAX_DEPTH = 64
-# However it shares its parts, a schema this short cannot come to more than some tens of megabytes.
-_SHORT_SCHEMA = 2048
+# The cost of a schema this short is remembered: a program sends the same few again and again.
+_SHORT_SCHEMA = 1024
 
 _u16 = struct.Struct("<H").unpack_from
 _u32 = struct.Struct("<I").unpack_from
@@ -72,9 +75,9 @@ def scan(stream: memoryview, spend: Callable[[int], None]) -> int:
                 raise ValueError("the Arrow stream has two schemas")
             schema_end = at
             if length > _SHORT_SCHEMA:
-                _, fields, pairs = _fields(meta, head, 3)
-                spend(_pairs_cost(meta, pairs, spend))
-                _charge_fields(meta, fields, 0, spend)
+                _charge_schema(meta, head, spend)
+            else:
+                spend(_short_schema_cost(bytes(meta), head))
         else:
             if meta[kind] == _DICTIONARY:
                 head = _fields(meta, head, 2)[1]
@@ -125,6 +128,32 @@ def _pairs_cost(meta: memoryview, field: int, spend: Callable[[int], None]) -> i
     return sum(len(_vector(meta, text, 1)) for at in pairs for text in _fields(meta, at + _u32(meta, at)[0], 2))
 
 
+@functools.lru_cache(128)
+def _short_schema_cost(meta: bytes, schema: int) -> int:
+    total = 0
+
+    def add(cost: int) -> None:
+        nonlocal total
+        if (total := total + cost) > _SHORT_SCHEMA << 12:
+            raise LimitError("an Arrow schema uses its own parts too often, past the expansion limit")
+
+    _charge_schema(memoryview(meta), schema, add)
+    return total
+
+
+def _charge_schema(meta: memoryview, schema: int, spend: Callable[[int], None]) -> None:
+    _, fields, pairs = _fields(meta, schema, 3)
+    spend(_pairs_cost(meta, pairs, spend))
+    _charge_fields(meta, fields, 0, spend)
+
+
+def _text_cost(meta: memoryview, field: int) -> int:
+    """Returns the length of a name or a zone. pyarrow finds out that one is not UTF-8 only when it is asked for it."""
+    where = _vector(meta, field, 1)
+    str(meta[where.start : where.stop], "utf-8")
+    return len(where)
+
+
 def _charge_fields(meta: memoryview, field: int, depth: int, spend: Callable[[int], None]) -> None:
     items = _vector(meta, field, 4)
     if not items:
@@ -132,13 +161,11 @@ def _charge_fields(meta: memoryview, field: int, depth: int, spend: Callable[[in
     if depth >= _MAX_DEPTH:
         raise ValueError(f"Arrow types nest more than {_MAX_DEPTH} deep")
     spend(1024 * len(items))
-    cost = 0
     for at in items:
         name, _, kind, details, _, children, pairs = _fields(meta, at + _u32(meta, at)[0], 7)
-        cost += len(_vector(meta, name, 1))
-        if meta[kind] in (_TIMESTAMP, _UNION):  # a zone, or codes
-            cost += len(_vector(meta, _fields(meta, details + _u32(meta, details)[0], 2)[1], 1))
-        if pairs:
-            cost += _pairs_cost(meta, pairs, spend)
+        cost = _text_cost(meta, name)
+        if meta[kind] in (_TIMESTAMP, _UNION):
+            second = _fields(meta, details + _u32(meta, details)[0], 2)[1]  # a zone, or codes
+            cost += _text_cost(meta, second) if meta[kind] == _TIMESTAMP else 4 * len(_vector(meta, second, 4))
+        spend(cost + _pairs_cost(meta, pairs, spend) if pairs else cost)
         _charge_fields(meta, children, depth + 1, spend)
-    spend(cost)

@@ -147,12 +147,11 @@ def _sparse(fields: Fields) -> Any:
     if fields["kind"] not in ("integer", "block"):
         raise ValueError(f"unknown kind of sparse column {fields['kind']!r:.40}")
     where = IntIndex(length, positions.astype(np.int32))
-    values = vector(fields["values"], "biufcmMOSU", "sparse values")
-    return arrays.SparseArray(
-        values,
-        sparse_index=where if fields["kind"] == "integer" else where.to_block_index(),
-        dtype=pd.SparseDtype(values.dtype, fields.get("fill")),
-    )
+    values = vector(fields["values"], "biufcmMO", "sparse values")
+    if len(values) != len(positions):
+        raise ValueError(f"a sparse column has {len(values)} values for {len(positions)} positions")
+    where = where if fields["kind"] == "integer" else where.to_block_index()
+    return arrays.SparseArray._simple_new(values, where, pd.SparseDtype(values.dtype, fields.get("fill")))
 
 
 def _describe_strings(values: Any) -> Description:

@@ -170,6 +170,8 @@ def test_malformed_streams():
     stream = stream_of(two)
     for value, cause in [
         (stored(stream + bytes(8)), "8 bytes follow"),
+        (stored(stream_of(pa.table({"name": [1]})).replace(b"name", b"n\xffme")), "utf-8"),
+        (stored(stream_of(pa.table({"t": pa.nulls(1, pa.timestamp("s", "UTC"))})).replace(b"UTC", b"U\xffC")), "utf-8"),
         (stored(stream[:-20]), "cut short"),
         (stored(stream, "arrow.batch"), "batches .* is 2"),
         (stored(stream, "arrow.schema"), "batches .* is 2"),

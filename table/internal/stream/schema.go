@@ -1,6 +1,8 @@
 package stream
 
 import (
+	"unicode/utf8"
+
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/apache/arrow-go/v18/arrow/memory"
@@ -34,12 +36,12 @@ func childNodes(parent flat, field, depth int, budget *format.Budget) []node {
 	nodes := make([]node, count)
 	for i := range nodes {
 		f, n := child(i), &nodes[i]
-		chargeVector(f, fieldName, 1, budget)
+		checkText(chargeVector(f, fieldName, 1, budget), "a field's name")
 		chargeMetadata(f, fieldMetadata, budget)
 		if dt, ok := f.child(fieldType); ok {
 			switch f.uint8(fieldKind) {
 			case typeTimestamp:
-				chargeVector(dt, 1, 1, budget) // its zone
+				checkText(chargeVector(dt, 1, 1, budget), "a time zone")
 			case typeUnion:
 				chargeVector(dt, 1, 4, budget) // its codes
 				must(budget.Spend(2048))       // their look-up table
@@ -56,9 +58,16 @@ func childNodes(parent flat, field, depth int, budget *format.Budget) []node {
 	return nodes
 }
 
-func chargeVector(f flat, field, size int, budget *format.Budget) {
+func chargeVector(f flat, field, size int, budget *format.Budget) []byte {
 	b, _ := f.vector(field, size)
 	must(budget.Spend(int64(len(b))))
+	return b
+}
+
+func checkText(b []byte, what string) {
+	if !utf8.Valid(b) {
+		fail("%s, %.40q, is not UTF-8", what, b)
+	}
 }
 
 func chargeMetadata(f flat, field int, budget *format.Budget) {
