@@ -1,0 +1,112 @@
+"""The caller's side: sends calls, and keeps what each needs until it has ended."""
+
+import os
+import threading
+from concurrent.futures import BrokenExecutor, Future
+from typing import Any
+
+import numpy as np
+
+from offband._pool import results
+from offband._pool.files import Mappings
+from offband._pool.pickling import Part, Reducer, split
+from offband._pool.places import Copied, Layout, Place, Stored
+from offband._pool.snapshots import Snapshots
+from offband.store import Store, UnavailableError, locate
+
+_default: tuple[int, Store] | None = None
+_default_lock = threading.Lock()
+
+
+def default_store() -> Store:
+    """Returns the store that this process's pools share. It outlasts them, as their results live in it."""
+    global _default
+    with _default_lock:
+        if _default is not None and _default[0] == os.getpid():
+            try:
+                _default[1].stats()
+                return _default[1]
+            except UnavailableError:
+                _default[1].close()
+        _default = os.getpid(), Store()
+        return _default[1]
+
+
+def _renew_lock() -> None:
+    global _default_lock
+    _default_lock = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_lock)
+
+
+class Channel:
+    """Connects one pool to a store."""
+
+    def __init__(self, store: Store, by_value: bool, reducer: Reducer | None = None) -> None:
+        self.store = store
+        self.by_value = by_value
+        self.reducer = reducer
+        self.snapshots = Snapshots(store)
+        self._inbox: results.Inbox | None = None
+
+    def inbox(self) -> results.Inbox:
+        inbox = self._inbox
+        if inbox is None:
+            inbox = self._inbox = results.Inbox(self.store, self.by_value)
+        return inbox
+
+    def sweep(self) -> None:
+        """Has the results that never arrived deleted, as soon as the calls made so far have ended."""
+        self._inbox = None
+
+
+class Shipment:
+    """Keeps what a worker will need in being, until it is released or collected."""
+
+    __slots__ = ("_channel", "_kept", "weight")
+
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+        self._kept: dict[object, object] = {}
+        self.weight = 0
+        """The bytes of memory that it takes."""
+
+    def pack(self, obj: object) -> tuple[bytes | None, list[Place]]:
+        """Returns the arguments of `worker.unpack`."""
+        body, parts = split(obj, self._channel.by_value, self._channel.reducer)
+        self.weight += len(body or b"")
+        if not parts:
+            return body, []
+        mappings = Mappings()
+        return body, [self._place(part, mappings) for part in parts]
+
+    def pack_call(self, fn: object, args: object, kwargs: object) -> tuple[results.Route, bytes | None, list[Place]]:
+        """Returns the arguments of `worker.run`."""
+        inbox = self._channel.inbox()
+        self._kept[inbox.route] = inbox
+        return inbox.route, *self.pack((fn, args, kwargs))
+
+    def _place(self, part: Part, mappings: Mappings) -> Place:
+        if isinstance(part, np.ndarray):
+            if span := locate(part):
+                self._kept[span] = part
+                return Stored(span, Layout.of(part))
+            if found := mappings.find(part):
+                place, file = found
+                self._kept[file.path] = file
+                return place
+        snapshot, size = self._channel.snapshots.take(part)
+        self._kept[snapshot.ref] = snapshot
+        self.weight += size
+        return Copied(snapshot.ref)
+
+    def release(self) -> None:
+        self._kept.clear()
+
+    def finish(self, future: Future[Any]) -> None:
+        """The callback for the end of the call."""
+        if not future.cancelled() and isinstance(future.exception(), BrokenExecutor):
+            self._channel.sweep()  # a worker may have died between storing a result and announcing it
+        self._kept.clear()

@@ -1,0 +1,60 @@
+"""A result's way back. Its large parts belong to the caller from the start, so no death leaves them behind."""
+
+import contextlib
+import functools
+import pickle
+import weakref
+from typing import Any
+
+from offband._pool.pickling import join, split
+from offband.store import Owner, Ref, Store, StoreError
+
+Route = tuple[str, int, bool]
+"""The store's address, the ID of the results' owner, and whether code goes by value."""
+
+_inboxes: "weakref.WeakValueDictionary[Route, Inbox]" = weakref.WeakValueDictionary()
+
+
+class Inbox:
+    """Owns the results that the caller has not taken yet, and deletes them when it is collected."""
+
+    def __init__(self, store: Store, by_value: bool) -> None:
+        self.store = store
+        self._owner = store.owner()
+        self.route = store.address, self._owner.id, by_value
+        _inboxes[self.route] = self
+
+
+class Reply:
+    """Made in a worker. Unpickling it in the caller gives the value."""
+
+    __slots__ = ("_reduced",)
+
+    def __init__(self, route: Route, value: object) -> None:
+        address, owner, by_value = route
+        body, parts = split(value, by_value)
+        self._reduced: tuple[Any, ...] = pickle.loads, (body,)
+        if parts:
+            store, refs = _attach(address), []
+            try:
+                for part in parts:
+                    refs.append(store.put(part, owner=Owner(owner)))  # noqa: PERF401 - a failure needs those so far
+            except BaseException:
+                for ref in refs:
+                    with contextlib.suppress(StoreError):
+                        store.delete(ref)
+                raise
+            self._reduced = _take, (route, body, refs)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._reduced
+
+
+@functools.lru_cache(maxsize=1)
+def _attach(address: str) -> Store:
+    return Store(address)
+
+
+def _take(route: Route, body: bytes | None, refs: list[Ref]) -> Any:
+    store = _inboxes[route].store
+    return join(body, [store.get(ref, writable=True, delete=True) for ref in refs])

@@ -1,0 +1,86 @@
+"""The worker's side: runs calls, and ends with the caller."""
+
+import functools
+import multiprocessing
+import os
+import threading
+import traceback
+from multiprocessing.connection import wait
+from multiprocessing.reduction import ForkingPickler
+from types import NoneType
+from typing import Any
+
+from offband._pool.pickling import join
+from offband._pool.places import Place
+from offband._pool.results import Reply, Route
+
+_PLAIN = frozenset([NoneType, bool, int, float])
+
+
+def unpack(body: bytes | None, places: list[Place]) -> Any:
+    return join(body, [place.load() for place in places])
+
+
+def run(route: Route, body: bytes | None, places: list[Place]) -> Any:
+    """Makes a call, and returns what unpickles as its result."""
+    try:
+        return _call(route, body, places)
+    except BaseException as error:
+        clear_frames(error)
+        if _picklable(error):
+            raise
+        raise _Carrier(Reply(route, error)) from error
+
+
+def _call(route: Route, body: bytes | None, places: list[Place]) -> Any:
+    fn, args, kwargs = unpack(body, places)
+    result = fn(*args, **kwargs)
+    return result if type(result) in _PLAIN else Reply(route, result)
+
+
+def clear_frames(error: BaseException) -> None:
+    """Lets go of the views in an exception's frames. Futures keep their exceptions, and a worker its last one."""
+    seen, todo = set(), [error]
+    while todo:
+        error = todo.pop()
+        if id(error) not in seen:
+            seen.add(id(error))
+            traceback.clear_frames(error.__traceback__)
+            todo += filter(None, [error.__cause__, error.__context__])
+            todo += error.exceptions if isinstance(error, BaseExceptionGroup) else []
+
+
+def _picklable(error: BaseException) -> bool:
+    try:
+        ForkingPickler.dumps(error)
+    except Exception:
+        return False
+    return True
+
+
+class _Carrier(Exception):
+    """Unpickles as an exception that holds code which must go by value."""
+
+    def __init__(self, reply: Reply) -> None:
+        super().__init__("the exception above is sent to the caller")
+        self._reply = reply
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._reply.__reduce__()
+
+
+@functools.cache
+def end_with_caller(_pid: int) -> None:
+    """Makes this worker, whose process ID is given, end if its caller dies. Else it would keep its memory for ever."""
+    threading.Thread(target=_watch, name="offband-watch-caller", daemon=True).start()
+
+
+def _watch() -> None:
+    caller = multiprocessing.parent_process()
+    assert caller is not None
+    # loky's workers have no sentinel, a fork server's have another parent, and a sibling may keep a sentinel open.
+    sentinels = [] if caller.sentinel is None else [caller.sentinel]
+    parent = os.getppid() if sentinels else caller.pid
+    while os.getppid() == parent and not wait(sentinels, 0.5):
+        pass
+    os._exit(1)

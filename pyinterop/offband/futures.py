@@ -1,0 +1,157 @@
+"""`concurrent.futures.ProcessPoolExecutor`, with large arguments and results in shared memory."""
+
+import concurrent.futures
+import importlib.util
+import multiprocessing
+import os
+import sys
+import threading
+import weakref
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future
+from multiprocessing.context import BaseContext
+from typing import Any, ParamSpec, TypeVar
+
+from offband._pool import worker
+from offband._pool.caller import Channel, Shipment, default_store
+from offband.store import Store
+
+__all__ = ["ProcessPoolExecutor"]
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class ProcessPoolExecutor(concurrent.futures.ProcessPoolExecutor):
+    """The standard executor, except that large buffers go through a store and that it takes lambdas too.
+
+    A task sees its arguments as they were when it was submitted, and may change them without affecting anybody else.
+    An array that lies in a store or a mapped file is not copied at all. Other large arrays are copied to `store`: by
+    default, one that this process starts for all its pools.
+    """
+
+    def __init__(
+        self,
+        max_workers: int | None = None,
+        mp_context: BaseContext | None = None,
+        initializer: Callable[..., object] | None = None,
+        initargs: Iterable[Any] = (),
+        *,
+        max_tasks_per_child: int | None = None,
+        store: Store | None = None,
+    ) -> None:
+        if initializer is not None and not callable(initializer):
+            raise TypeError("initializer must be a callable")
+        store = store or default_store()
+        context = mp_context or multiprocessing.get_context(None if max_tasks_per_child is None else "spawn")
+        self.__channel = channel = Channel(store, by_value=_main_goes_by_value(context))
+        self.__setup = setup = _Setup(Shipment(channel), initializer, initargs)
+        super().__init__(max_workers, context, _start, (setup,), max_tasks_per_child=max_tasks_per_child)
+        self.__backlog = _Backlog(2 * (max_workers or os.cpu_count() or 1), store.stats().capacity // 4)
+        self.__shut = False
+        weakref.finalize(self, channel.sweep)
+
+    def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
+        """Schedules `fn(*args, **kwargs)`, first taking a snapshot of the arguments.
+
+        While the snapshots of waiting tasks take over a quarter of the store, it waits up to a second for one to end.
+        """
+        if self.__shut:
+            return super().submit(fn, *args, **kwargs)  # which raises
+        self.__backlog.wait()
+        shipment, future = Shipment(self.__channel), None
+        try:
+            try:
+                call = shipment.pack_call(fn, args, kwargs)
+            except Exception as error:
+                return _failed(error)
+            future = super().submit(worker.run, *call)
+        finally:
+            if future is None:
+                shipment.release()
+        future.add_done_callback(shipment.finish)
+        self.__backlog.add(future, shipment.weight)
+        return future
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        super().shutdown(wait, cancel_futures=cancel_futures)
+        self.__shut = True
+        self.__channel.sweep()
+        if wait:  # or a worker may be about to start
+            self.__setup.shipment.release()
+
+
+def _failed(error: Exception) -> Future[Any]:
+    future: Future[Any] = Future()
+    worker.clear_frames(error)
+    future.set_exception(error)
+    return future
+
+
+def _main_goes_by_value(context: BaseContext) -> bool:
+    """Whether workers will lack `__main__`, as in a notebook."""
+    if context.get_start_method() == "fork" or hasattr(sys.modules["__main__"], "__file__"):
+        return False
+    return importlib.util.find_spec("cloudpickle") is not None
+
+
+class _Setup:
+    """The initializer's call. Forked workers inherit it. For others it is pickled at their start, as locks need."""
+
+    def __init__(self, shipment: Shipment, initializer: Callable[..., object] | None, initargs: Iterable[Any]) -> None:
+        self.shipment = shipment
+        self._call = initializer, initargs
+
+    def __getitem__(self, index: int) -> Any:
+        return self._call[index]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return worker.unpack, self.shipment.pack(self._call)
+
+
+def _start(setup: Any) -> None:
+    worker.end_with_caller(os.getpid())
+    initializer, initargs = setup
+    if initializer is not None:
+        initializer(*initargs)
+
+
+class _Backlog:
+    """Slows a caller who submits faster than tasks end, since each waiting task has a snapshot of its arguments."""
+
+    _LIGHT = 4096
+    _PATIENCE = 1.0
+    """Seconds. The wait is bounded because a running task may itself be waiting for the caller."""
+
+    def __init__(self, tasks: int, limit: int) -> None:
+        self._free_tasks, self._limit = tasks, limit
+        self._tasks = self._weight = 0
+        self._changed = threading.Condition()
+        self._ender: int | None = None
+
+    def add(self, future: Future[Any], weight: int) -> None:
+        if weight > self._LIGHT:
+            self._change(1, weight)
+            submitter = threading.get_ident()
+
+            def remove(future: Future[Any]) -> None:
+                if not future.cancelled() and threading.get_ident() != submitter:
+                    self._ender = threading.get_ident()
+                self._change(-1, -weight)
+
+            future.add_done_callback(remove)
+
+    def _change(self, tasks: int, weight: int) -> None:
+        with self._changed:
+            self._tasks += tasks
+            self._weight += weight
+            self._changed.notify_all()
+
+    def _has_room(self) -> bool:
+        return self._weight <= self._limit or self._tasks < self._free_tasks
+
+    def wait(self) -> None:
+        # No task can end while a done callback, in the thread that ends them, is waiting here.
+        if not self._has_room() and threading.get_ident() != self._ender:
+            with self._changed:
+                self._changed.wait_for(self._has_room, self._PATIENCE)

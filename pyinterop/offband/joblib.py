@@ -1,0 +1,92 @@
+"""Importing this registers the joblib backend "offband": the default one, with large buffers in shared memory."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any, Literal
+
+import numpy as np
+
+from offband._errors import missing_library
+from offband._pool import worker
+from offband._pool.caller import Channel, Shipment, default_store
+from offband._pool.places import Layout
+from offband._values import Array
+
+try:
+    from joblib.parallel import LokyBackend, register_parallel_backend
+except ImportError as error:
+    raise ImportError(missing_library("offband.joblib", error, "joblib")) from error
+
+__all__: list[str] = []
+
+
+class OffbandBackend(LokyBackend):  # type: ignore[misc]
+    """Uses the default backend's workers, batching, thread limits and nesting. Only the transport differs."""
+
+    def configure(self, *args: Any, **kwargs: Any) -> Any:
+        n_jobs = super().configure(*args, **kwargs)
+        self._channel = Channel(default_store(), by_value=True, reducer=_reduce_output)
+        return n_jobs
+
+    def submit(self, func: Callable[[], Any], callback: Callable[[Future[Any]], None] | None = None) -> Any:
+        shipment = Shipment(self._channel)
+        future = super().submit(_Batch(shipment, func))
+        future.add_done_callback(shipment.finish)
+        if callback is not None:
+            future.add_done_callback(callback)
+        return future
+
+    def terminate(self) -> None:
+        super().terminate()
+        self._sweep()
+
+    def abort_everything(self, ensure_ready: bool = True) -> None:
+        self._sweep()
+        super().abort_everything(ensure_ready)
+
+    def _sweep(self) -> None:
+        if channel := getattr(self, "_channel", None):
+            channel.sweep()
+
+
+class _Batch:
+    """Is packed when loky pickles it, so off the thread that collects results, and with loky's reports of failure."""
+
+    def __init__(self, shipment: Shipment, func: Callable[[], Any]) -> None:
+        self._shipment = shipment
+        self._func = func
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Packed, self._shipment.pack_call(self._func, (), {})
+
+
+class _Packed:
+    def __init__(self, *call: Any) -> None:
+        self._call = call
+
+    def __call__(self) -> Any:
+        worker.end_with_caller(os.getpid())
+        return worker.run(*self._call)
+
+
+def _reduce_output(array: Array) -> Any:
+    """Lets tasks write to a `numpy.memmap` that is open for writing, as joblib's own backends do."""
+    whole = array
+    while isinstance(whole.base, np.ndarray):
+        whole = whole.base
+    if not (isinstance(whole, np.memmap) and whole.filename and whole.mode in ("r+", "w+") and array.size):
+        return None
+    layout = Layout.of(array)
+    offset = whole.offset + array.ctypes.data - layout.start - whole.ctypes.data
+    return _open_output, (whole.filename, "r+" if array.flags.writeable else "c", offset, layout, type(array))
+
+
+def _open_output(filename: str, mode: Literal["r+", "c"], offset: int, layout: Layout, kind: type[Array]) -> Array:
+    whole = np.memmap(filename, np.uint8, mode, offset, layout.size)
+    array = layout.over(whole, kind)
+    array.__array_finalize__(whole)  # so that a memmap knows its file
+    return array
+
+
+register_parallel_backend("offband", OffbandBackend)
