@@ -17,7 +17,14 @@ from suites import harness
 from suites.harness import Row, race
 from suites.workloads import workloads
 
-TARGETS = {"records": 1.0, "strings": 1.0, "dict-of-sets": 1.0, "floats": None, "weights-dict": None, "tiny-arrays": None}
+TARGETS = {
+    "records": 1.0,
+    "strings": 1.0,
+    "dict-of-sets": 1.0,
+    "floats": None,
+    "weights-dict": None,
+    "tiny-arrays": None,
+}
 
 
 def _go_seconds(case: str) -> float:

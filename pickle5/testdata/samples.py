@@ -16,6 +16,7 @@ import pandas as pd
 import pyarrow as pa
 import pytz
 import scipy.sparse as sp
+from dateutil.tz import gettz, tzoffset, tzutc
 
 PARIS = zoneinfo.ZoneInfo("Europe/Paris")
 
@@ -52,7 +53,10 @@ def arrays():
     objects = np.array([["k", None], [3, (1.5,)]], dtype=object)
     eye = np.array([[1.5, 0], [0, 2], [3, 0]])
     return {
-        "simple": [np.arange(3).astype(code) for code in "? i1 u2 i8 f2 f4 c16 S2 U2 M8[10ms] m8[ns]".split()],
+        "simple": [
+            np.arange(3).astype(code)
+            for code in ["?", "i1", "u2", "i8", "f2", "f4", "c16", "S2", "U2", "M8[10ms]", "m8[ns]"]
+        ],
         "c": grid,
         "fortran": np.asfortranarray(grid),
         "permuted": grid.transpose(1, 0, 2),
@@ -108,7 +112,10 @@ def frames():
     return {
         "mixed": mixed,
         "grid": pd.DataFrame(np.arange(6.0).reshape(3, 2), index=days).set_flags(allows_duplicate_labels=False),
-        "shuffled": pd.DataFrame(np.arange(8).reshape(2, 4)).iloc[:, [2, 0, 3, 1]].assign(x=1.5).iloc[:, [0, 4, 2, 3, 1]],
+        "shuffled": pd.DataFrame(np.arange(8).reshape(2, 4))
+        .iloc[:, [2, 0, 3, 1]]
+        .assign(x=1.5)
+        .iloc[:, [0, 4, 2, 3, 1]],
         "empty": pd.DataFrame(),
         "series": [pd.Series([1, 2, 3], name=("a", 1)), pd.Series(days.tz_localize("UTC")), pd.Series(days, days)],
         "indexes": [
@@ -128,6 +135,8 @@ def frames():
             pd.Timestamp("2020-01-02 03:04:05.000000006"),
             pd.Timestamp("2020-01-02", tz=PARIS),
             pd.Timestamp("2020-01-02", tz=dt.timezone(dt.timedelta(hours=1))),
+            *(pd.Timestamp("2020-01-02", tz=z) for z in (pytz.utc, pytz.FixedOffset(90), pytz.timezone("CET"))),
+            *(pd.Timestamp("2020-01-02", tz=z) for z in (tzutc(), tzoffset("X", 60), tzoffset(None, 60))),
             pd.Timedelta(5),
             pd.Period("2020Q1"),
             pd.Interval(1, 2.5, "left"),
@@ -157,7 +166,6 @@ def translated():
     """Values that come back as another type."""
     import array
 
-    import dateutil.tz
     import ml_dtypes
 
     eastern = pytz.timezone("US/Eastern")
@@ -169,8 +177,8 @@ def translated():
         "array": array.array("h", [1, -2]),
         "pytz": [eastern.localize(dt.datetime(2021, 11, 7, 1, 30), is_dst) for is_dst in (True, False)],
         "mean time": dt.datetime(2021, 1, 1, tzinfo=eastern),
-        "zones": [pytz.utc, pytz.FixedOffset(90), dateutil.tz.tzutc(), dateutil.tz.tzoffset("X", 60), eastern],
-        "dateutil": pd.Timestamp("2020-01-02", tz=dateutil.tz.gettz("Asia/Tokyo")),
+        "zones": [pytz.utc, pytz.FixedOffset(90), tzutc(), tzoffset("X", 60), eastern],
+        "dateutil": pd.Timestamp("2020-01-02", tz=gettz("Asia/Tokyo")),
         "big-endian": np.array([1, 256], ">i4"),
         "bfloat16": np.array([1.5], ml_dtypes.bfloat16),
         "strings": np.array(["a", None], np.dtypes.StringDType(na_object=None)),

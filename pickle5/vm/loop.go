@@ -12,9 +12,16 @@ import (
 
 const highestProtocol = 5
 
+// An opcode makes about opcodeCost bytes at most. Plain input earns more than
+// that for each byte, but compressed input does not.
+const opcodeCost, opcodeBatch = 48, 1024
+
 // loop runs opcodes up to STOP and returns the result.
 func (m *Machine) loop() any {
-	for {
+	for count := 1; ; count++ {
+		if count%opcodeBatch == 0 {
+			m.Spend(opcodeBatch * opcodeCost)
+		}
 		m.start = m.pos
 		switch code := m.byte(); code {
 		case op.Stop:

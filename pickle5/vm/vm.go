@@ -60,7 +60,7 @@ func (e *Error) Error() string { return fmt.Sprintf("pickle: at byte %d: %v", e.
 // Unwrap returns the cause.
 func (e *Error) Unwrap() error { return e.Err }
 
-var errCut = fmt.Errorf("the pickle is cut short: %w", io.ErrUnexpectedEOF)
+var errCut = fmt.Errorf("%w: %w", format.ErrTruncated, io.ErrUnexpectedEOF)
 
 // A Machine is one running pickle, as handlers see it. It must not be kept.
 type Machine struct {
@@ -236,6 +236,7 @@ func (m *Machine) payload(b []byte) *payload {
 func (m *Machine) copyPayloads() {
 	for _, p := range m.payloads {
 		if p.shared || !p.claimed {
+			m.Spend(int64(len(*p.bytes)))
 			*p.bytes = m.text.clone(*p.bytes)
 		}
 	}

@@ -65,8 +65,8 @@ func TestOpcodes(t *testing.T) {
 
 func TestFaults(t *testing.T) {
 	for pickle, want := range map[string]string{
-		"":                   "cut short",
-		"I1":                 "cut short",
+		"":                   "EOF",
+		"I1":                 "EOF",
 		"\xff":               "at byte 0: 0xff is not a pickle opcode",
 		"\x80\x06N.":         "protocol 6",
 		".":                  "more values than the stack holds",
@@ -173,6 +173,13 @@ func TestLimits(t *testing.T) {
 	} {
 		_, err := vm.Run([]byte(pickle), vm.Config{})
 		assert.ErrorIs(t, err, format.ErrLimit, name)
+	}
+}
+
+func TestSharedBudgetCoversPlainValues(t *testing.T) {
+	for _, pickle := range []string{"(" + strings.Repeat("]", 1<<16) + "l.", "V" + strings.Repeat("a", 1<<21) + "\n."} {
+		_, err := vm.Run([]byte(pickle), vm.Config{Budget: format.Limits{Floor: 1 << 20}.Budget(0)})
+		assert.ErrorIs(t, err, format.ErrLimit)
 	}
 }
 

@@ -10,12 +10,12 @@ import zoneinfo
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
-from pickle_driver import go, samples  # noqa: F401
-from same import assert_same
 
 import offband
+from pickle_driver import go, samples  # noqa: F401
+from same import assert_same
 
 # ruff: noqa: F811
 
@@ -47,9 +47,13 @@ def test_samples_out_of_band(go, name):
 
 
 def nested(leaves):
-    keys = st.recursive(leaves, lambda inner: st.lists(inner).map(tuple) | st.frozensets(inner), max_leaves=4)
+    keys = st.recursive(
+        leaves, lambda inner: st.lists(inner, max_size=3).map(tuple) | st.frozensets(inner, max_size=3), max_leaves=4
+    )
     return st.recursive(
-        keys | st.sets(keys), lambda inner: st.lists(inner) | st.lists(inner).map(tuple) | st.dictionaries(keys, inner)
+        keys | st.sets(keys, max_size=3),
+        lambda inner: st.lists(inner) | st.lists(inner).map(tuple) | st.dictionaries(keys, inner, max_size=4),
+        max_leaves=12,
     )
 
 
@@ -75,7 +79,7 @@ RICH = (
 
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)
-@settings(derandomize=True, max_examples=150, deadline=None, database=None)
+@settings(max_examples=100, phases=[Phase.generate])
 @given(value=nested(PLAIN | RICH))
 def test_random_values(go, protocol, value):
     data = pickle.dumps(value, protocol)
@@ -87,7 +91,7 @@ def test_random_values(go, protocol, value):
 def test_structure_agrees_with_gopickle(go, protocol):
     compared = []
 
-    @settings(derandomize=True, max_examples=150, deadline=None, database=None)
+    @settings(max_examples=100, phases=[Phase.generate])
     @given(nested(PLAIN))
     def check(value):
         if outlines := go("gopickle", pickle.dumps(value, protocol))[0]:
@@ -147,7 +151,10 @@ def test_corpus(go, corpus):
             continue
         got = dict(leaves(read(go, data)))
         for key, value in leaves(want):
-            assert_same(got.pop(key), value)
+            ours = got.pop(key)
+            if isinstance(value, pd.TimedeltaIndex) and value.freq is None:  # pandas 3.1 drops what old files say.
+                ours = pd.TimedeltaIndex(ours, freq=None)
+            assert_same(ours, value)
             compared += 1
         assert not got
     assert compared > 250

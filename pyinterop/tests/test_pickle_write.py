@@ -8,12 +8,16 @@ import pickle
 import pickletools
 import subprocess
 import textwrap
+from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+
+import offband
 from pickle_driver import RefusedError, go, samples  # noqa: F401
 from same import assert_same
 
@@ -58,7 +62,13 @@ def test_in_band_arrays_are_writable(go):
 def test_frames_work_as_frames(go):
     want = SAMPLES["frames.mixed"].copy()
     got = pickle.loads(go("pickle", pickle.dumps(want))[0])
-    for use in (repr, lambda f: pd.concat([f, f]), lambda f: f.iloc[::-1], lambda f: f.isna(), lambda f: f["z"].shift()):
+    for use in (
+        repr,
+        lambda f: pd.concat([f, f]),
+        lambda f: f.iloc[::-1],
+        lambda f: f.isna(),
+        lambda f: f["z"].shift(),
+    ):
         assert_same(use(got), use(want))
 
 
@@ -114,33 +124,57 @@ def test_inert_nodes_are_written_as_they_were(go, protocol):
     assert list(map(type, got)) == list(map(type, value))
 
 
-def run(variable, script, *arguments):
-    if not (python := os.environ.get(variable)):
-        pytest.skip(f"{variable} is not set")
-    environment = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
-    subprocess.run([python, "-W", "error", "-c", textwrap.dedent(script), *arguments], check=True, env=environment)
+def run(python, script, *arguments):
+    tests = Path(__file__).parent
+    path = os.pathsep.join(map(str, [Path(samples.__file__).parent, tests, tests.parent]))
+    command = [python, "-c", textwrap.dedent(script), *arguments]
+    subprocess.run(command, check=True, env={**os.environ, "PYTHONPATH": path})
 
 
-def test_numpy_1_and_pandas_2(go, tmp_path):
+COMPARE = """
+    import pickle, sys, warnings
+    from pathlib import Path
+    from same import assert_same
+
+    want = pickle.loads(Path(sys.argv[1]).read_bytes())
+    with warnings.catch_warnings(action="error"):
+        got = pickle.loads(Path(sys.argv[2]).read_bytes())
+    assert_same(got, want)
+"""
+
+
+def test_numpy_1_and_pandas_2(go, old_python, tmp_path):
     """An older Python pickles the samples, and must load from Go what it loads from itself."""
-    head = """
-        import pickle, sys, warnings
-        sys.path[:0] = sys.argv[2:]
-        import samples
-        path = sys.argv[1]
-    """
-    arguments = [tmp_path / "file", os.path.dirname(samples.__file__), os.path.dirname(__file__)]
+    theirs, ours = tmp_path / "theirs", tmp_path / "ours"
     make = """
-        value = [f() for f in (samples.standard, samples.arrays, samples.frames, samples.tables)]
-        open(path, "wb").write(pickle.dumps(value, 5))
+        import pickle, sys
+        from samples import arrays, frames, standard, tables
+
+        with open(sys.argv[1], "wb") as file:
+            pickle.dump([standard(), arrays(), frames(), tables()], file, 5)
     """
-    run("OFFBAND_OLD_PYTHON", head + make, *arguments)
-    (tmp_path / "file.go").write_bytes(go("pickle", (tmp_path / "file").read_bytes())[0])
-    compare = """
-        import pandas as pd
-        from same import assert_same
-        got, want = (pickle.loads(pd.io.common.Path(name).read_bytes()) for name in (path + ".go", path))
-        warnings.simplefilter("ignore")
-        assert_same(got, want)
+    run(old_python, make, theirs)
+    ours.write_bytes(go("pickle", theirs.read_bytes())[0])
+    run(old_python, COMPARE, theirs, ours)
+
+
+def test_torch(go, torch_python, tmp_path):
+    data = np.arange(6, dtype="f4").reshape(2, 3).T
+    parts = [(data, False, False), (data, True, False), (data.astype(ml_dtypes.bfloat16), True, True)]
+    value = [offband.Named("torch.tensor", {"data": d, "requires_grad": g, "parameter": p}) for d, g, p in parts]
+    theirs, ours = tmp_path / "theirs", tmp_path / "ours"
+    make = """
+        import pickle, sys, torch
+
+        t = torch.arange(6.0).reshape(2, 3).T
+        with open(sys.argv[1], "wb") as file:
+            pickle.dump([t, t.clone().requires_grad_(), torch.nn.Parameter(t.bfloat16())], file)
     """
-    run("OFFBAND_OLD_PYTHON", head + compare, *arguments)
+    run(torch_python, make, theirs)
+    ours.write_bytes(go("from blob", offband.dumps(value))[0])
+    run(torch_python, COMPARE, theirs, ours)
+
+
+@pytest.mark.parametrize("name", [name for name in SAMPLES if name != "surrogate"])
+def test_blobs(go, name):
+    assert_same(pickle.loads(go("from blob", offband.dumps(SAMPLES[name]))[0]), SAMPLES[name])

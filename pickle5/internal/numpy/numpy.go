@@ -39,7 +39,11 @@ func order(fortran bool) tensor.Order {
 }
 
 func classic(m *vm.Machine, o *vm.Object) any {
-	state := want.Items(o.State, 4, 5, "the state")
+	state := want.Items(o.State, 2, 5, "the state")
+	if class, _ := want.At(o.Args, 0).(*vm.Global); len(state) == 2 && class.In("pandas") { // with a state of its own
+		state = want.Items(state[0], 4, 5, "the state")
+	}
+	want.That(len(state) >= 4, "the state is not that of a plain array")
 	state = state[len(state)-4:]
 	return ofClass(want.At(o.Args, 0), array(m, state[0], state[1], state[2], state[3]))
 }

@@ -38,16 +38,8 @@ func zoned(t *tensor.Tensor, tz any) value.DatetimeColumn {
 	kind := t.DType().Kind()
 	want.That(kind == tensor.KindDatetime || kind == tensor.KindTimedelta, "the values are not times")
 	c := value.DatetimeColumn{Values: t}
-	c.Zone, c.Library = zone(tz)
+	c.Zone, c.Library = stdlib.Zone(tz)
 	return c
-}
-
-func zone(tz any) (_ *value.Zone, library string) {
-	z, dateutil := stdlib.Zone(tz)
-	if dateutil && z.Key != "" {
-		library = "dateutil"
-	}
-	return z, library
 }
 
 // datetimes may have two axes, until a frame takes them as a block.
@@ -111,8 +103,11 @@ func wrapped(m *vm.Machine, o *vm.Object) any {
 }
 
 func nullable(_ *vm.Machine, o *vm.Object) any {
-	c := value.NullableColumn{Values: vector(want.Attr(o, "_data"), "the values"), Mask: vector(want.Attr(o, "_mask"), "the mask")}
-	want.That(c.Mask.DType() == tensor.Bool && c.Mask.Len() == c.Values.Len(), "the mask does not match the values")
+	parts := o.Args
+	if o.Built {
+		parts = []any{want.Attr(o, "_data"), want.Attr(o, "_mask")}
+	}
+	c := value.NullableColumn{Values: vector(want.At(parts, 0), "the values"), Mask: vector(want.At(parts, 1), "the mask")}
 	return want.Valid(c)
 }
 
@@ -132,13 +127,10 @@ func intervalsFromArrays(m *vm.Machine, o *vm.Object) any {
 
 func newIntervals(m *vm.Machine, left, right, closed any) value.IntervalColumn {
 	end := func(x any) any {
-		switch ix := x.(type) {
-		case value.Index:
-			x = ix.Values
-		case value.RangeIndex:
-			x = spelledOut(m, ix)
+		if r, ok := x.(value.RangeIndex); ok {
+			x = spelledOut(m, r)
 		}
-		if c, ok := x.(value.DatetimeColumn); ok {
+		if c, ok := labels(x).(value.DatetimeColumn); ok {
 			c.Freq = nil
 			x = c
 		}
@@ -149,12 +141,12 @@ func newIntervals(m *vm.Machine, left, right, closed any) value.IntervalColumn {
 }
 
 func spelledOut(m *vm.Machine, r value.RangeIndex) *tensor.Tensor {
-	var labels []int64
-	for at := r.Start; r.Step > 0 && at < r.Stop || r.Step < 0 && at > r.Stop; at += r.Step {
-		m.Spend(64)
-		labels = append(labels, at)
+	want.NoError(m.Budget.SpendEach(r.Len(), 8))
+	ends := make([]int64, r.Len())
+	for i := range ends {
+		ends[i] = r.Start + int64(i)*r.Step
 	}
-	return want.OK(tensor.New(labels))
+	return want.OK(tensor.New(ends))
 }
 
 func side(closed any) string {
@@ -228,11 +220,8 @@ func stringsFromArrow(m *vm.Machine, o *vm.Object) any {
 }
 
 func arrowColumn(m *vm.Machine, o *vm.Object) any {
-	switch {
-	case o.Built:
+	if o.Built {
 		return value.ArrowColumn{Values: arrowValues(m, want.Attr(o, "_pa_array", "_data"))}
-	case o.New:
-		return o
 	}
 	return value.ArrowColumn{Values: arrowValues(m, want.Args(o, 1, 1)[0])}
 }

@@ -1,6 +1,7 @@
 package pandas
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/offband-format/offband/pickle5/internal/want"
@@ -62,19 +63,15 @@ func frame(m *vm.Machine, o *vm.Object) any {
 		want.NoError(m.Budget.SpendEach(width, 16))
 		f.Positions = appendPositions(m, f.Positions, b.placement, width)
 	}
-	seen, inOrder := make([]bool, len(f.Positions)), true
-	for i, at := range f.Positions {
-		want.That(at >= 0 && at < int64(len(seen)) && !seen[at], "the blocks do not cover each column once")
-		seen[at], inOrder = true, inOrder && at == int64(i)
-	}
-	if inOrder {
+	if slices.IsSorted(want.Valid(f).Positions) {
 		f.Positions = nil
 	}
-	return want.Valid(f)
+	return f
 }
 
 // split returns the blocks of a frame that one of pandas' blocks stands for.
 func split(m *vm.Machine, values any) []any {
+	values = labels(values)
 	c, ok := values.(value.DatetimeColumn)
 	switch {
 	case !ok:
@@ -117,14 +114,22 @@ func appendPositions(m *vm.Machine, positions []int64, placement any, width int)
 // column returns the values of a series or index. Datetimes with neither zone
 // nor frequency are a plain tensor.
 func column(m *vm.Machine, x any) any {
-	c, ok := x.(value.DatetimeColumn)
+	c, ok := labels(x).(value.DatetimeColumn)
 	if !ok {
-		return keep(m, x)
+		return keep(m, labels(x))
 	}
 	if c.Values = vector(c.Values, "a column"); c.Zone == nil && c.Freq == nil {
 		return c.Values
 	}
 	return c
+}
+
+// labels returns the values of an index, which old releases put in place of an array.
+func labels(x any) any {
+	if ix, ok := x.(value.Index); ok {
+		return ix.Values
+	}
+	return x
 }
 
 func newIndex(m *vm.Machine, o *vm.Object) any {
@@ -140,13 +145,11 @@ func constructedIndex(m *vm.Machine, o *vm.Object) any {
 func index(m *vm.Machine, g *vm.Global, keywords any) any {
 	parts := attributes(m, keywords, "the index")
 	want.That(g.In("pandas") && strings.HasSuffix(g.Name, "Index"), "the class is not one of pandas' indexes")
-	name, data := keep(m, want.Attr(parts, "name")), want.Attr(parts, "data")
+	name, data := keep(m, want.Attr(parts, "name")), labels(want.Attr(parts, "data"))
 	switch freq := want.Attr(parts, "freq"); g.Name {
 	case "RangeIndex":
 		part := func(key string) int64 { return want.Int64(want.Attr(parts, key), key) }
-		r := value.RangeIndex{Name: name, Start: part("start"), Stop: part("stop"), Step: part("step")}
-		want.That(r.Step != 0, "the step is 0")
-		return r
+		return want.Valid(value.RangeIndex{Name: name, Start: part("start"), Stop: part("stop"), Step: part("step")})
 	case "MultiIndex":
 		return multiIndex(m, parts)
 	case "IntervalIndex":
@@ -178,7 +181,6 @@ func multiIndex(m *vm.Machine, parts *vm.Object) value.MultiIndex {
 	for _, codes := range want.List(m, want.Attr(parts, "codes", "labels"), "the codes") {
 		ix.Codes = append(ix.Codes, vector(codes, "the codes"))
 	}
-	want.That(len(ix.Names) == len(ix.Levels) && len(ix.Codes) == len(ix.Levels), "names, levels and codes differ in number")
 	if order := want.Attr(parts, "sortorder"); order != nil {
 		ix.SortOrder = new(want.Int64(order, "the sort order"))
 	}

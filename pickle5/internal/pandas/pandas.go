@@ -31,13 +31,13 @@ var handlers = map[string]*vm.Handler{
 	"StringArray":         want.Build(pythonStrings),
 	"NumpyExtensionArray": want.Build(wrapped),
 	"PandasArray":         want.Build(wrapped),
-	"IntegerArray":        want.Build(nullable),
-	"FloatingArray":       want.Build(nullable),
-	"BooleanArray":        want.Build(nullable),
+	"IntegerArray":        want.CallOrBuild(nullable),
+	"FloatingArray":       want.CallOrBuild(nullable),
+	"BooleanArray":        want.CallOrBuild(nullable),
 	"IntervalArray":       want.Build(intervals),
 	"SparseArray":         want.Build(sparse),
 	"ArrowStringArray":    want.Build(arrowStrings),
-	"ArrowExtensionArray": {Call: want.Func(arrowColumn).Run, Build: want.Func(arrowColumn).Run},
+	"ArrowExtensionArray": want.CallOrBuild(arrowColumn),
 
 	"IntervalArray.from_arrays":  want.Call(intervalsFromArrays),
 	"StringDtype.__from_arrow__": want.Call(stringsFromArrow),
@@ -115,6 +115,9 @@ func keep(m *vm.Machine, x any) any {
 
 // vector expects a tensor of one axis, or of one row.
 func vector(x any, what string) *tensor.Tensor {
+	if o, _ := x.(*vm.Object); o.Is("numpy", "ndarray.view") { // the FrozenNDArray of old releases
+		x = want.At(o.Args, 0)
+	}
 	t := want.As[*tensor.Tensor](x, what)
 	if shape := t.Shape(); len(shape) == 2 && shape[0] == 1 {
 		t = want.OK(t.Index(0))

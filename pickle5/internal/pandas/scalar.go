@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/offband-format/offband/pickle5/internal/stdlib"
 	"github.com/offband-format/offband/pickle5/internal/want"
 	"github.com/offband-format/offband/pickle5/vm"
 	"github.com/offband-format/offband/value"
@@ -29,7 +30,7 @@ func notATime(*vm.Machine, *vm.Object) any { return value.NaT{} }
 func timestamp(_ *vm.Machine, o *vm.Object) any {
 	args := want.Args(o, 3, 4)
 	t := value.Timestamp{Value: want.Int64(args[0], "the value"), Unit: unit(want.At(args, 3))}
-	t.Zone, t.Library = zone(args[2])
+	t.Zone, t.Library = stdlib.Zone(args[2])
 	return t
 }
 
@@ -82,12 +83,14 @@ func IsOffset(kind string) bool {
 	return ok
 }
 
-var offsetHandler = &vm.Handler{Call: want.Func(calledOffset).Run, Build: want.Func(builtOffset).Run}
+var offsetHandler = want.CallOrBuild(func(m *vm.Machine, o *vm.Object) any {
+	if o.Built {
+		return builtOffset(m, o)
+	}
+	return calledOffset(m, o)
+})
 
 func calledOffset(m *vm.Machine, o *vm.Object) any {
-	if len(o.Args) == 0 {
-		return o
-	}
 	names, options := offsetOptions[o.Global().Name], slices.Clip(o.Kwargs)
 	args := want.Args(o, 2, 2+len(names))
 	for i, x := range args[2:] {

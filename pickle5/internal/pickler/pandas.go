@@ -3,6 +3,7 @@ package pickler
 import (
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/offband-format/offband/pickle5/internal/pandas"
 	"github.com/offband-format/offband/pickle5/internal/want"
@@ -27,7 +28,7 @@ func pandasForm(x any) any {
 	case value.Index:
 		return index(want.Valid(x))
 	case value.RangeIndex:
-		want.That(x.Step != 0, "a range's step is 0")
+		want.Valid(x)
 		return newIndex("RangeIndex", "start", x.Start, "stop", x.Stop, "step", x.Step, "name", x.Name)
 	case value.MultiIndex:
 		var codes list
@@ -64,13 +65,29 @@ func unit(name string) int {
 
 func zoneFrom(z *value.Zone, library string) any {
 	switch {
-	case z == nil || z.Key == "":
-	case library == "pytz":
+	case z == nil || library == "zoneinfo":
+	case z.Key != "" && library == "pytz":
 		return fn("pytz", "_p", z.Key)
+	case z.Key != "" && library == "dateutil":
+		return fn("dateutil.tz", "gettz", zoneKey(z))
+	case z.Key != "":
+		return fn("pandas._libs.tslibs.timezones", "maybe_get_tz", zoneKey(z))
+	case library == "pytz" && z.Offset%60 == 0:
+		return fn("pytz", "FixedOffset", z.Offset/60)
+	case library == "dateutil" && *z == value.Zone{}:
+		return fn("dateutil.tz", "tzutc")
+	case library == "dateutil" && z.Label != "":
+		return fn("dateutil.tz", "tzoffset", z.Label, timedelta(int64(z.Offset), 0))
 	case library == "dateutil":
-		return fn("dateutil.tz", "gettz", z.Key)
+		return fn("dateutil.tz", "tzoffset", nil, timedelta(int64(z.Offset), 0))
 	}
 	return zoneOrNone(z)
+}
+
+// zoneKey expects a key that dateutil will not take for the path of any file.
+func zoneKey(z *value.Zone) string {
+	want.That(!strings.HasPrefix(z.Key, "dateutil/") && !strings.ContainsAny(z.Key, `.:\`) && z.Key[0] != '/', "a zone's key is not an IANA name")
+	return z.Key
 }
 
 func newIndex(class string, keywords ...any) call {
@@ -115,7 +132,6 @@ func frame(f value.Frame) call {
 		width := pandas.Width(b)
 		var placement any = span(done, done+width)
 		if f.Positions != nil {
-			want.That(done+width <= len(f.Positions), "there are fewer positions than columns")
 			placement = want.OK(tensor.New(f.Positions[done : done+width]))
 		}
 		blocks, done = append(blocks, fn("pandas._libs.internals", "_unpickle_block", asBlock(b), placement, 2)), done+width
@@ -179,12 +195,12 @@ func column(x any) any {
 	case value.PeriodColumn:
 		return periods(want.Valid(c))
 	case value.NullableColumn:
-		want.That(want.Valid(c).Values != nil && c.Mask != nil, "a column's values or mask are missing")
+		want.Valid(c)
 		class, ok := map[tensor.Kind]string{tensor.KindBool: "BooleanArray", tensor.KindFloat: "FloatingArray"}[c.Values.DType().Kind()]
 		if !ok {
 			class = "IntegerArray"
 		}
-		return instance("pandas.arrays", class).with(pairs("_data", c.Values, "_mask", c.Mask))
+		return fn("pandas.arrays", class, c.Values, c.Mask)
 	case value.CategoricalColumn:
 		dtype := instance("pandas", "CategoricalDtype").with(pairs("categories", want.Valid(c).Categories, "ordered", c.Ordered))
 		return backed("Categorical", dtype, c.Codes)

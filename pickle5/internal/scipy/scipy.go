@@ -10,7 +10,12 @@ import (
 	"github.com/offband-format/offband/value"
 )
 
-var handler = &vm.Handler{Call: want.Func(constructed).Run, Build: want.Func(built).Run}
+var handler = want.CallOrBuild(func(m *vm.Machine, o *vm.Object) any {
+	if o.Built {
+		return built(m, o)
+	}
+	return constructed(o)
+})
 
 // Handlers returns the handler for g, or nil.
 func Handlers(g *vm.Global) *vm.Handler {
@@ -42,10 +47,7 @@ func filled(s value.Sparse, data any, indices []any) value.Sparse {
 }
 
 // constructed reads a call of the public constructor.
-func constructed(_ *vm.Machine, o *vm.Object) any {
-	if o.New || len(o.Args) == 0 {
-		return o
-	}
+func constructed(o *vm.Object) any {
 	s := empty(o, want.Args(o, 2, 2)[1])
 	if other, ok := o.Args[0].(value.Sparse); ok {
 		want.That(map[string]string{"lil": "csr", "dok": "coo"}[s.Format] == other.Format, "it converts another format")

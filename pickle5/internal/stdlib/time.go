@@ -133,25 +133,31 @@ func otherZone(g *vm.Global) bool {
 	switch g.Name {
 	case "_UTC", "_p", "FixedOffset":
 		return g.In("pytz")
+	case "maybe_get_tz":
+		return g.In("pandas")
 	case "tzutc", "tzoffset", "tzfile", "_unpickle", "gettz":
 		return g.In("dateutil.tz") || g.In("dateutil.zoneinfo")
 	}
 	return false
 }
 
-// Zone expects a tzinfo or None. It also reports whether that is dateutil's.
-func Zone(x any) (_ *value.Zone, dateutil bool) {
+// Zone expects a tzinfo or None. It also returns its library, as a value.Timestamp names it.
+func Zone(x any) (_ *value.Zone, library string) {
 	if x == nil {
-		return nil, false
+		return nil, ""
 	}
 	o, _ := x.(*vm.Object)
 	g := o.Global()
 	if g == nil || !otherZone(g) {
-		return new(want.As[value.Zone](x, "the zone")), false
+		zone := want.As[value.Zone](x, "the zone")
+		if zone.Key != "" {
+			library = "zoneinfo"
+		}
+		return &zone, library
 	}
 	var zone value.Zone
 	switch g.Name {
-	case "_p", "gettz":
+	case "_p", "gettz", "maybe_get_tz":
 		zone = named(want.At(o.Args, 0))
 	case "FixedOffset":
 		zone = offsetZone(time.Duration(want.Int(want.At(o.Args, 0), "the offset"))*time.Minute, nil)
@@ -173,5 +179,8 @@ func Zone(x any) (_ *value.Zone, dateutil bool) {
 		location(key)
 		zone = named(key)
 	}
-	return &zone, g.In("dateutil")
+	if !g.In("pandas") {
+		library, _, _ = strings.Cut(g.Module, ".")
+	}
+	return &zone, library
 }

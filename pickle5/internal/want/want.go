@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/offband-format/offband/format"
 	"github.com/offband-format/offband/pickle5/vm"
 	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
@@ -38,6 +39,17 @@ func Call(f Func) *vm.Handler { return &vm.Handler{Call: f.Run} }
 
 // Build returns the handler that runs f once an object has its state.
 func Build(f Func) *vm.Handler { return &vm.Handler{Build: f.Run} }
+
+// CallOrBuild returns the handler that runs f for a call with arguments, and for
+// an object that is given its state instead.
+func CallOrBuild(f Func) *vm.Handler {
+	return &vm.Handler{Build: f.Run, Call: func(m *vm.Machine, o *vm.Object) (any, error) {
+		if len(o.Args) == 0 {
+			return o, nil
+		}
+		return f.Run(m, o)
+	}}
+}
 
 // Late returns the handler that runs f for objects that no other handler takes.
 func Late(f Func) *vm.Handler { return &vm.Handler{Late: f.Run} }
@@ -212,7 +224,9 @@ func Bytes(m *vm.Machine, x any, what string) []byte {
 
 // Owned expects a tensor to have been made, and gives it the input's owner.
 func Owned(m *vm.Machine, t *tensor.Tensor, err error) *tensor.Tensor {
-	NoError(err)
+	if err != nil {
+		NoError(format.Corrupt("%w", err))
+	}
 	m.Spend(int64(t.Size())) // Shared payloads and zero strides must not make more of the input than a copy could.
 	if owner := m.Owner(); owner != nil {
 		t.SetOwner(owner)

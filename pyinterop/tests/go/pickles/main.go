@@ -17,6 +17,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/encode"
 	"github.com/offband-format/offband/pickle5"
 )
@@ -64,6 +65,10 @@ func receive(in io.Reader) ([][]byte, error) {
 }
 
 func answer(verb string, data []byte, buffers [][]byte) (parts [][]byte, err error) {
+	if verb == "from blob" {
+		pickle, err := pickle5.Marshal(decode.Parse(data))
+		return [][]byte{pickle}, err
+	}
 	result, err := pickle5.Load(data, pickle5.Buffers(buffers...))
 	if err != nil {
 		return nil, err
