@@ -63,8 +63,8 @@ func storePut(b *testing.B, c *store.Client, v any) store.ID {
 }
 
 // storeRead gets the large array and checks one element in every step.
-func storeRead(b *testing.B, c *store.Client, id store.ID, step int) {
-	o, err := c.Get(id)
+func storeRead(b *testing.B, get func(store.Key) (*store.Object, error), id store.ID, step int) {
+	o, err := get(id)
 	storeCheck(b, err)
 	defer o.Release()
 	t, err := o.Root().Tensor()
@@ -107,35 +107,32 @@ func BenchmarkStore(b *testing.B) {
 		m := storeMessage{ID: 7, Model: "resnet", TS: 1.5}
 		m.X, _ = tensor.New(make([]float32, 3*32*32), 3, 32, 32)
 		m.Mask, _ = tensor.New(make([]bool, 32))
-		ids := make([]store.ID, 0, 10_000)
 		for b.Loop() {
-			ids = append(ids, storePut(b, c, &m))
-			o, err := c.Get(ids[len(ids)-1])
+			o, err := c.Take(storePut(b, c, &m))
 			storeCheck(b, err)
 			var got storeMessage
 			if storeCheck(b, o.Root().Unmarshal(&got)); got.Model != m.Model || got.X.Len() != m.X.Len() {
 				b.Fatal(got)
 			}
-			if o.Release(); len(ids) == cap(ids) {
-				b.StopTimer()
-				for _, id := range ids {
-					storeCheck(b, c.Delete(id))
-				}
-				ids = ids[:0]
-				b.StartTimer()
-			}
+			o.Release()
 		}
 	})
 	run("get-1GiB", func(b *testing.B, c *store.Client) {
 		id := storePut(b, c, array())
 		for b.Loop() {
-			storeRead(b, c, id, storeFloats)
+			storeRead(b, c.Get, id, storeFloats)
+		}
+	})
+	run("borrow-1GiB", func(b *testing.B, c *store.Client) {
+		id := storePut(b, c, array())
+		for b.Loop() {
+			storeRead(b, c.Borrow, id, storeFloats)
 		}
 	})
 	run("first-pass-1GiB", func(b *testing.B, c *store.Client) {
 		id := storePut(b, c, array())
 		for b.Loop() { // each get is a new mapping, with no page tables
-			storeRead(b, c, id, 512)
+			storeRead(b, c.Get, id, 512)
 		}
 	})
 	run("put-1GiB-reused", func(b *testing.B, c *store.Client) {
@@ -144,7 +141,7 @@ func BenchmarkStore(b *testing.B) {
 			storeCheck(b, c.Delete(id))
 			id = storePut(b, c, large)
 		}
-		storeRead(b, c, id, 512)
+		storeRead(b, c.Get, id, 512)
 	})
 	b.Run("put-1GiB-fresh/offband", func(b *testing.B) {
 		array()
@@ -154,7 +151,7 @@ func BenchmarkStore(b *testing.B) {
 			b.StartTimer()
 			id := storePut(b, c, large)
 			b.StopTimer()
-			storeRead(b, c, id, 512)
+			storeRead(b, c.Get, id, 512)
 			stop()
 			b.StartTimer()
 		}
@@ -177,13 +174,12 @@ func BenchmarkStore(b *testing.B) {
 				ids[i] = storePut(b, c, i)
 			}
 			for i := 0; b.Loop(); i = (i + 7919) % count {
-				o, err := c.Get(ids[i])
+				o, err := c.Take(ids[i])
 				storeCheck(b, err)
 				if n, err := o.Root().Int(); err != nil || n != int64(i) {
 					b.Fatal(n, err)
 				}
 				o.Release()
-				storeCheck(b, c.Delete(ids[i]))
 				ids[i] = storePut(b, c, i)
 			}
 		})

@@ -27,12 +27,11 @@ type Client struct {
 	session uint64
 	// anchor is the connection that the session lasts as long as. Requests go
 	// over others, which can be dropped without losing the holds.
-	anchor *link
-	arena  *os.File
-	// writable maps the whole arena, so that its page tables are built once.
-	writable func() ([]byte, error)
-	mapping  *mmap.Mapping
-	lastTag  atomic.Uint64
+	anchor             *link
+	arena              *os.File
+	size               int64 // of the arena
+	readable, writable wholeArena
+	lastTag            atomic.Uint64
 
 	mu    sync.Mutex
 	idle  []*link
@@ -56,10 +55,7 @@ func Dial(address string) (*Client, error) {
 	}
 	anchor.buf = nil
 	c.anchor, c.session, c.arena = anchor, r.ID, r.file
-	c.writable = sync.OnceValues(func() (bytes []byte, err error) {
-		bytes, c.mapping, err = sys.Map(c.arena, 0, r.Size, true)
-		return bytes, err
-	})
+	c.size, c.readable.mode, c.writable.mode = r.Size, sys.ReadOnly, sys.Shared
 	return c, nil
 }
 
@@ -111,8 +107,31 @@ func (c *Client) unhold() {
 	}
 	c.anchor.Close()
 	c.arena.Close()
-	if c.mapping != nil {
-		c.mapping.Close()
+	c.readable.close()
+	c.writable.close()
+}
+
+// A wholeArena is mapped when first needed, and keeps its page tables from one
+// object to the next.
+type wholeArena struct {
+	mode    sys.Mode
+	once    sync.Once
+	bytes   []byte
+	mapping *mmap.Mapping
+	err     error
+}
+
+func (a *wholeArena) slice(c *Client, r reply) ([]byte, error) {
+	a.once.Do(func() { a.bytes, a.mapping, a.err = sys.Map(c.arena, 0, c.size, a.mode) })
+	if a.err != nil {
+		return nil, a.err
+	}
+	return a.bytes[r.Offset:][:r.Size:r.Size], nil
+}
+
+func (a *wholeArena) close() {
+	if a.mapping != nil {
+		a.mapping.Close()
 	}
 }
 

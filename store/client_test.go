@@ -131,6 +131,23 @@ func TestReleasedObjectsShowNothing(t *testing.T) {
 	}
 }
 
+func TestBorrow(t *testing.T) {
+	_, c := start(t, store.Config{})
+	for _, size := range []int{10, mib, 20 * mib} {
+		id := put(t, c, filled(size, 1))
+		o, err := c.Borrow(id)
+		require.NoError(t, err)
+		_ = mem.Guard(nil, func() error { o.Bytes()[0] = 2; return nil })
+		requireHolds(t, c, id, filled(size, 1))
+		require.NoError(t, c.Delete(id))
+		require.NoError(t, c.Delete(put(t, c, filled(size, 3))))
+		require.True(t, bytes.Equal(filled(size-1, 1), o.Bytes()[1:]))
+		o.Release()
+		require.ErrorIs(t, o.Root().Err(), store.ErrClosed)
+	}
+	require.True(t, empty(stats(t, c)))
+}
+
 func TestDrafts(t *testing.T) {
 	_, c := start(t, store.Config{Memory: mib})
 	require.NoError(t, c.Delete(put(t, c, filled(mib, 0xff)))) // so that padding must be written
@@ -252,12 +269,12 @@ func TestGoroutinesShareAClient(t *testing.T) {
 				ids = append(ids, id)
 			}
 			for i, id := range ids {
-				o, err := c.Get(id)
+				o, err := c.Take(id)
 				if err != nil {
 					return err
 				}
-				if err := c.Delete(id); err != nil || !bytes.Equal(o.Bytes(), data(i*5)) {
-					return errors.Join(err, errors.New("wrong bytes"))
+				if !bytes.Equal(o.Bytes(), data(i*5)) {
+					return errors.New("wrong bytes")
 				}
 				o.Release()
 			}

@@ -29,17 +29,31 @@ type Object struct {
 	bytes    []byte
 	released atomic.Bool
 
-	mapping *mmap.Mapping // nil for a copy, which needs no hold
-	client  *Client
+	mapping *mmap.Mapping
+	client  *Client // nil for a copy, which needs no hold
 	tag     uint64
 }
 
 // Get holds an object, or returns an error that wraps [ErrNotFound].
-func (c *Client) Get(key Key) (*Object, error) { return c.get(context.Background(), key, 0) }
+func (c *Client) Get(key Key) (*Object, error) {
+	return c.get(context.Background(), key, wire.Request{}, false)
+}
+
+// Take is Get and Delete in one step, so that only one caller gets the object.
+func (c *Client) Take(key Key) (*Object, error) {
+	return c.get(context.Background(), key, wire.Request{Flags: wire.Take}, false)
+}
+
+// Borrow is a quicker Get that maps nothing, and so guards less: writing to the
+// object ends the program, and a raw slice kept past Release may show another
+// object's bytes.
+func (c *Client) Borrow(key Key) (*Object, error) {
+	return c.get(context.Background(), key, wire.Request{}, true)
+}
 
 // Wait is Get, once there is an object of that name.
 func (c *Client) Wait(ctx context.Context, name Name) (*Object, error) {
-	o, err := c.get(ctx, name, wire.Forever)
+	o, err := c.get(ctx, name, wire.Request{Size: wire.Forever}, false)
 	if err != nil && ctx.Err() != nil {
 		return nil, fmt.Errorf("waiting for %q: %w", name, context.Cause(ctx))
 	}
@@ -49,8 +63,8 @@ func (c *Client) Wait(ctx context.Context, name Name) (*Object, error) {
 	return o, err
 }
 
-func (c *Client) get(ctx context.Context, key Key, timeout uint64) (*Object, error) {
-	req := wire.Request{Op: wire.Get, Flags: wire.Copy, Size: timeout}
+func (c *Client) get(ctx context.Context, key Key, req wire.Request, borrow bool) (*Object, error) {
+	req.Op, req.Flags = wire.Get, req.Flags|wire.Copy
 	err := key.find(&req)
 	if err == nil {
 		req.Tag, err = c.hold()
@@ -59,15 +73,15 @@ func (c *Client) get(ctx context.Context, key Key, timeout uint64) (*Object, err
 		return nil, err
 	}
 	r, err := c.call(ctx, &req, nil)
-	o := &Object{id: ID(r.ID), bytes: r.payload, client: c, tag: req.Tag}
+	o := &Object{id: ID(r.ID), bytes: r.payload, tag: req.Tag}
 	if err == nil && r.Place == wire.InReply {
 		c.unhold()
 		return o, nil
 	}
 	if err == nil {
-		err = o.open(r)
+		err = o.open(c, r, borrow)
 	}
-	if o.mapping == nil {
+	if o.client == nil {
 		c.release(req.Tag)
 	}
 	if err != nil {
@@ -76,14 +90,22 @@ func (c *Client) get(ctx context.Context, key Key, timeout uint64) (*Object, err
 	return o, nil
 }
 
-func (o *Object) open(r reply) (err error) {
+func (o *Object) open(c *Client, r reply, borrow bool) (err error) {
 	defer r.file.Close()
-	f := cmp.Or(r.file, o.client.arena)
-	if mappings.Load() >= maxMappings && r.Size < math.MaxInt/2 {
+	switch f := cmp.Or(r.file, c.arena); {
+	case borrow && r.file == nil:
+		o.bytes, err = c.readable.slice(c, r)
+	case mappings.Load() >= maxMappings && r.Size < math.MaxInt/2:
 		o.bytes = mem.Uninitialized(int(r.Size))
 		_, err = f.ReadAt(o.bytes, r.Offset)
-	} else if o.bytes, o.mapping, err = sys.Map(f, r.Offset, r.Size, false); err == nil {
-		mappings.Add(1)
+		return err
+	default:
+		if o.bytes, o.mapping, err = sys.Map(f, r.Offset, r.Size, sys.CopyOnWrite); err == nil {
+			mappings.Add(1)
+		}
+	}
+	if err == nil {
+		o.client = c
 	}
 	return err
 }
@@ -113,10 +135,12 @@ func (o *Object) Err() error {
 // tensors return [ErrClosed], and a slice of it faults rather than show another
 // object. Later calls do nothing.
 func (o *Object) Release() {
-	if o.released.Swap(true) || o.mapping == nil {
+	if o.released.Swap(true) || o.client == nil {
 		return
 	}
-	o.mapping.Close()
-	mappings.Add(-1)
+	if o.mapping != nil {
+		o.mapping.Close()
+		mappings.Add(-1)
+	}
 	o.client.release(o.tag)
 }

@@ -133,12 +133,10 @@ func (c *Client) create(req *wire.Request, size int64, apart bool) (_ *Draft, er
 	d := &Draft{client: c, tag: req.Tag}
 	r, err := c.call(context.Background(), req, nil)
 	if err == nil && (apart || r.file != nil) {
-		d.bytes, d.mapping, err = sys.Map(cmp.Or(r.file, c.arena), r.Offset, size, true)
+		d.bytes, d.mapping, err = sys.Map(cmp.Or(r.file, c.arena), r.Offset, size, sys.Shared)
 		r.file.Close()
 	} else if err == nil {
-		if d.bytes, err = c.writable(); err == nil {
-			d.bytes = d.bytes[r.Offset:][:size:size]
-		}
+		d.bytes, err = c.writable.slice(c, r)
 	}
 	if err != nil {
 		d.Abort()

@@ -42,6 +42,11 @@ def timed(call):
     return time.perf_counter() - start, result
 
 
+def wake_free_memory():
+    """A virtual machine's host takes back memory that stays free, and whoever touches it next would be timed for that."""
+    np.ones(2 * FLOATS)
+
+
 def check_large(x):
     assert x.shape == (FLOATS,)
     assert x[-1] == FLOATS - 1
@@ -50,19 +55,14 @@ def check_large(x):
 def small(store):
     message = workloads(scale=0.001)["message"]
 
-    def ours():
-        ref = store.put(message)
-        refs.append(ref)
-        return store.get(ref)
+    def ours():  # Ray frees its object when the ref is dropped
+        return store.get(store.put(message), delete=True)
 
     def check(got):
         assert got["opts"] == message["opts"]
         assert np.array_equal(got["x"], message["x"])
 
-    refs = []
     times = race({"offband": ours, "ray": lambda: ray.get(ray.put(message))}, check, seconds=1)
-    for ref in refs:
-        store.delete(ref)
     yield Row("store", "put and get of message", times["offband"], "ray", times["ray"], 10)
 
 
@@ -70,8 +70,9 @@ def large(store):
     x = np.arange(FLOATS, dtype="f8")
     ours, theirs = [], []
     for _ in range(FRESH_PUTS):
-        ours.append(timed(lambda: store.put(x)))
-        theirs.append(timed(lambda: ray.put(x)))
+        for puts, put in (ours, store.put), (theirs, ray.put):
+            wake_free_memory()
+            puts.append(timed(lambda put=put: put(x)))
     medians = [statistics.median(seconds for seconds, _ in puts) for puts in (ours, theirs)]
     yield Row("store", "1 GiB put into fresh memory", medians[0], "ray", medians[1], 4)
     ours, theirs = [ref for _, ref in ours], [ref for _, ref in theirs]

@@ -7,7 +7,6 @@ drops its connection. So threads, finalizers and signal handlers neither wait fo
 import contextlib
 import itertools
 import os
-import socket
 import struct
 import threading
 import weakref
@@ -18,7 +17,7 @@ from weakref import ref
 
 from offband.store import _wire
 from offband.store._errors import StoreError, UnavailableError
-from offband.store._wire import RELEASE, SEND_FLAGS, Reply, exchange, pack
+from offband.store._wire import RELEASE, SEND_FLAGS, Link, Reply, exchange, pack
 
 _MAX_IDLE = 16
 
@@ -42,9 +41,9 @@ class Session:
         self._due: dict[int, object] = {}
         self._tags = itertools.count(1)
         self._pid = getpid()
-        self._idle: list[socket.socket] = []
-        self._links: weakref.WeakSet[socket.socket] = weakref.WeakSet()
-        self._heir: tuple[socket.socket, int] | None = None
+        self._idle: list[Link] = []
+        self._links: weakref.WeakSet[Link] = weakref.WeakSet()
+        self._heir: tuple[Link, int] | None = None
         self._forfeit: set[int] = set()
         with fork_lock:
             # The session lasts as long as this connection. No request waits on it, so it need never be dropped.
@@ -86,7 +85,7 @@ class Session:
             return False
         return True
 
-    def _connect(self, session: int) -> tuple[socket.socket, Reply]:
+    def _connect(self, session: int) -> tuple[Link, Reply]:
         try:
             return _wire.connect(self.address, session)
         except TimeoutError:  # from the caller's own signal handler
@@ -94,7 +93,7 @@ class Session:
         except OSError as error:
             raise self._unavailable(error) from None
 
-    def _join(self) -> socket.socket:
+    def _join(self) -> Link:
         if self.closed:
             raise self._unavailable(None)
         link, _ = self._connect(self.id)
@@ -167,14 +166,16 @@ class Session:
         tags = [tag for tag, watch in self.holds.copy().items() if watch]
         link, (_, heir, *_) = _wire.connect(self.address)
         step = _wire.MAX_INLINE // 8
-        with link:
+        try:
             for start in range(0, max(len(tags), 1), step):
                 some = tags[start : start + step]
                 header = pack(_wire.INHERIT, 0, 0, 8 * len(some), 0, self.id, 0)
                 if exchange(link, header + struct.pack(f"<{len(some)}Q", *some))[0]:
                     return
-            self._heir = link.dup(), heir
-            self._heir[0].settimeout(None)
+            self._heir = link, heir
+        finally:
+            if not self._heir:
+                link.close()
 
     def resume_parent(self) -> None:
         if self._heir:

@@ -2,10 +2,12 @@
 
 import contextlib
 import os
+import select
 import socket
 import struct
 import sys
 from collections.abc import Callable
+from time import perf_counter
 
 from offband.store._errors import FullError, NotFoundError, StoreError
 
@@ -36,6 +38,7 @@ Reply = tuple[int, int, int, int, bytes, Descriptor | None]
 
 _MAGIC, _VERSION = int.from_bytes(b"OFBSTORE", "little"), 1
 _IN_FILE, _FAILED = 1, 4
+_PATIENCE = 100e-6
 _ERRORS: dict[int, type[StoreError]] = {1: NotFoundError, 2: FullError}
 _unpack = struct.Struct("<BBxxIQQQ").unpack
 # Plain ints, which are quicker to pass than enum members.
@@ -60,9 +63,28 @@ def refusal(reply: Reply) -> StoreError:
     return _ERRORS.get(reply[0], StoreError)(reply[4].decode(errors="replace"))
 
 
-def exchange(link: socket.socket, request: bytes) -> Reply:
+class Link(socket.socket):
+    """A connection, used by one request at a time."""
+
+    __slots__ = ("poll", "quick")
+
+    def __init__(self) -> None:
+        super().__init__(socket.AF_UNIX)
+        self.settimeout(None)
+        poller = select.poll()
+        poller.register(self.fileno(), select.POLLIN)
+        self.poll = poller.poll
+        self.quick = False
+
+
+def exchange(link: Link, request: bytes) -> Reply:
+    start = perf_counter()
     link.sendall(request, SEND_FLAGS)
+    # Waking a sleeping core takes longer than the server does, so spin while replies are coming quickly.
+    while link.quick and not link.poll(0) and perf_counter() - start < _PATIENCE:
+        os.sched_yield()
     header, control, _, _ = link.recvmsg(32, 32, _RECEIVE_FLAGS)
+    link.quick = perf_counter() - start < 2 * _PATIENCE
     file = Descriptor(int.from_bytes(control[0][2], sys.byteorder)) if control else None
     if len(header) < 32:
         header += _receive(link, 32 - len(header))
@@ -84,11 +106,10 @@ def _receive(link: socket.socket, size: int) -> bytes:
     return b"".join(parts)
 
 
-def connect(address: str, session: int = 0) -> tuple[socket.socket, Reply]:
+def connect(address: str, session: int = 0) -> tuple[Link, Reply]:
     """Begins a session, or joins one."""
-    link = socket.socket(socket.AF_UNIX)
+    link = Link()
     try:
-        link.settimeout(None)
         _dial(link, address)
         if (user := _peer_user(link)) != os.geteuid():
             raise PermissionError(f"a store serves only its own user, and this one is user {user}'s")

@@ -47,7 +47,7 @@ func NewPages(size int64, idle time.Duration) (*Pages, error) {
 	if err != nil {
 		return nil, err
 	}
-	bytes, m, err := sys.Map(f, 0, size, true)
+	bytes, m, err := sys.Map(f, 0, size, sys.Shared)
 	if err != nil {
 		f.Close()
 		return nil, err

@@ -14,14 +14,24 @@ import (
 // HugePage is the unit in which the arena takes and returns memory.
 const HugePage = 2 << 20
 
-// Map maps a range of f, either shared or copy-on-write, and returns the bytes
-// and what to close. The address of a large range equals its offset modulo
-// [HugePage], without which the kernel maps small pages.
-func Map(f *os.File, offset, size int64, shared bool) ([]byte, *mmap.Mapping, error) {
+// A Mode says what a write to a mapping does.
+type Mode int
+
+// The modes.
+const (
+	CopyOnWrite Mode = iota
+	ReadOnly
+	Shared
+)
+
+// Map maps a range of f, and returns the bytes and what to close. The address of
+// a large range equals its offset modulo [HugePage], without which the kernel
+// maps small pages.
+func Map(f *os.File, offset, size int64, mode Mode) ([]byte, *mmap.Mapping, error) {
 	if size > math.MaxInt-2*HugePage {
 		return nil, nil, fmt.Errorf("%d bytes are more than this program can address", size)
 	}
-	if size < HugePage && !shared {
+	if size < HugePage && mode == CopyOnWrite {
 		m, err := mmap.Map(f, offset, int(size))
 		if err != nil {
 			return nil, nil, err
@@ -35,7 +45,7 @@ func Map(f *os.File, offset, size int64, shared bool) ([]byte, *mmap.Mapping, er
 		return nil, nil, err
 	}
 	pages := m.Bytes()[(uintptr(offset-skip)-mem.Address(m.Bytes()))%HugePage:][:length]
-	if err := overlay(pages, f, offset-skip, shared); err != nil {
+	if err := overlay(pages, f, offset-skip, mode); err != nil {
 		m.Close()
 		return nil, nil, fmt.Errorf("mapping %d bytes: %w", size, err)
 	}

@@ -15,7 +15,7 @@ import (
 var errNoStore = fmt.Errorf("the store runs on Linux and macOS, not on %s: %w", runtime.GOOS, errors.ErrUnsupported)
 
 func Supported() error                            { return errNoStore }
-func overlay([]byte, *os.File, int64, bool) error { return errNoStore }
+func overlay([]byte, *os.File, int64, Mode) error { return errNoStore }
 func Rights(*os.File) []byte                      { return nil }
 func Passed([]byte) *os.File                      { return nil }
 func CheckPeer(*net.UnixConn) error               { return errNoStore }
