@@ -86,5 +86,5 @@ func (f *File) Metadata() map[string]string { return f.metadata }
 func (f *File) Bytes() []byte { return f.data }
 
 // Verify checks all that the format allows and Open left out: checksums, Arrow
-// data, and that nothing follows the content.
+// and pandas data, and that nothing follows the content.
 func (f *File) Verify() error { return f.source.Verify() }

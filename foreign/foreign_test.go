@@ -137,7 +137,7 @@ func TestUnalignedArraysCanBeCopied(t *testing.T) {
 	data := append([]byte{0}, sample(t, "model.safetensors")...)
 	w := as[*tensor.Tensor](t, parse(t, data[1:]).Root().Get("w"))
 	_, err := tensor.View[float32](w)
-	assert.ErrorContains(t, err, "align")
+	assert.ErrorContains(t, err, "tensor.Values")
 	xs, err := tensor.Values[float32](w)
 	require.NoError(t, err)
 	assert.Equal(t, slices.Concat(grid...), xs)

@@ -91,7 +91,7 @@ func (r reader) found(name string, tree any, err error) error {
 				return problem
 			}
 		}
-		_, _, err := surveyOf(r.root, false)
+		_, _, err := surveyOf(r.root, true)
 		return err
 	})
 	return r.root.Err()

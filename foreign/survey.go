@@ -1,6 +1,7 @@
 package foreign
 
 import (
+	"errors"
 	"math/big"
 	"reflect"
 
@@ -22,7 +23,9 @@ type survey struct {
 	limits  format.Limits
 	budget  *format.Budget // for the Arrow data
 	options []decode.Option
-	weights map[identity]float64
+	// verifying checks pandas data too, which may take a copy of it.
+	verifying bool
+	weights   map[identity]float64
 }
 
 type identity struct {
@@ -31,14 +34,14 @@ type identity struct {
 }
 
 // surveyOf returns v as Go values, and their weight in bytes.
-func surveyOf(v decode.Value, trusted bool) (tree any, weight int64, err error) {
+func surveyOf(v decode.Value, verifying bool) (tree any, weight int64, err error) {
 	if tree, err = v.Any(); err != nil {
 		return nil, 0, err
 	}
-	s := survey{limits: v.Limits(), budget: v.Budget(), weights: map[identity]float64{}}
+	s := survey{limits: v.Limits(), budget: v.Budget(), verifying: verifying, weights: map[identity]float64{}}
 	limits := v.Limits()
 	limits.Floor = s.budget.Left()
-	if s.options = []decode.Option{decode.WithLimits(limits), decode.InputSize(0)}; trusted {
+	if s.options = []decode.Option{decode.WithLimits(limits), decode.InputSize(0)}; v.Trusted() && !verifying {
 		s.options = append(s.options, decode.Trusted())
 	}
 	w, err := s.weigh(tree, 0)
@@ -71,6 +74,10 @@ func (s *survey) weigh(x any, depth int) (float64, error) {
 	case value.Arrow:
 		_, err := s.once(identity{mem.PtrTo(x.Stream), -1}, func() (float64, error) { return 0, s.validate(x) })
 		return 0, err
+	case value.Frame, value.Series:
+		if s.verifying {
+			return s.once(identity{mem.Boxed(&x, true), -1}, func() (float64, error) { return 0, s.validateFrame(x, depth) })
+		}
 	case *tensor.Tensor: // writers store it once, and their output is metered
 		return 0, nil
 	case value.Dict:
@@ -82,12 +89,7 @@ func (s *survey) weigh(x any, depth int) (float64, error) {
 	case reflect.String:
 		return float64(v.Len()), nil
 	case reflect.Struct:
-		return s.sum(v.NumField(), depth, func(i int) (step, item any) {
-			if !v.Field(i).CanInterface() {
-				return nil, nil
-			}
-			return nil, v.Field(i).Interface()
-		})
+		return s.fields(v, depth)
 	case reflect.Slice:
 		if kind := v.Type().Elem().Kind(); kind <= reflect.Complex128 {
 			return float64(v.Len()) * float64(v.Type().Elem().Size()), nil
@@ -115,6 +117,15 @@ func (s *survey) weigh(x any, depth int) (float64, error) {
 		})
 	}
 	return 0, nil
+}
+
+func (s *survey) fields(v reflect.Value, depth int) (float64, error) {
+	return s.sum(v.NumField(), depth, func(i int) (step, item any) {
+		if !v.Field(i).CanInterface() {
+			return nil, nil
+		}
+		return nil, v.Field(i).Interface()
+	})
 }
 
 func (s *survey) entries(d []value.Item, depth int) (float64, error) {
@@ -153,4 +164,18 @@ func (s *survey) validate(x value.Arrow) error {
 	}
 	_, err := table.From(decode.ValueOf(x, s.options...))
 	return err
+}
+
+func (s *survey) validateFrame(x any, depth int) error {
+	if _, err := s.fields(reflect.ValueOf(x), depth); err != nil {
+		return err
+	}
+	t, err := table.From(decode.ValueOf(x, s.options...))
+	if err == nil {
+		return s.budget.SpendEach(int(t.NumRows()), uintptr(t.NumCols()))
+	}
+	if errors.Is(err, format.ErrCorrupt) { // a sound frame may have no Arrow form
+		return err
+	}
+	return nil
 }

@@ -64,7 +64,7 @@ func (c *config) pickle(w io.Writer, v decode.Value) error {
 // bounded returns v as Go values, unless they share their parts so much that
 // writing them out would pass the limits.
 func bounded(v decode.Value) (any, error) {
-	tree, weight, err := surveyOf(v, v.Trusted())
+	tree, weight, err := surveyOf(v, false)
 	if err == nil {
 		err = v.Budget().Spend(weight)
 	}

@@ -144,3 +144,10 @@ def test_lookalikes_are_named(foreign, tmp_path):
             save(f, np.ones(3))
         with pytest.raises(Refused, match=cause):
             foreign.ask(path)
+
+
+def test_verify_finds_damage_inside_a_pickle(foreign, tmp_path):
+    series = pd.Series(pd.Categorical(["a", "b"] * 4))
+    for x, old, new in [(series, b"\0\1" * 4, b"\0\7" * 4), (np.ones(77), b"K\x4d\x85", b"K\x4e\x85")]:
+        (tmp_path / "x").write_bytes(pickle.dumps([x], 5).replace(old, new))
+        assert "corrupt" in foreign.ask(tmp_path / "x").verify
