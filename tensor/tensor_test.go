@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/offband-format/offband/internal/faulttest"
 	"github.com/offband-format/offband/internal/mem"
 	"github.com/offband-format/offband/internal/mmap"
 	"github.com/offband-format/offband/tensor"
@@ -228,9 +229,7 @@ func TestReadsAfterClose(t *testing.T) {
 }
 
 func TestReadsOfATruncatedFile(t *testing.T) {
-	if runtime.GOOS == "windows" {
-		t.Skip("Windows does not truncate a mapped file")
-	}
+	faulttest.Require(t)
 	x, _, path := mapped(t, tensor.Bool)
 	require.NoError(t, os.Truncate(path, 0))
 	out := must(os.Create(path + ".out"))

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
+	"github.com/offband-format/offband/internal/faulttest"
 	"github.com/offband-format/offband/internal/mem"
 )
 
@@ -21,6 +22,7 @@ func TestANamedPipeIsRefusedAtOnce(t *testing.T) {
 }
 
 func TestAReplacedFileStaysAndATruncatedOneFaults(t *testing.T) {
+	faulttest.Require(t)
 	path := write(t, []byte("old"))
 	old := open(t, path)
 	require.NoError(t, os.Rename(write(t, []byte("new")), path))

@@ -78,9 +78,10 @@ func (p place) bracket(path string) (v decode.Value, rest string, err error) {
 	}
 	depth := 1
 	for i, c := range path {
-		if c == '[' {
+		switch c {
+		case '[':
 			depth++
-		} else if c == ']' {
+		case ']':
 			if depth--; depth == 0 {
 				v, err = p.literal(path[:i])
 				return v, path[i+1:], err

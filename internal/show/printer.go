@@ -1,6 +1,7 @@
 package show
 
 import (
+	"errors"
 	"fmt"
 	"io"
 
@@ -56,7 +57,11 @@ func (p *printer) pathTo(length int) value.Path {
 // ok records err, and reports whether printing goes on.
 func (p *printer) ok(err error) bool {
 	if err != nil && p.err == nil {
-		p.err = fmt.Errorf("at %s%s: %w", p.source.Path(), p.pathTo(len(p.path)).String()[1:], err)
+		path := p.pathTo(len(p.path))
+		if inner, ok := errors.AsType[*value.PathError](err); ok {
+			path, err = append(path, inner.Path...), inner.Err
+		}
+		p.err = fmt.Errorf("at %s%s: %w", p.source.Path(), path.String()[1:], err)
 	}
 	return p.err == nil
 }

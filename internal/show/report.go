@@ -197,9 +197,10 @@ func (t Totals) summary() string {
 	}
 	if parts != nil {
 		share := Size(t.ZeroCopyBytes)
-		if t.ZeroCopyBytes == t.Bytes {
+		switch t.ZeroCopyBytes {
+		case t.Bytes:
 			share = "all"
-		} else if t.ZeroCopyBytes == 0 {
+		case 0:
 			share = "none"
 		}
 		lines = append(lines, fmt.Sprintf("%s: %s, %s zero-copy\n", strings.Join(parts, " and "), Size(t.Bytes), share))

@@ -17,13 +17,14 @@ import (
 )
 
 // openTable returns v as a table. It returns nil for any other value, and for
-// pandas data that has no Arrow form, which is shown as it is stored.
+// pandas data that has no Arrow form or has inert parts, which is shown
+// as it is stored.
 func openTable(v decode.Value) (arrow.Table, error) {
 	if !names.IsArrow(v.Name()) && !strings.HasPrefix(v.Name(), "pandas.") {
 		return nil, nil
 	}
 	t, err := table.From(v)
-	if names.IsArrow(v.Name()) || errors.Is(err, format.ErrLimit) || errors.Is(err, format.ErrCorrupt) || errors.Is(err, mem.ErrFault) {
+	if names.IsArrow(v.Name()) || errors.Is(err, format.ErrLimit) || errors.Is(err, mem.ErrFault) {
 		return t, err
 	}
 	return t, nil

@@ -51,9 +51,7 @@ def spelling(dtype):
 @pytest.fixture(scope="module")
 def go(go_program):
     program = go_program("./pyinterop/tests/go/tensor")
-    with subprocess.Popen(
-        [program], stdin=subprocess.PIPE, stdout=subprocess.PIPE
-    ) as process:
+    with subprocess.Popen([program], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
 
         def call(op, array, to="i1", base=None):
             """Apply op to array, which is contiguous or a view of base."""
@@ -95,9 +93,7 @@ def every(dtype):
 def test_every_small_float_widens_as_in_numpy(go, dtype):
     xs = every(dtype)
     assert_same_bits(go("convert", xs, "f4"), xs.astype("f4"), xs)
-    np.testing.assert_array_equal(
-        np.frombuffer(go("convert", xs, "f8")), xs.astype("f8")
-    )
+    np.testing.assert_array_equal(np.frombuffer(go("convert", xs, "f8")), xs.astype("f8"))
 
 
 @pytest.mark.parametrize("dtype", SMALL, ids=str)
@@ -115,24 +111,15 @@ def test_float64_is_rounded_once(go):
     assert_same_bits(go("convert", xs, "f2"), xs.astype("f2"), xs)
 
 
-@pytest.mark.skipif(
-    np.finfo(np.longdouble).nmant != 63, reason="needs x87 long doubles"
-)
+@pytest.mark.skipif(np.finfo(np.longdouble).nmant != 63, reason="needs x87 long doubles")
 @pytest.mark.parametrize("order", "<>")
 def test_long_doubles_round_to_float64(go, order):
     rng = np.random.default_rng(0)
-    xs = np.ldexp(
-        rng.normal(size=20000).astype("g") / 3, rng.integers(-1100, 1020, 20000)
-    )
-    xs = np.append(
-        xs, [0.0, -0.0, np.inf, -np.inf, np.finfo("f8").max, np.finfo("g").tiny]
-    )
+    xs = np.ldexp(rng.normal(size=20000).astype("g") / 3, rng.integers(-1100, 1020, 20000))
+    xs = np.append(xs, [0.0, -0.0, np.inf, -np.inf, np.finfo("f8").max, np.finfo("g").tiny])
     assert go("convert", xs.astype(order + "f16"), "f8") == xs.astype("f8").tobytes()
     pairs = xs[:100].view("G")
-    assert (
-        go("convert", pairs.astype(order + "c32"), "c16")
-        == pairs.astype("c16").tobytes()
-    )
+    assert go("convert", pairs.astype(order + "c32"), "c16") == pairs.astype("c16").tobytes()
     with pytest.raises(RefusedError, match="beyond the range of float64"):
         go("convert", np.array([np.finfo("g").max]), "f8")
 
@@ -199,9 +186,7 @@ def test_any_view_copies_in_c_order(go, dtype):
         shape = rng.integers(1, [0, 3000, 300, 40, 12][rank], rank)
         base = rng.integers(0, 100, shape, dtype="u1").astype(dtype)
         steps = rng.choice([1, 1, 1, -1, 2, -3], rank)
-        view = base[tuple(slice(None, None, step) for step in steps)].transpose(
-            rng.permutation(rank)
-        )
+        view = base[tuple(slice(None, None, step) for step in steps)].transpose(rng.permutation(rank))
         if rng.random() < 0.2:
             view = np.broadcast_to(view[..., None], (2, *view.shape, 3))
         assert go("write", view, base=base) == view.tobytes()
@@ -220,15 +205,10 @@ def test_times_match_numpy(go, unit):
     np.testing.assert_array_equal(np.array(got, "M8[ns]"), times.astype("M8[ns]"))
     if unit[-1] not in "YM":
         spans = counts.astype(f"m8[{unit}]")
-        assert (
-            json.loads(go("durations", spans))
-            == spans.astype("m8[ns]").astype("i8").tolist()
-        )
+        assert json.loads(go("durations", spans)) == spans.astype("m8[ns]").astype("i8").tolist()
 
 
 @pytest.mark.parametrize("order", "<>")
 def test_strings_match_numpy(go, order):
-    texts = np.array(
-        ["", "a", "a\0b", "é\u0100", "\U0001f600\U00010000", "trailing "], order + "U9"
-    )
+    texts = np.array(["", "a", "a\0b", "é\u0100", "\U0001f600\U00010000", "trailing "], order + "U9")
     assert json.loads(go("strings", texts)) == texts.tolist()

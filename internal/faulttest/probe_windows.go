@@ -1,0 +1,5 @@
+package faulttest
+
+import "testing"
+
+func reportsAddress(testing.TB) bool { return false }
