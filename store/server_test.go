@@ -3,6 +3,7 @@
 package store_test
 
 import (
+	"crypto/rand"
 	"errors"
 	"io/fs"
 	"net"
@@ -164,7 +165,8 @@ func TestDurableObjectsAreServedAgain(t *testing.T) {
 func TestRecoveryFromACrashInAReplacement(t *testing.T) {
 	config := store.Config{Directory: t.TempDir()}
 	dir := filepath.Join(config.Directory, "offband-durable")
-	require.NoError(t, errors.Join(os.Mkdir(dir, 0o700), os.Mkdir(filepath.Join(config.Directory, "offband-spill-1"), 0o700)))
+	dead, users := filepath.Join(config.Directory, "offband-spill-"+rand.Text()), filepath.Join(config.Directory, "offband-spill-1")
+	require.NoError(t, errors.Join(os.Mkdir(dir, 0o700), os.Mkdir(dead, 0o700), os.Mkdir(users, 0o700)))
 	for name, text := range map[string]string{
 		"0000000000000001.ofb": "new", "0000000000000001.json": `{"name":"a","size":3,"order":8}`,
 		"0000000000000002.ofb": "old", "0000000000000002.json": `{"name":"a","size":3,"order":7}`,
@@ -176,7 +178,8 @@ func TestRecoveryFromACrashInAReplacement(t *testing.T) {
 	requireHolds(t, c, store.Name("a"), []byte("new"))
 	require.NoError(t, s.Close())
 	require.Len(t, glob(t, dir, "*"), 3)
-	require.Len(t, glob(t, config.Directory, "*"), 1, "a dead server's spill directory stays")
+	require.NoDirExists(t, dead)
+	require.DirExists(t, users)
 
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "0000000000000001.json"), []byte("{"), 0o600))
 	_, err := store.Serve(config)

@@ -4,11 +4,12 @@ package disk
 
 import (
 	"cmp"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
+	"regexp"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -17,6 +18,9 @@ import (
 )
 
 const spillPrefix = "offband-spill-"
+
+// Only a name that no person would choose may be swept away.
+var spillName = regexp.MustCompile("^" + spillPrefix + "[A-Z2-7]{26,}$")
 
 // A Key says which file holds an object. Only its number goes into the path.
 type Key struct {
@@ -67,7 +71,7 @@ func (d *Disk) Used() int64 { return d.used.Load() }
 func (d *Disk) sweep() {
 	entries, _ := os.ReadDir(d.base) // what is missed now is found by the next server
 	for _, entry := range entries {
-		if !entry.IsDir() || !strings.HasPrefix(entry.Name(), spillPrefix) {
+		if !entry.IsDir() || !spillName.MatchString(entry.Name()) {
 			continue
 		}
 		if dir, err := lockDir(filepath.Join(d.base, entry.Name())); err == nil {
@@ -107,7 +111,7 @@ func (d *Disk) spillDir() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	path := filepath.Join(d.base, strings.Replace(filepath.Base(fresh), "offband-", spillPrefix, 1))
+	path := filepath.Join(d.base, spillPrefix+rand.Text())
 	lock, err := lockDir(fresh)
 	if err == nil {
 		err = os.Rename(fresh, path)
