@@ -34,8 +34,8 @@ lint: .venv/test.ready .venv/cluster.ready .venv/dev.ready build/golangci-lint
 
 # Rewrites the table and the chart of docs/performance.md.
 bench: .venv/test.ready .venv/cluster.ready .venv/bench.ready
-	cd bench && go test -c -o ../build/bench.test
-	cd bench && $(OFFLINE) $(BIN)/python -m report ../build/bench.test
+	cd bench && go mod download && go vet .
+	cd bench && $(OFFLINE) $(BIN)/python report.py
 
 clean:
 	rm -rf .venv build
