@@ -42,6 +42,9 @@ func (o *opener) column(x any, depth int) (*arrow.Chunked, error) {
 	case value.ArrowColumn:
 		return o.column(x.Values, depth+1)
 	case value.StringColumn:
+		if x.Values == nil {
+			break
+		}
 		chunked, err := o.column(x.Values, depth+1)
 		if err == nil && chunked.DataType().ID() == arrow.NULL && o.budget.SpendEach(chunked.Len(), 8) == nil {
 			chunked = chunk(array.MakeArrayOfNull(memory.DefaultAllocator, arrow.BinaryTypes.LargeString, chunked.Len()))
@@ -67,6 +70,8 @@ func (o *opener) data(x any, depth int) (arrow.ArrayData, error) {
 		return o.objects(x.Items, depth)
 	case value.Strings:
 		return o.data(value.Objects{Shape: x.Shape, Items: x.Items}, depth)
+	case value.StringColumn:
+		return o.strings(x.Offsets, x.Data)
 	case value.RangeIndex:
 		return o.arange(x)
 	case value.DatetimeColumn:

@@ -3,6 +3,7 @@ package table_test
 import (
 	"bytes"
 	"encoding/binary"
+	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -83,6 +84,22 @@ func TestValidate(t *testing.T) {
 	require.NoError(t, table.Validate(data(stringType, 1, 1, nil, []byte{0}, ints(0, 1), []byte{0xFF})), "a null may hide anything")
 	for name, arr := range samples(t) {
 		require.NoError(t, table.Validate(arr.Data()), name)
+	}
+}
+
+func TestLongTextIsCheckedToItsEnd(t *testing.T) {
+	const rows = 1 << 19
+	offsets, chars := make([]int64, rows+1), bytes.Repeat([]byte("a"), rows)
+	for i := range offsets {
+		offsets[i] = int64(i)
+	}
+	buffers := []*memory.Buffer{nil, memory.NewBufferBytes(mem.Bytes(offsets)), memory.NewBufferBytes(chars)}
+	data := array.NewData(arrow.BinaryTypes.LargeString, rows, buffers, nil, 0, 0)
+	require.NoError(t, table.Validate(data))
+	for _, row := range []int{0, rows / 2, rows/2 + 1, rows - 1} {
+		chars[row] = 0xFF
+		require.ErrorContains(t, table.Validate(data), fmt.Sprintf("row %d is not", row))
+		chars[row] = 'a'
 	}
 }
 

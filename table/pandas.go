@@ -112,6 +112,8 @@ func levels(index any) ([]labelled, error) {
 			out[i] = labelled{index.Names[i], value.CategoricalColumn{Codes: index.Codes[i], Categories: level}}
 		}
 		return out, nil
+	case value.Named: // perhaps from a newer version
+		return nil, fmt.Errorf("an index of type %.80q has no Arrow form", index.Name)
 	}
 	return nil, format.Corrupt("a %T is not a pandas index", index)
 }

@@ -66,6 +66,7 @@ func TestPandasColumns(t *testing.T) {
 		{value.SparseColumn{Length: 2, Positions: vector[int32](1), Values: vector[int8](4), Fill: math.NaN()}, "int8", []any{nil, i(4)}},
 		{value.SparseColumn{Length: 2, Positions: vector[int32](0), Values: objects("a"), Fill: "z"}, "large_utf8", []any{"a", "z"}},
 		{value.StringColumn{Values: objects(nil), Missing: "NA"}, "large_utf8", []any{nil}},
+		{value.StringColumn{Offsets: vector[int64](0, 2, 2), Data: vector([]byte("é")...), Missing: "nan"}, "large_utf8", []any{"é", ""}},
 		{value.ArrowColumn{Values: parse(t, int32Type, `[null, 1]`)}, "int32", []any{nil, i(1)}},
 		{objects(i(1<<53+1), nil, value.NA{}), "int64", []any{i(1<<53 + 1), nil, nil}},
 		{objects("a", math.NaN()), "large_utf8", []any{"a", nil}},
@@ -143,6 +144,8 @@ func TestBadFrames(t *testing.T) {
 		"differ in length": value.IntervalColumn{Left: one, Right: vector[int8](1, 2)},
 		"do not ascend":    value.SparseColumn{Length: 1, Positions: one, Values: one},
 		"each of its 0":    value.SparseColumn{Length: 1, Positions: vector[int8](), Values: one},
+		"offset 1 is 900":  value.StringColumn{Offsets: vector[int64](0, 900), Data: vector[uint8](1)},
+		"int64 offsets":    value.StringColumn{},
 		"has 2 rows":       value.ArrowColumn{Values: parse(t, int32Type, `[1, 2]`)},
 	} {
 		require.ErrorContains(t, decode.Verify(marshal(t, frame(nil, column))), cause)

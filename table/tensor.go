@@ -108,6 +108,25 @@ func (o *opener) tensor(t *tensor.Tensor) (arrow.ArrayData, error) {
 	return flat(numbers[dtype], t.Len(), b), err
 }
 
+func (o *opener) strings(offsets, chars *tensor.Tensor) (arrow.ArrayData, error) {
+	if offsets == nil || offsets.Len() == 0 || native(offsets.DType()) != native(tensor.Int64) || chars == nil || chars.DType() != tensor.Uint8 {
+		return nil, format.Corrupt("strings need int64 offsets, at least one, and uint8 data")
+	}
+	buffers := []*memory.Buffer{nil}
+	for _, t := range []*tensor.Tensor{offsets, chars} {
+		b, err := o.raw(t, native(t.DType()))
+		if err != nil {
+			return nil, err
+		}
+		buffers = append(buffers, memory.NewBufferBytes(b))
+	}
+	data := array.NewData(arrow.BinaryTypes.LargeString, offsets.Len()-1, buffers, nil, 0, 0)
+	if o.trusted {
+		return data, nil
+	}
+	return data, Validate(data)
+}
+
 func (o *opener) complex(t *tensor.Tensor) (arrow.ArrayData, error) {
 	b, err := o.raw(t, native(t.DType()))
 	if err != nil {

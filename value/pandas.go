@@ -98,10 +98,13 @@ type SparseColumn struct {
 	Kind      string         `offband:"kind"` // how pandas keeps Positions: "integer" or "block"
 }
 
-// StringColumn is pandas' string dtypes.
+// StringColumn is pandas' string dtypes. It has either Values, or Offsets and Data.
 type StringColumn struct {
-	Values  any    `offband:"values"`  // an Arrow, or Objects that holds strings and nils
-	Missing string `offband:"missing"` // what pandas shows for a missing string: "NA" or "nan"
+	Values any `offband:"values"` // an Arrow, or Objects that holds strings and nils
+	// String i is the bytes of Data from Offsets[i] up to Offsets[i+1].
+	Offsets *tensor.Tensor `offband:"offsets,omitempty"`
+	Data    *tensor.Tensor `offband:"data,omitempty"`
+	Missing string         `offband:"missing"` // what pandas shows for a missing string: "NA" or "nan"
 }
 
 // ArrowColumn is a column of pandas' ArrowDtype.

@@ -49,7 +49,9 @@ func rowsOf(x any) int {
 		case IntervalColumn:
 			x = part.Left
 		case StringColumn:
-			x = part.Values
+			if x = part.Values; x == nil {
+				return max(unknown, rowsOf(part.Offsets)-1)
+			}
 		default:
 			if v := reflect.ValueOf(x); v.Kind() == reflect.Slice {
 				return v.Len()

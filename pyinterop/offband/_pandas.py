@@ -14,8 +14,8 @@ from pandas.core.internals.managers import BlockManager, SingleBlockManager
 
 from offband import _pandas_columns, _pandas_scalars
 from offband._pandas_columns import codes, column, describe_column, describe_times, index, is_naive, own, vector
-from offband._pandas_scalars import UNITS, Description, Fields
-from offband._values import Named
+from offband._pandas_scalars import UNITS, Description, Fields, int64, optional
+from offband._values import Named, fields
 
 
 def describe(obj: object) -> tuple[str, object] | None:
@@ -35,19 +35,20 @@ def _describe_frame(frame: Any) -> Description:
         places.append(place)
         in_order = in_order and place.is_slice_like and place.as_slice == slice(count, count + len(place), 1)
         count += len(place)
-    fields = {"columns": frame.columns, "index": frame.index, "blocks": blocks}
+    payload = {"columns": frame.columns, "index": frame.index, "blocks": blocks}
     if not in_order:
-        fields["positions"] = np.concatenate([place.as_array for place in places])
-    return "pandas.frame", _with_extras(fields, frame)
+        payload["positions"] = np.concatenate([place.as_array for place in places])
+    return "pandas.frame", _with_extras(payload, frame)
 
 
-def _frame(fields: Fields) -> Any:
-    columns, rows = index(fields["columns"]), index(fields["index"])
-    stored = [_block(values, len(rows)) for values in fields.get("blocks") or ()]
+def _frame(payload: Any) -> Any:
+    columns, rows, stored, positions = fields(payload, columns=object, index=object, blocks=list, positions=object)
+    columns, rows = index(columns), index(rows)
+    stored = [_block(values, len(rows)) for values in stored]
     widths = [len(values) if values.ndim == 2 else 1 for values in stored]
     if sum(widths) != len(columns):
         raise ValueError(f"a frame has {sum(widths)} columns and {len(columns)} labels for them")
-    if (positions := fields.get("positions")) is not None:
+    if positions is not None:
         positions = vector(positions, "iu", "positions").astype(np.intp)
         if not np.array_equal(np.sort(positions), np.arange(len(columns))):
             raise ValueError("a frame's positions must hold each column's place once")
@@ -58,7 +59,7 @@ def _frame(fields: Fields) -> Any:
             blocks.append(_unpickle_block(values, BlockPlacement(place if positions is None else positions[place]), 2))
         start += width
     manager = BlockManager(tuple(blocks), [columns, rows], False)
-    return _set_extras(pd.DataFrame._from_mgr(manager, manager.axes), fields)
+    return _set_extras(pd.DataFrame._from_mgr(manager, manager.axes), payload)
 
 
 def _block(values: Any, rows: int) -> Any:
@@ -78,32 +79,33 @@ _TIME_UNITS = [(unit, 1) for unit in UNITS]
 
 
 def _describe_series(series: Any) -> Description:
-    fields = {"name": series.name, "index": series.index, "values": describe_column(series._values)}
-    return "pandas.series", _with_extras(fields, series)
+    payload = {"name": series.name, "index": series.index, "values": describe_column(series._values)}
+    return "pandas.series", _with_extras(payload, series)
 
 
-def _series(fields: Fields) -> Any:
-    values, rows = column(fields["values"]), index(fields["index"])
+def _series(payload: Any) -> Any:
+    name, rows, values = fields(payload, name=object, index=object, values=object)
+    values, rows = column(values), index(rows)
     if len(values) != len(rows):
         raise ValueError(f"a series has {len(values)} rows and its index {len(rows)}")
     manager = SingleBlockManager.from_array(values, rows)
     series = pd.Series._from_mgr(manager, manager.axes)
-    series.name = fields.get("name")
-    return _set_extras(series, fields)
+    series.name = name
+    return _set_extras(series, payload)
 
 
-def _with_extras(fields: Fields, obj: Any) -> Fields:
+def _with_extras(payload: Fields, obj: Any) -> Fields:
     if obj.attrs:
-        fields["attrs"] = obj.attrs
+        payload["attrs"] = obj.attrs
     if not obj.flags.allows_duplicate_labels:
-        fields["unique"] = True
-    return fields
+        payload["unique"] = True
+    return payload
 
 
-def _set_extras(obj: Any, fields: Fields) -> Any:
-    if attrs := fields.get("attrs"):
-        obj.attrs = attrs
-    if fields.get("unique"):
+def _set_extras(obj: Any, payload: Fields) -> Any:
+    if optional(payload.get("attrs"), dict):
+        obj.attrs = payload["attrs"]
+    if optional(payload.get("unique"), bool):
         obj.flags.allows_duplicate_labels = False
     return obj
 
@@ -118,9 +120,15 @@ def _describe_time_index(labels: Any) -> Description:
     return "pandas.index", {"name": labels.name, "values": Named(*describe_times(labels._values, labels.freq))}
 
 
-def _index(fields: Fields) -> Any:
-    values = column(fields["values"])
-    labels = pd.Index(values, dtype=values.dtype, copy=False, name=fields.get("name"), tupleize_cols=False)
+def _index(payload: Any) -> Any:
+    name, values = fields(payload, name=object, values=object)
+    values = column(values)
+    if isinstance(values, pd.arrays.ArrowStringArray):  # most column labels: the constructor would only find that out
+        labels = pd.Index._simple_new(values)
+        if name is not None:
+            labels.name = name
+        return labels
+    labels = pd.Index(values, dtype=values.dtype, copy=False, name=name, tupleize_cols=False)
     if freq := getattr(values, "_freq", None):
         labels._freq = freq  # pandas 3.1 moved it from the array to the index
     return labels
@@ -130,8 +138,9 @@ def _describe_range(labels: Any) -> Description:
     return "pandas.range_index", {"name": labels.name, "start": labels.start, "stop": labels.stop, "step": labels.step}
 
 
-def _range(fields: Fields) -> Any:
-    return pd.RangeIndex.from_range(range(fields["start"], fields["stop"], fields["step"]), fields.get("name"))
+def _range(payload: Any) -> Any:
+    name, *bounds = fields(payload, name=object, start=object, stop=object, step=object)
+    return pd.RangeIndex.from_range(range(*map(int64, bounds)), name)
 
 
 def _describe_multi(labels: Any) -> Description:
@@ -143,13 +152,14 @@ def _describe_multi(labels: Any) -> Description:
     }
 
 
-def _multi(fields: Fields) -> Any:
-    levels = [index(level) for level in fields["levels"]]
-    places = [codes(stored, len(level)) for stored, level in zip(fields["codes"], levels, strict=True)]
+def _multi(payload: Any) -> Any:
+    names, levels, places, order = fields(payload, names=list, levels=list, codes=list, sortorder=object)
+    levels = [index(level) for level in levels]
+    places = [codes(stored, len(level)) for stored, level in zip(places, levels, strict=True)]
     if len(set(map(len, places))) > 1:
         raise ValueError("the levels of an index differ in their numbers of rows")
     # pandas' own check would also rewrite the codes of a missing label that has a place in its level.
-    return pd.MultiIndex(levels, places, fields.get("sortorder"), fields["names"], verify_integrity=False)
+    return pd.MultiIndex(levels, places, optional(order, int), names, verify_integrity=False)
 
 
 _DESCRIBERS: dict[type, Callable[[Any], Description]] = {

@@ -11,7 +11,8 @@ from pandas._libs.sparse import IntIndex
 from pandas.api.extensions import ExtensionArray
 from pandas.core.arrays import string_, string_arrow
 
-from offband._pandas_scalars import UNITS, VERSION, Description, Fields, build_zone, describe_zone
+from offband._pandas_scalars import UNITS, VERSION, Description, build_zone, describe_zone, frequency
+from offband._values import fields, spend, trusted
 
 
 def own(array: Any) -> Any:
@@ -85,26 +86,29 @@ def _times(values: Any, zone: Any = None) -> Any:
     return kind._simple_new(values, dtype=values.dtype if zone is None else pd.DatetimeTZDtype(unit, zone))
 
 
-def _datetimes(fields: Fields) -> Any:
-    values = _times(fields["values"], build_zone(fields))
-    if freq := fields.get("freq"):
-        values._freq = pd.tseries.frequencies.to_offset(freq)  # the public setter would read every row
+def _datetimes(payload: Any) -> Any:
+    values, freq = fields(payload, values=object, freq=object)
+    values = _times(values, build_zone(payload))
+    if freq is not None:
+        values._freq = pd.tseries.frequencies.to_offset(frequency(freq))  # the public setter would read every row
     return values
 
 
-def _periods(fields: Fields) -> Any:
-    ordinals = vector(fields["ordinals"], "i", "ordinals").astype(np.int64, copy=False)
-    return arrays.PeriodArray(ordinals, dtype=pd.PeriodDtype(fields["freq"]))
+def _periods(payload: Any) -> Any:
+    ordinals, freq = fields(payload, ordinals=object, freq=object)
+    ordinals = vector(ordinals, "i", "ordinals").astype(np.int64, copy=False)
+    return arrays.PeriodArray(ordinals, dtype=pd.PeriodDtype(frequency(freq)))
 
 
 _NULLABLE = {"b": arrays.BooleanArray, "i": arrays.IntegerArray, "u": arrays.IntegerArray, "f": arrays.FloatingArray}
 
 
-def _nullable(fields: Fields) -> Any:
-    values = vector(fields["values"], "biuf", "nullable values")
+def _nullable(payload: Any) -> Any:
+    values, mask = fields(payload, values=object, mask=object)
+    values = vector(values, "biuf", "nullable values")
     if values.dtype.kind == "f" and values.itemsize not in (4, 8):
         raise ValueError(f"pandas has no nullable {values.dtype}")
-    return _NULLABLE[values.dtype.kind](values, vector(fields["mask"], "b", "a mask"))
+    return _NULLABLE[values.dtype.kind](values, vector(mask, "b", "a mask"))
 
 
 def _describe_categorical(values: Any) -> Description:
@@ -115,10 +119,10 @@ def _describe_categorical(values: Any) -> Description:
     }
 
 
-def _categorical(fields: Fields) -> Any:
-    categories = index(fields["categories"])
-    dtype = pd.CategoricalDtype(categories, bool(fields.get("ordered")))
-    return pd.Categorical.from_codes(codes(fields["codes"], len(categories)), dtype=dtype, validate=False)
+def _categorical(payload: Any) -> Any:
+    places, categories, ordered = fields(payload, codes=object, categories=object, ordered=bool)
+    dtype = pd.CategoricalDtype(index(categories), ordered)
+    return pd.Categorical.from_codes(codes(places, len(categories)), dtype=dtype, validate=False)
 
 
 def _describe_intervals(values: Any) -> Description:
@@ -126,8 +130,9 @@ def _describe_intervals(values: Any) -> Description:
     return "pandas.intervals", {"left": left, "right": right, "closed": values.closed}
 
 
-def _intervals(fields: Fields) -> Any:
-    return arrays.IntervalArray.from_arrays(column(fields["left"]), column(fields["right"]), fields["closed"])
+def _intervals(payload: Any) -> Any:
+    left, right, closed = fields(payload, left=object, right=object, closed=str)
+    return arrays.IntervalArray.from_arrays(column(left), column(right), closed)
 
 
 def _describe_sparse(values: Any) -> Description:
@@ -140,26 +145,37 @@ def _describe_sparse(values: Any) -> Description:
     }
 
 
-def _sparse(fields: Fields) -> Any:
-    length, positions = fields["length"], vector(fields["positions"], "iu", "positions")
+def _sparse(payload: Any) -> Any:
+    length, positions, values, fill, kind = fields(
+        payload, length=int, positions=object, values=object, fill=object, kind=str
+    )
+    positions = vector(positions, "iu", "positions")
     if not 0 <= length < 2**31 or (len(positions) and not 0 <= positions.min() <= positions.max() < length):
         raise ValueError("a sparse column's length or positions are out of range")
-    if fields["kind"] not in ("integer", "block"):
-        raise ValueError(f"unknown kind of sparse column {fields['kind']!r:.40}")
-    where = IntIndex(length, positions.astype(np.int32))
-    values = vector(fields["values"], "biufcmMO", "sparse values")
+    if kind not in ("integer", "block"):
+        raise ValueError(f"unknown kind of sparse column {kind!r:.40}")
+    values = vector(values, "biufcmMO", "sparse values")
     if len(values) != len(positions):
         raise ValueError(f"a sparse column has {len(values)} values for {len(positions)} positions")
-    where = where if fields["kind"] == "integer" else where.to_block_index()
-    return arrays.SparseArray._simple_new(values, where, pd.SparseDtype(values.dtype, fields.get("fill")))
+    where = IntIndex(length, positions.astype(np.int32))
+    where = where if kind == "integer" else where.to_block_index()
+    return arrays.SparseArray._simple_new(values, where, pd.SparseDtype(values.dtype, fill))
 
 
 def _describe_strings(values: Any) -> Description:
-    if isinstance(values, arrays.ArrowStringArray):
-        stored = values.__arrow_array__()
-    else:
-        stored = values.to_numpy(object, na_value=None)
-    return "pandas.strings", {"values": stored, "missing": "NA" if values.dtype.na_value is pd.NA else "nan"}
+    missing = "NA" if values.dtype.na_value is pd.NA else "nan"
+    if not isinstance(values, arrays.ArrowStringArray):
+        return "pandas.strings", {"values": values.to_numpy(object, na_value=None), "missing": missing}
+    chunks = values.__arrow_array__()
+    if chunks.num_chunks == 1 and not chunks.null_count and len(chunks):
+        # The usual case, column labels above all, needs neither a stream nor a copy.
+        chunk = chunks.chunk(0)
+        _, offsets, data = chunk.buffers()
+        offsets = np.frombuffer(offsets, np.int64, len(chunk) + 1, 8 * chunk.offset)
+        first, last = offsets.item(0), offsets.item(-1)
+        data = np.frombuffer(data or b"", np.uint8, last - first, first)
+        return "pandas.strings", {"offsets": offsets - first if first else offsets, "data": data, "missing": missing}
+    return "pandas.strings", {"values": chunks, "missing": missing}
 
 
 @functools.cache
@@ -173,19 +189,43 @@ def _string_dtype(storage: str, missing: str) -> Any:
     return pd.StringDtype("pyarrow_numpy") if storage == "pyarrow" else np.dtype(object)
 
 
-def _strings(fields: Fields) -> Any:
-    values = fields["values"]
-    if type(values) is not np.ndarray:
-        import pyarrow as pa
+@functools.cache
+def _pyarrow() -> Any:
+    import pyarrow
 
-        if values.type != pa.large_string():
-            if values.type not in (pa.string(), pa.string_view()):
-                raise ValueError(f"a column of strings holds {values.type}")
-            values = values.cast(pa.large_string())
-        return _string_dtype("pyarrow", fields["missing"]).__from_arrow__(values)
+    return pyarrow
+
+
+def _flat_strings(offsets: Any, data: Any) -> Any:
+    pa = _pyarrow()
+    offsets, data = vector(offsets, "i", "offsets"), vector(data, "u", "string data")
+    if offsets.itemsize != 8 or data.itemsize != 1 or not len(offsets):
+        raise ValueError("strings need int64 offsets, at least one, and uint8 data")
+    spend(offsets.nbytes + data.nbytes)  # many columns can share these tensors
+    values = pa.Array.from_buffers(
+        pa.large_string(), len(offsets) - 1, [None, pa.py_buffer(offsets), pa.py_buffer(data)]
+    )
+    values.validate(full=not trusted())
+    return values
+
+
+def _arrow_strings(values: Any, missing: str) -> Any:
+    dtype = _string_dtype("pyarrow", missing)
+    return arrays.ArrowStringArray(values, dtype=dtype) if VERSION >= (3, 0) else dtype.__from_arrow__(values)
+
+
+def _strings(payload: Any) -> Any:
+    values, offsets, data, missing = fields(payload, values=object, offsets=object, data=object, missing=str)
+    if values is None:
+        return _arrow_strings(_flat_strings(offsets, data), missing)
+    if type(values) is not np.ndarray:
+        pa = _pyarrow()
+        if values.type not in (pa.large_string(), pa.string(), pa.string_view()):
+            raise ValueError(f"a column of strings holds {values.type}")
+        return _arrow_strings(values.cast(pa.large_string()), missing)
     if not set(map(type, vector(values, "O", "strings"))) <= {str, np.str_, type(None)}:
         raise ValueError("a column of strings holds other values")
-    dtype = _string_dtype("python", fields["missing"])
+    dtype = _string_dtype("python", missing)
     return np.where(pd.isna(values), np.nan, values) if isinstance(dtype, np.dtype) else pd.array(values, dtype)
 
 
@@ -218,5 +258,5 @@ BUILDERS: dict[str, Callable[[Any], object]] = {
     "pandas.intervals": _intervals,
     "pandas.sparse": _sparse,
     "pandas.strings": _strings,
-    "pandas.arrow": lambda fields: arrays.ArrowExtensionArray(fields["values"]),
+    "pandas.arrow": lambda payload: arrays.ArrowExtensionArray(*fields(payload, values=object)),
 }

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from offband._errors import EncodeError
-from offband._values import Named
+from offband._values import Named, expect, fields, within
 
 Fields: TypeAlias = dict[str, Any]
 Description: TypeAlias = tuple[str, Fields]
@@ -49,9 +49,16 @@ def describe_zone(tz: Any) -> Fields:
     return {"zone": Named("timezone", [0, key, None]), "library": "" if library == _PREFERRED else library}
 
 
-def build_zone(fields: Fields) -> Any:
-    zone: Any = fields.get("zone")
-    library = fields.get("library")
+def optional(value: Any, kind: type) -> Any:
+    return value if value is None else expect(value, kind)
+
+
+def int64(value: Any) -> int:
+    return within(value, -(2**63))
+
+
+def build_zone(payload: Any) -> Any:
+    zone, library = fields(payload, zone=object, library=str)
     if zone is None:
         return None
     if type(zone) not in (dt.timezone, zoneinfo.ZoneInfo):
@@ -79,23 +86,23 @@ def _describe_offset(offset: Any) -> Description:
     if type(offset) is pd.offsets.Easter and options == pd.offsets.Easter().kwds:
         options = {}  # pandas 2 does not know its one option
     calendar = options.pop("calendar", None)  # made from the other options, unless it was given instead of them
-    fields = {"kind": type(offset).__name__, "n": offset.n, "normalize": offset.normalize, "options": options}
+    payload = {"kind": type(offset).__name__, "n": offset.n, "normalize": offset.normalize, "options": options}
     if calendar is not None:
-        rebuilt = _offset(fields).calendar
+        rebuilt = _offset(payload).calendar
         if not np.array_equal(rebuilt.weekmask, calendar.weekmask):
             options["weekmask"] = "".join("01"[day] for day in calendar.weekmask.tolist())
         if not np.array_equal(rebuilt.holidays, calendar.holidays):
             options["holidays"] = tuple(calendar.holidays)
-        if _offset(fields) != offset:
+        if _offset(payload) != offset:
             raise EncodeError("give this offset a weekmask and holidays instead of a numpy.busdaycalendar")
-    return "pandas.offset", fields
+    return "pandas.offset", payload
 
 
-def _offset(fields: Fields) -> Any:
-    if fields["kind"] not in _OFFSETS:
-        raise ValueError(f"unknown date offset {fields['kind']!r:.40}")
-    options = fields.get("options") or {}
-    return _OFFSETS[fields["kind"]](n=fields["n"], normalize=bool(fields.get("normalize")), **options)
+def _offset(payload: Any) -> Any:
+    kind, n, normalize, options = fields(payload, kind=str, n=int, normalize=bool, options=object)
+    if kind not in _OFFSETS:
+        raise ValueError(f"unknown date offset {kind!r:.40}")
+    return _OFFSETS[kind](n=int64(n), normalize=normalize, **optional(options, dict) or {})
 
 
 def _count(time: Any) -> Fields:
@@ -103,23 +110,35 @@ def _count(time: Any) -> Fields:
 
 
 def _describe_timestamp(time: Any) -> Description:
-    fields = _count(time) | describe_zone(time.tzinfo)
+    payload = _count(time) | describe_zone(time.tzinfo)
     if time.fold and time.tzinfo is None:
-        fields["fold"] = True
-    return "pandas.timestamp", fields
+        payload["fold"] = True
+    return "pandas.timestamp", payload
 
 
-def _numpy_time(kind: Any, fields: Fields) -> Any:
-    if fields["unit"] not in UNITS or type(fields["value"]) is not int:
+def _numpy_time(kind: Any, payload: Any) -> Any:
+    (unit,) = fields(payload, unit=str)
+    if unit not in UNITS:
         raise ValueError("a pandas time must be an int count of s, ms, us or ns")
-    return kind(fields["value"], fields["unit"])
+    return kind(int64(payload.get("value")), unit)
 
 
-def _timestamp(fields: Fields) -> Any:
-    time = pd.Timestamp(_numpy_time(np.datetime64, fields))
-    if (zone := build_zone(fields)) is not None:
+def _timestamp(payload: Any) -> Any:
+    time, (fold,) = pd.Timestamp(_numpy_time(np.datetime64, payload)), fields(payload, fold=bool)
+    if (zone := build_zone(payload)) is not None:
         return time.tz_localize(dt.UTC).tz_convert(zone)
-    return time.replace(fold=1) if fields.get("fold") else time
+    return time.replace(fold=1) if fold else time
+
+
+def _period(payload: Any) -> Any:
+    ordinal, freq = fields(payload, ordinal=int, freq=object)
+    return pd.Period(ordinal=int64(ordinal), freq=frequency(freq))
+
+
+def frequency(freq: Any) -> Any:
+    if not isinstance(freq, str | pd.offsets.BaseOffset):
+        raise ValueError("a frequency must be a str or a date offset")
+    return freq
 
 
 DESCRIBERS: dict[type, Callable[[Any], Description]] = {
@@ -133,11 +152,11 @@ DESCRIBERS: dict[type, Callable[[Any], Description]] = {
 }
 
 BUILDERS: dict[str, Callable[[Any], object]] = {
-    "pandas.na": lambda _: pd.NA,
-    "pandas.nat": lambda _: pd.NaT,
+    "pandas.na": lambda payload: fields(payload) or pd.NA,
+    "pandas.nat": lambda payload: fields(payload) or pd.NaT,
     "pandas.timestamp": _timestamp,
-    "pandas.timedelta": lambda fields: pd.Timedelta(_numpy_time(np.timedelta64, fields)),
-    "pandas.period": lambda fields: pd.Period(ordinal=fields["ordinal"], freq=fields["freq"]),
-    "pandas.interval": lambda fields: pd.Interval(fields["left"], fields["right"], fields["closed"]),
+    "pandas.timedelta": lambda payload: pd.Timedelta(_numpy_time(np.timedelta64, payload)),
+    "pandas.period": _period,
+    "pandas.interval": lambda payload: pd.Interval(*fields(payload, left=object, right=object, closed=str)),
     "pandas.offset": _offset,
 }

@@ -92,6 +92,8 @@ def columns():
         "object times": np.array([dt.datetime(2020, 1, 1), pd.Timestamp(1), pd.NaT, pd.NA], object),
         "python strings": pd.array(["a", None, "", "é"], "string[python]"),
         "arrow strings": pd.array(["a", None, "", "é"], "string[pyarrow]"),
+        "full strings": pd.array(["a", "b", "", "é"], "string[pyarrow]"),
+        "empty strings": pd.array([""] * 4, "string[pyarrow]"),
         "categories": pd.Categorical([5, None, 3, 5], categories=[9, 5, 3], ordered=True),
         "zoned categories": pd.Categorical(times.tz_localize("Asia/Tokyo")),
         "cut": pd.cut([1, 5, np.nan, 9], 3),

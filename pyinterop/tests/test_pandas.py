@@ -49,6 +49,11 @@ def test_default_strings():
         assert_exact(round_trip(value), value)
 
 
+def test_a_slice_holds_no_other_row():
+    df = pd.DataFrame({"text": ["SECRET", "public", "SECRET"], "gaps": ["SECRET", None, "SECRET"]})
+    assert b"SEC" not in offband.dumps(df.iloc[1:2])
+
+
 def test_zones_keep_their_library():
     pytz, tz = pytest.importorskip("pytz"), pytest.importorskip("dateutil.tz")
     zones = [ZoneInfo("UTC"), dt.timezone(dt.timedelta(hours=1), "one"), pytz.utc, pytz.timezone("Asia/Tokyo")]
@@ -121,6 +126,7 @@ def stored_frame(*blocks, **fields):
     [
         (stored_frame(), "0 columns and 1 labels"),
         (stored_frame(np.zeros(2)), "2 rows"),
+        (stored_frame(np.zeros(1), unique=5), "expected bool"),
         (stored_frame(np.zeros((1, 1, 1))), "not a 1-D"),
         (stored_frame(np.zeros((1, 1), "M8[D]")), "no times of dtype"),
         (stored_frame(np.zeros(1), positions=np.array([5])), "positions"),
@@ -133,6 +139,11 @@ def stored_frame(*blocks, **fields):
         (Named("pandas.sparse", {"length": 1, "positions": np.array([2**32])}), "out of range"),
         (Named("pandas.strings", {"values": pa.array([1]), "missing": "NA"}), "holds int64"),
         (Named("pandas.strings", {"values": np.array([1], object), "missing": "NA"}), "other values"),
+        (
+            Named("pandas.strings", {"offsets": np.array([0, 900, 4]), "data": np.zeros(4, "u1"), "missing": "NA"}),
+            "900",
+        ),
+        (Named("pandas.strings", {"offsets": np.array([0], "i4"), "data": np.zeros(4, "u1")}), "int64 offsets"),
         (Named("pandas.timestamp", {"value": 1, "unit": "D"}), "int count"),
         (Named("pandas.timestamp", {"value": 1, "unit": "s", "zone": "dateutil/x"}), "not a timezone"),
         (Named("pandas.timestamp", {"value": 1, "unit": "s", "zone": dt.UTC, "library": "this"}), "library"),

@@ -185,14 +185,12 @@ func Catch(err *error) {
 	}
 }
 
-// inColumn runs do, and adds the column's name to any error.
-func inColumn(name string, do func()) {
-	if err := try(do); err != nil {
-		if name != "" {
-			err = fmt.Errorf("column %.80q: %w", name, err)
-		}
-		must(err)
+// inColumn adds a column's name to an error.
+func inColumn(name string, err error) error {
+	if err == nil || name == "" {
+		return err
 	}
+	return fmt.Errorf("column %.80q: %w", name, err)
 }
 
 func try(do func()) (err error) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"math"
+	"slices"
 	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -56,9 +57,13 @@ func Read(b []byte, budget *format.Budget, trusted bool) (c Contents, err error)
 			if int64(rows) > math.MaxInt-c.Rows {
 				fail("there are too many rows")
 			}
-			for i := range nodes {
-				field := c.Schema.Field(i)
-				inColumn(field.Name, func() { arrays = append(arrays, r.column(field.Type, &nodes[i], rows)) })
+			arrays = slices.Grow(arrays, len(nodes))
+			if err := try(func() {
+				for i := range nodes {
+					arrays = append(arrays, r.column(nodes[i].dt, &nodes[i], rows))
+				}
+			}); err != nil {
+				return c, inColumn(c.Schema.Field(len(arrays)%len(nodes)).Name, err)
 			}
 			c.Rows += int64(rows)
 			c.Batches++
@@ -74,7 +79,10 @@ func Read(b []byte, budget *format.Budget, trusted bool) (c Contents, err error)
 }
 
 func transpose(arrays []arrow.Array, width, batches int) [][]arrow.Array {
-	columns, chunks := make([][]arrow.Array, width), make([]arrow.Array, len(arrays))
+	columns, chunks := make([][]arrow.Array, width), arrays
+	if batches > 1 {
+		chunks = make([]arrow.Array, len(arrays))
+	}
 	for i := range columns {
 		columns[i] = chunks[i*batches : (i+1)*batches : (i+1)*batches]
 		for j := range batches {
@@ -99,11 +107,14 @@ type reader struct {
 	message
 	nodes, buffers, variadic []byte
 	decompress               func(dst, src []byte) error
-	spare                    []*memory.Buffer
+	// A batch's small objects are allocated together.
+	spare        []*memory.Buffer
+	spareBuffers []memory.Buffer
+	spareData    []array.Data
 }
 
 func (r *reader) findDictionaries(dt arrow.DataType, n *node) {
-	dt = storage(dt)
+	n.dt, dt = dt, storage(dt)
 	if encoded, ok := dt.(*arrow.DictionaryType); ok {
 		if r.dictionaries == nil {
 			r.dictionaries = map[int64]*dictionary{}
@@ -165,6 +176,8 @@ func (r *reader) start(m message, batch flat) int {
 	r.buffers, _ = batch.vector(batchBuffers, 16)
 	r.variadic, _ = batch.vector(batchVariadic, 8)
 	r.spare = make([]*memory.Buffer, len(r.buffers)/16+len(r.nodes)/16)
+	r.spareData = make([]array.Data, len(r.nodes)/16)
+	r.spareBuffers = make([]memory.Buffer, max(0, len(r.buffers)-len(r.nodes))/16) // most bitmaps are left out
 	if compression, ok := batch.child(batchCompression); ok {
 		codec := int(compression.uint8(0))
 		if codec >= len(codecs) || compression.uint8(1) != 0 {
@@ -197,9 +210,7 @@ func (r *reader) column(dt arrow.DataType, n *node, rows int) arrow.Array {
 	if data.Len() != rows {
 		fail("%d rows are in a batch of %d", data.Len(), rows)
 	}
-	arr := array.MakeFromData(data)
-	data.Release()
-	return arr
+	return array.MakeFromData(data)
 }
 
 func (r *reader) array(dt arrow.DataType, n *node) *array.Data {
@@ -219,7 +230,7 @@ func (r *reader) array(dt arrow.DataType, n *node) *array.Data {
 		nulls = length
 	} else if l.hasValidity() || l != runs && r.version == version4 { // unions once had a bitmap
 		if bitmap := r.buffer(); nulls > 0 {
-			buffers[0] = memory.NewBufferBytes(bitmap)
+			buffers[0] = r.wrap(bitmap)
 		}
 	}
 	for i := 1; i < size; i++ {
@@ -227,25 +238,38 @@ func (r *reader) array(dt arrow.DataType, n *node) *array.Data {
 		if r.swap {
 			b = swapped(b, stored, i)
 		}
-		buffers[i] = memory.NewBufferBytes(b)
+		buffers[i] = r.wrap(b)
 	}
-	var data *array.Data
+	data := &r.spareData[0]
+	r.spareData = r.spareData[1:]
+	data.Retain()
 	if stored.ID() == arrow.DICTIONARY {
 		values := r.dictionaries[n.id].values
 		if values == nil {
 			fail("dictionary %d is used before it is given", n.id)
 		}
 		must(r.budget.SpendEach(n.size, 16)) // arrow-go compares each chunk's type
-		data = array.NewDataWithDictionary(dt, length, buffers, nulls, 0, values.Data().(*array.Data))
+		data.Reset(dt, length, buffers, nil, nulls, 0)
+		data.SetDictionary(values.Data())
 	} else {
-		children := make([]arrow.ArrayData, len(n.children))
-		for i, field := range fieldsOf(stored) {
-			children[i] = r.array(field.Type, &n.children[i])
+		var children []arrow.ArrayData
+		for i := range n.children {
+			children = append(children, r.array(n.children[i].dt, &n.children[i]))
 		}
-		data = array.NewData(dt, length, buffers, children, nulls, 0)
+		data.Reset(dt, length, buffers, children, nulls, 0)
 	}
 	r.check(data, l, width)
 	return data
+}
+
+func (r *reader) wrap(b []byte) *memory.Buffer {
+	if len(r.spareBuffers) == 0 {
+		return memory.NewBufferBytes(b)
+	}
+	buffer := &r.spareBuffers[0]
+	r.spareBuffers = r.spareBuffers[1:]
+	buffer.Reset(b)
+	return buffer
 }
 
 // buffer returns the batch's next buffer, aligned for any number.

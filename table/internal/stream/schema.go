@@ -13,8 +13,9 @@ import (
 // What arrow-go allocates for a field and for a pair of metadata, roughly.
 const fieldCost, pairCost = 256, 64
 
-// A node is what a field's arrow.DataType does not say: its dictionary's number.
+// A node is a field, with what its type does not say: its dictionary's number.
 type node struct {
+	dt       arrow.DataType // set only for reading
 	id       int64
 	children []node
 	size     int // of the subtree

@@ -3,6 +3,7 @@ package stream
 import (
 	"bytes"
 	"math"
+	"slices"
 	"unicode/utf8"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -10,6 +11,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/bitutil"
 
 	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/mem"
 )
 
 // Validate checks data and all that it refers to. arrow-go's own validation
@@ -47,17 +49,16 @@ func (c *checker) checkTree(data arrow.ArrayData, depth int) {
 	}
 	for i, child := range data.Children() {
 		c.checkChild(child, fields[i].Type, depth+1)
+		c.done[child] = true
 	}
 	if encoded, ok := dt.(*arrow.DictionaryType); ok {
 		if !arrow.IsInteger(encoded.IndexType.ID()) {
 			fail("a dictionary's indices are of type %s", encoded.IndexType.Name())
 		}
 		c.checkChild(data.Dictionary(), encoded.ValueType, depth)
+		c.done[data.Dictionary()] = true
 	}
 	c.check(data, l, width)
-	if depth > 0 || len(fields) > 0 || l != fixed {
-		c.done[data] = true
-	}
 }
 
 func (c *checker) checkChild(child arrow.ArrayData, want arrow.DataType, depth int) {
@@ -65,7 +66,6 @@ func (c *checker) checkChild(child arrow.ArrayData, want arrow.DataType, depth i
 		fail("a child array is missing, or is not of type %s", want.Name())
 	}
 	c.checkTree(child, depth)
-	c.done[child] = true
 }
 
 // check checks one array whose children have passed.
@@ -149,19 +149,34 @@ func checkOffsets[T int32 | int64](data arrow.ArrayData, dt arrow.DataType) {
 	if children := data.Children(); len(children) > 0 {
 		limit = children[0].Len()
 	}
-	var last T
-	for i, offset := range offsets {
-		if offset < last || int64(offset) > int64(limit) {
-			fail("offset %d is %d, which is not from %d to %d", i, offset, last, limit)
-		}
-		last = offset
+	isText := dt.ID() == arrow.STRING || dt.ID() == arrow.LARGE_STRING
+	threads := mem.Threads(int64(len(mem.Bytes(offsets))))
+	if threads == 1 {
+		checkSpans(data, offsets, 0, chars, limit, isText)
+	} else {
+		share := data.Len()/threads + 1
+		must(mem.Parallel(threads, threads, func(i int) error {
+			part := offsets[i*share:]
+			return try(func() { checkSpans(data, part[:min(share+1, len(part))], i*share, chars, limit, isText) })
+		}))
 	}
 	if dt.ID() == arrow.MAP {
 		if entries := data.Children()[0]; entries.NullN() > 0 || entries.Children()[0].NullN() > 0 {
 			fail("a map has a null key")
 		}
 	}
-	if dt.ID() != arrow.STRING && dt.ID() != arrow.LARGE_STRING {
+}
+
+// checkSpans checks the offsets of the rows from first on, and their text.
+func checkSpans[T int32 | int64](data arrow.ArrayData, offsets []T, first int, chars []byte, limit int, isText bool) {
+	var last T
+	for i, offset := range offsets {
+		if offset < last || int64(offset) > int64(limit) {
+			fail("offset %d is %d, which is not from %d to %d", first+i, offset, last, limit)
+		}
+		last = offset
+	}
+	if !isText || isASCII(chars[offsets[0]:last]) {
 		return
 	}
 	chars = chars[:last]
@@ -169,11 +184,20 @@ func checkOffsets[T int32 | int64](data arrow.ArrayData, dt arrow.DataType) {
 	for i := 0; whole && i < len(offsets); i++ {
 		whole = startsRune(chars, int(offsets[i]))
 	}
-	for row, valid := 0, validity(data); !whole && row < data.Len(); row++ {
-		if valid(row) && !utf8.Valid(chars[offsets[row]:offsets[row+1]]) {
-			fail("the string in row %d is not UTF-8", row)
+	for i, valid := 0, validity(data); !whole && i < len(offsets)-1; i++ {
+		if valid(first+i) && !utf8.Valid(chars[offsets[i]:offsets[i+1]]) {
+			fail("the string in row %d is not UTF-8", first+i)
 		}
 	}
+}
+
+func isASCII(b []byte) bool {
+	for ; len(b) >= 32; b = b[32:] {
+		if (le.Uint64(b)|le.Uint64(b[8:])|le.Uint64(b[16:])|le.Uint64(b[24:]))&0x8080808080808080 != 0 {
+			return false
+		}
+	}
+	return !slices.ContainsFunc(b, func(c byte) bool { return c >= utf8.RuneSelf })
 }
 
 func startsRune(b []byte, i int) bool { return i == len(b) || utf8.RuneStart(b[i]) }

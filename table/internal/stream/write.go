@@ -64,11 +64,9 @@ func (w *writer) stream(c Contents) {
 	checker := newChecker()
 	for i, chunks := range c.Columns {
 		field := c.Schema.Field(i)
-		inColumn(field.Name, func() {
-			for _, chunk := range chunks {
-				checker.checkChild(chunk.Data(), field.Type, 0)
-			}
-		})
+		for _, chunk := range chunks {
+			must(inColumn(field.Name, try(func() { checker.checkChild(chunk.Data(), field.Type, 0) })))
+		}
 	}
 	payload := ipc.GetSchemaPayload(c.Schema.WithEndianness(endian.NativeEndian), memory.DefaultAllocator)
 	meta := payload.Meta().Bytes()
