@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -27,9 +29,9 @@ func marshal(t *testing.T, x any, options ...pickle5.Option) []byte {
 
 func vector[T tensor.Element](t *testing.T, xs ...T) *tensor.Tensor {
 	t.Helper()
-	array, err := tensor.New(xs)
+	v, err := tensor.New(xs)
 	require.NoError(t, err)
-	return array
+	return v
 }
 
 // roundTrip expects x to be read back in band, streamed and out of band.
@@ -96,8 +98,8 @@ func TestInBandArraysCanBeViewed(t *testing.T) {
 		var got struct{ Small, Large *tensor.Tensor }
 		x := value.Dict{{Key: "a", Value: make([]byte, k)}, {Key: "small", Value: []float64{1}}, {Key: "large", Value: make([]float64, 1000)}}
 		require.NoError(t, pickle5.Unmarshal(marshal(t, x), &got))
-		for _, array := range []*tensor.Tensor{got.Small, got.Large} {
-			_, err := tensor.View[float64](array)
+		for _, v := range []*tensor.Tensor{got.Small, got.Large} {
+			_, err := tensor.View[float64](v)
 			require.NoError(t, err)
 		}
 	}
@@ -156,6 +158,30 @@ func TestRefusals(t *testing.T) {
 		_, err := pickle5.Marshal(value.Dict{{Key: "a", Value: value.Tuple{nil, x}}})
 		require.ErrorContains(t, err, want)
 		require.ErrorContains(t, err, "$.a[1]")
+	}
+}
+
+func TestTables(t *testing.T) {
+	var want, got struct{ Table arrow.Table }
+	require.NoError(t, pickle5.Unmarshal(sample(t, "tables-5.pkl"), &want))
+	require.NoError(t, pickle5.Unmarshal(marshal(t, want), &got))
+	assert.EqualValues(t, 2, got.Table.NumRows())
+	assert.True(t, array.TableEqual(want.Table, got.Table))
+
+	strings := value.StringColumn{Offsets: vector[int64](t, 0, 1, 3), Data: vector[byte](t, 'a', 'b', 'c'), Missing: "NA"}
+	require.NoError(t, pickle5.Unmarshal(marshal(t, strings), &got.Table))
+	assert.Equal(t, "bc", got.Table.Column(0).Data().Chunk(0).ValueStr(1))
+}
+
+func TestDamagedTablesAreNotPassedOn(t *testing.T) {
+	for _, x := range []any{
+		value.MultiIndex{Names: []any{nil}, Levels: []any{value.RangeIndex{Step: 1}}, Codes: []*tensor.Tensor{vector[int8](t, 9)}},
+		value.Arrow{Name: "arrow.table", Stream: vector[byte](t, 1, 2, 3, 4, 5, 6, 7, 8)},
+		value.CategoricalColumn{Codes: vector[int8](t, 9), Categories: value.RangeIndex{Stop: 2, Step: 1}},
+	} {
+		_, err := pickle5.Marshal([]any{x})
+		require.ErrorContains(t, err, "$[0]")
+		marshal(t, decode.ValueOf(x, decode.Trusted()))
 	}
 }
 

@@ -20,6 +20,7 @@ import pytest
 import offband
 from pickle_driver import RefusedError, go, samples  # noqa: F401
 from same import assert_same
+from table_samples import pandas_values
 
 # ruff: noqa: F811
 
@@ -33,6 +34,7 @@ SAMPLES = {
 SAMPLES |= {name: samples.translated()[name] for name in ("big-endian", "bfloat16", "strings", "dateutil")}
 SAMPLES["polars"] = [pl.DataFrame({"a": [1, None], "s": ["x", "y"]}), pl.Series("n", [1.5])]
 SAMPLES["surrogate"] = "a\ud800"
+AWKWARD = pandas_values()
 
 
 @pytest.mark.parametrize("verb", ["pickle", "frames"])
@@ -43,6 +45,15 @@ def test_samples(go, name, verb):
     collections.deque(pickletools.genops(bytes(written)), 0)
     assert b"offband" not in written
     assert_same(pickle.loads(written, buffers=buffers), pickle.loads(data))
+
+
+@pytest.mark.parametrize("name", AWKWARD)
+def test_awkward_frames(go, name):
+    """Both ways, each value fares as well as in pandas' own pickle."""
+    data = pickle.dumps(AWKWARD[name], 5)
+    want = pickle.loads(data)
+    assert_same(offband.loads(go("blob", data)[0]), want)
+    assert_same(pickle.loads(go("from blob", offband.dumps(want))[0]), want)
 
 
 def test_out_of_band_buffers_are_shared(go):

@@ -24,6 +24,10 @@ type step struct {
 }
 
 func (p *pickler) writeAt(x any, at step, own bool) {
+	// Doubling copies a long pickle once, where append would five times over.
+	if size := len(p.code); cap(p.code)-size < size/16 {
+		p.code = slices.Grow(p.code, size)
+	}
 	n := len(p.path)
 	if own {
 		p.path = append(p.path, at)
@@ -77,7 +81,7 @@ func (p *pickler) entries(entries []value.Item, own bool) {
 
 // checkKeys refuses keys that Python would refuse or merge.
 func (p *pickler) checkKeys(n int, given func(int) any) {
-	if p.unshared {
+	if p.unshared || n == 0 {
 		return
 	}
 	key := func(i int) any {

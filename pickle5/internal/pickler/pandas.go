@@ -5,8 +5,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/pickle5/internal/pandas"
 	"github.com/offband-format/offband/pickle5/internal/want"
+	"github.com/offband-format/offband/table"
 	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
 )
@@ -35,7 +37,8 @@ func pandasForm(x any) any {
 		for _, t := range want.Valid(x).Codes {
 			codes = append(codes, t)
 		}
-		return newIndex("MultiIndex", "levels", list(x.Levels), "codes", codes, "names", list(x.Names), "sortorder", x.SortOrder)
+		return newIndex("MultiIndex", "levels", list(x.Levels), "codes", codes, "names", list(x.Names), "sortorder", x.SortOrder,
+			"verify_integrity", false) // which would change the codes of missing labels
 	case value.NA:
 		return na
 	case value.NaT:
@@ -242,6 +245,11 @@ func stringColumn(c value.StringColumn) call {
 	dtype, missing := fn("pandas", "StringDtype", "pyarrow"), any(value.NA{})
 	if c.Missing == "nan" {
 		dtype.args, missing = append(dtype.args, nan), nan
+	}
+	if c.Values == nil { // offsets and data
+		t := want.OK(table.From(decode.ValueOf(c)))
+		defer t.Release()
+		c.Values = want.OK(table.Pack(t.Column(0).Data()))
 	}
 	values, ok := c.Values.(value.Objects)
 	if !ok {

@@ -21,6 +21,7 @@ import (
 	"github.com/offband-format/offband/pickle5/internal/op"
 	"github.com/offband-format/offband/pickle5/internal/want"
 	"github.com/offband-format/offband/pickle5/vm"
+	"github.com/offband-format/offband/table"
 	"github.com/offband-format/offband/value"
 )
 
@@ -48,6 +49,8 @@ type pickler struct {
 	memoSize uint32
 	// unshared is set where no container is referred to twice, and all keys are sound.
 	unshared bool
+	// trusted is set where tables need no validation.
+	trusted bool
 
 	keys  keys.Comparer
 	index keys.Index
@@ -201,6 +204,9 @@ func (p *pickler) mutable(x any, id *identity) bool {
 	case *vm.Object:
 		p.inert(x, id)
 	default:
+		if !p.trusted {
+			p.validate(x)
+		}
 		f := form(x)
 		if c, ok := f.(call); ok {
 			p.call(&c, id)
@@ -210,6 +216,19 @@ func (p *pickler) mutable(x any, id *identity) bool {
 		return f != nil
 	}
 	return true
+}
+
+// validate refuses damaged tables, which pyarrow and pandas load with no check.
+func (p *pickler) validate(x any) {
+	switch x.(type) {
+	case value.Arrow, value.CategoricalColumn, value.MultiIndex:
+		t, err := table.From(decode.ValueOf(x, decode.WithLimits(p.Limits)))
+		if err == nil {
+			t.Release()
+		} else if errors.Is(err, format.ErrCorrupt) || errors.Is(err, format.ErrTruncated) {
+			want.NoError(err)
+		}
+	}
 }
 
 func (p *pickler) immutable(x any) {
@@ -229,7 +248,10 @@ func (p *pickler) immutable(x any) {
 		p.allow(x)
 		p.global(global{x.Module, x.Name})
 	case decode.Value:
+		before := p.trusted
+		p.trusted = x.Trusted()
 		p.write(want.OK(x.Any()))
+		p.trusted = before
 	default:
 		p.encoded(x)
 	}
@@ -251,12 +273,12 @@ func (p *pickler) encoded(x any) {
 		}
 		tree = want.OK(root.Inner().Any())
 	}
-	before := p.unshared
-	p.unshared = true
+	unshared, trusted := p.unshared, p.trusted
+	p.unshared, p.trusted = true, true
 	p.depth--
 	p.write(tree)
 	p.depth++
-	p.unshared = before
+	p.unshared, p.trusted = unshared, trusted
 }
 
 func (p *pickler) allow(g *vm.Global) {
