@@ -139,13 +139,12 @@ class Blob:
 
     def tensor(self, number: int, offset: int, layout: Layout) -> Array:
         memory, start, size = self.locate(number)
-        dtype, shape, order, nbytes, key = layout
-        if offset % ALIGNMENT or offset + nbytes > size:
+        if offset % ALIGNMENT or offset + layout.nbytes > size:
             raise DecodeError(
-                f"a tensor of {nbytes} bytes cannot start at byte {offset} of buffer {number}, which has {size}"
+                f"a tensor of {layout.nbytes} bytes cannot start at byte {offset} of buffer {number}, which has {size}"
             )
-        array: Array = np.ndarray(shape, dtype, memory, start + offset, None, order)
-        return self._tensors.setdefault(key, {}).setdefault(offset * self.header.buffers + number, array)
+        array: Array = np.ndarray(layout.shape, layout.dtype, memory, start + offset, None, layout.order)
+        return self._tensors.setdefault(layout.key, {}).setdefault(offset * self.header.buffers + number, array)
 
     def strided_tensors(self, number: int, offsets: range, layout: Layout) -> list[Array]:
         """Returns the tensors at `offsets`, which the caller has checked."""

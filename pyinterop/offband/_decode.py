@@ -2,16 +2,18 @@
 
 import re
 from collections.abc import Callable
+from contextvars import copy_context
 from typing import Any
 
-from msgpack import StackError, Unpacker, unpackb
+from msgpack import StackError, unpackb
 
-from offband import _columns, _dtypes, _names
+from offband import _columns, _dtypes, _exts, _names
 from offband._blob import Blob
 from offband._dtypes import Layout
 from offband._errors import DecodeError, EncodeError, LimitError, brief
 from offband._format import COLUMNS_EXT, MAX_DEPTH, NAME_EXT, TENSOR_EXT
-from offband._values import READING, Array, Options, Reading, parts, within, without_gc
+from offband._gc import without_gc
+from offband._values import READING, Array, Options, Reading, parts, within
 
 # A name follows the head of an array of two. A tree without a match needs no Python call for each of its lists.
 _MAY_HAVE_NAMES = re.compile(
@@ -97,20 +99,22 @@ class Reader(Reading):
 
     def run(self, read: Callable[..., Any], *args: Any) -> Any:
         """Makes this the running read for the length of one call."""
-        token = READING.set(self)
         try:
-            value = without_gc(read, *args)
-            if self._waiting:
-                raise DecodeError("a name ext stands outside an array of two")
-            if self.options.limits.depth < MAX_DEPTH:
-                _check_depth(value, self.options.limits.depth)
-            return value
+            # In a context of its own, not even Ctrl-C can leave this Reader behind.
+            return copy_context().run(self._run, read, args)
         except DecodeError:
             raise
         except Exception as error:
             raise as_decode_error(error) from error
-        finally:
-            READING.reset(token)
+
+    def _run(self, read: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+        READING.set(self)
+        value = without_gc(read, *args)
+        if self._waiting:
+            raise DecodeError("a name ext stands outside an array of two")
+        if self.options.limits.depth < MAX_DEPTH:
+            _check_depth(value, self.options.limits.depth)
+        return value
 
     def unpack(self, data: memoryview) -> Any:
         """Decodes exactly one value."""
@@ -121,15 +125,12 @@ class Reader(Reading):
 
     def unpack_rows(self, data: memoryview, ends: list[int]) -> list[Any]:
         """Decodes one value from each span. An Unpacker keeps its 40 KB of state off the C stack, so these can nest."""
-        unpacker = Unpacker(
+        unpacker = _exts.unpacker(
+            data,
             ext_hook=self._ext,
             list_hook=self._end_list if _MAY_HAVE_NAMES(data) else None,
             object_pairs_hook=_distinct if self.options.verifying else None,
-            strict_map_key=False,
-            max_buffer_size=len(data) + 1,
-            read_size=len(data) + 1,
         )
-        unpacker.feed(data)
         tell = unpacker.tell
         rows = [row for end, row in zip(ends, unpacker, strict=False) if tell() == end]
         if len(rows) != len(ends):

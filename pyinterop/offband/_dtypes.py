@@ -1,9 +1,11 @@
 """Dtypes and tensor layouts, as section 4 of SPEC.md spells them."""
 
+import contextlib
 import math
 import re
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -76,7 +78,10 @@ def parse(spelling: Any, depth: int = 1) -> DType:
     labels = form["names"] + [title for title in form["titles"] if title is not None]
     if len(set(labels)) != len(labels):
         raise DecodeError("a record uses a name or title twice")
-    record: DType = np.dtype(form, align=expect(aligned, bool))
+    record: DType = np.dtype(form)
+    if expect(aligned, bool):
+        with contextlib.suppress(ValueError):  # this machine's C compiler would not lay it out so
+            record = np.dtype(form, align=True)
     return record
 
 
@@ -115,7 +120,8 @@ def parse_order(order: Any) -> Any:
     return order
 
 
-class Layout(NamedTuple):
+@dataclass(slots=True, eq=False)
+class Layout:
     """What a tensor's bytes mean."""
 
     dtype: DType

@@ -15,9 +15,10 @@ from offband._columnize import FEW_ROWS, SCALARS
 from offband._errors import EncodeError
 from offband._explain import find_fault
 from offband._format import COLUMNS_EXT, TENSOR_EXT
+from offband._gc import without_gc
 from offband._plan import CACHED_BUFFERS, LARGE_BYTES, BufferCallback, Plan, hand_over, place
 from offband._sources import Gathered, Source, Strided
-from offband._values import Array, Named, Pieces, StandIn, without_gc
+from offband._values import Array, Named, Pieces, StandIn
 
 MANY_ROWS = 512
 """From this many rows on, columns are faster than plain MessagePack even if the rows are only numbers."""
@@ -37,7 +38,7 @@ class Encoder:
     def __init__(self, first: int = 0) -> None:
         self.first = first
         """The number of the first buffer."""
-        self._pack = Packer(strict_types=True, default=self._default).pack
+        self._pack = self._new_packer()
         self._allow_pickle = False
         self._active: set[int] = set()
         self._described: dict[int, tuple[Any, Any]] = {}
@@ -71,15 +72,20 @@ class Encoder:
                 self._places = {}
             if self._packed or self._described:
                 self._packed, self._described = [], {}
+        self._pack = self._new_packer()  # a cycle may have made the old one huge
         return self.encode(_pickle_whole(obj), False)
+
+    def _new_packer(self) -> Any:
+        return Packer(strict_types=True, default=self._default, buf_size=4096).pack
 
     def _prepare(self, root: Any) -> Any:
         """Returns the value to pack: `root`, or a copy of its top in which large containers are columns."""
-        if type(root) not in _LARGE:
+        kind = type(root)
+        if kind not in _LARGE:
             return root
-        if len(root) >= _LARGE[type(root)]:
+        if len(root) >= _LARGE[kind]:
             return self._large(root)
-        if type(root) is bytes or type(root) is bytearray:
+        if kind is bytes or kind is bytearray:
             return root
         searched, found = [root], False
         for node in searched:
@@ -176,11 +182,10 @@ class Encoder:
 
     def _tensor(self, array: Array) -> ExtType | None:
         """Returns None for an array that is not a tensor."""
-        flags, dtype = array.flags, array.dtype
-        order = "F" if flags.fnc else "C"
-        known = self._places.get(id(array))
-        where = self.first + len(self.sizes) if known is None else known
-        key = where, id(dtype), array.shape, order
+        flags, dtype, identity = array.flags, array.dtype, id(array)
+        fortran, known = flags.fnc, identity in self._places
+        where = self._places[identity] if known else self.first + len(self.sizes)
+        key = where, id(dtype), array.shape, fortran
         if cached := _tensor_exts.get(key):
             ext = cached[0]
         else:
@@ -189,19 +194,19 @@ class Encoder:
             except EncodeError:
                 return None
             offset, buffer = divmod(where, 1 << _OFFSET_SHIFT)
-            ext = _exts.make(TENSOR_EXT, [buffer, offset, spelling, array.shape, order])
-            if where < 256 and dtype.names is None:  # a record's names can be changed in place
+            ext = _exts.make(TENSOR_EXT, [buffer, offset, spelling, array.shape, "F" if fortran else "C"])
+            if where < CACHED_BUFFERS and dtype.names is None:  # a record's names can be changed in place
                 if len(_tensor_exts) >= 4096:
                     _tensor_exts.clear()
                 _tensor_exts[key] = ext, dtype  # holding the dtype keeps its id in use
-        if known is None:
-            self._places[id(array)] = where
+        if not known:
+            self._places[identity] = where
             self.sizes.append(array.nbytes)
             if flags.c_contiguous:
                 self.sources.append(array)
             else:
-                self.sources.append(array.T if order == "F" else Strided(array))
-                self._described[id(array)] = array, None  # keeps its id in use
+                self.sources.append(array.T if fortran else Strided(array))
+                self._described[identity] = array, None  # keeps its id in use
         return ext
 
     def describe(self, obj: Any) -> tuple[str, Any]:
@@ -236,7 +241,7 @@ class Encoder:
 
     def pack_rows(self, rows: list[Any]) -> tuple[bytes, Array]:
         """Returns the rows as MessagePack, end to end, and where each ends."""
-        pack = Packer(strict_types=True, default=self._default, buf_size=4096).pack  # the main one may be busy
+        pack = self._new_packer()  # the main one may be busy
         kinds = set(map(type, rows))
         if kinds <= SCALARS:
             encoded = list(map(pack, rows))

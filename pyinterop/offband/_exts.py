@@ -1,7 +1,8 @@
-"""Makes the tree's exts, and finds those that the caller's own data brought in."""
+"""MessagePack helpers: making our exts, and finding those that the caller's own data brought in."""
 
 import re
-from functools import lru_cache
+from collections import deque
+from functools import lru_cache, partial
 from typing import Any
 
 import msgpack
@@ -10,6 +11,7 @@ from msgpack import ExtType
 
 from offband._dtypes import UINT8
 from offband._format import COLUMNS_EXT, NAME_EXT, TENSOR_EXT
+from offband._values import Buffer
 
 RESERVED = (NAME_EXT, TENSOR_EXT, COLUMNS_EXT)
 _HEAD = re.compile(rb"[NTC](?:(?<=[\xd4-\xd8].)|(?<=\xc7..)|(?<=\xc8...)|(?<=\xc9.....))", re.DOTALL)
@@ -25,11 +27,18 @@ def name(text: str) -> ExtType:
     return ExtType(NAME_EXT, text.encode())
 
 
-def has_strays(tree: bytes, packed: list[bytes], ours: int) -> bool:
-    """Reports whether MessagePack holds more exts of our types than we put there.
+def unpacker(data: Buffer, **options: Any) -> Any:
+    """Returns an Unpacker that has been fed `data`."""
+    fed = msgpack.Unpacker(max_buffer_size=len(data) + 1, read_size=len(data) + 1, strict_map_key=False, **options)
+    fed.feed(data)
+    return fed
 
-    The packer writes a caller's msgpack.ExtType without telling anybody, so a quick search looks for what may be ext
-    heads. Only if it finds too many is the data parsed.
+
+def has_strays(tree: bytes, packed: list[bytes], ours: int) -> bool:
+    """Reports whether the tree and the packed rows hold more exts of our types than we put there.
+
+    The packer writes a caller's msgpack.ExtType without telling anybody, so a quick search counts what may be such
+    exts. Only if it finds too many is the data decoded.
     """
     suspects = len(_HEAD.findall(tree)) if len(tree) < _SHORT else _count_suspects(tree)
     for data in packed:
@@ -38,27 +47,39 @@ def has_strays(tree: bytes, packed: list[bytes], ours: int) -> bool:
         return False
     codes: list[int] = []
     for data in (tree, *packed):
-        unpacker = msgpack.Unpacker(
-            ext_hook=lambda code, _: codes.append(code), object_pairs_hook=len, raw=True, strict_map_key=False,
-            max_buffer_size=len(data) + 1,
-        )  # fmt: skip
-        unpacker.feed(data)
-        for _ in unpacker:
-            pass
+        deque(unpacker(data, ext_hook=lambda code, _: codes.append(code), object_pairs_hook=len, raw=True), 0)
     return sum(map(codes.count, RESERVED)) > ours
 
 
 def _count_suspects(packed: bytes) -> int:
     data = np.frombuffer(packed, UINT8)
+    byte = partial(data.take, mode="clip")
     at = np.flatnonzero((data == NAME_EXT) | (data == TENSOR_EXT) | (data == COLUMNS_EXT))
-    count = 0
-    for markers, distance in (((0xD4, 0xD8), 1), ((0xC7, 0xC7), 2), ((0xC8, 0xC8), 3), ((0xC9, 0xC9), 5)):
-        marker = data[at - distance]
-        types = at[(marker >= markers[0]) & (marker <= markers[1])]
-        before, after = data[types - distance - 1], data.take(types + 1, mode="clip")
-        readable = np.where(data[types] == NAME_EXT, before == 0x92, np.isin(after, (0x92, 0x93, 0x95, 0xDC, 0xDD)))
-        # One in some thousand bytes of a number looks like a head. Those that no reader would accept are passed over.
-        others = types[~readable]
-        window = data.take(others[:, None] - distance - np.arange(1, 9), mode="clip")
-        count += len(types) - np.count_nonzero(((window >= 0xCB) & (window <= 0xD3)).any(axis=1))
-    return int(count)
+    count, doubtful = 0, []
+    for low, high, width in ((0xD4, 0xD8, 0), (0xC7, 0xC7, 1), (0xC8, 0xC8, 2), (0xC9, 0xC9, 4)):
+        markers = byte(at - width - 1)
+        types = at[(markers >= low) & (markers <= high)]
+        if len(types):
+            heads, code = types - width - 1, byte(types)
+            like_ours = (
+                ((code == NAME_EXT) & (byte(heads - 1) == 0x92))
+                | ((code == TENSOR_EXT) & (byte(types + 1) == 0x95) & (byte(types + 2) < 0xD0))
+                | ((code == COLUMNS_EXT) & (byte(types + 1) | 1 == 0x93) & (byte(types + 2) - 0xA3 < 3))
+            )
+            count += len(types)
+            doubtful += heads[~like_ours].tolist()
+    return count - len(doubtful) if doubtful and _are_inside_values(packed, doubtful) else count
+
+
+def _are_inside_values(packed: bytes, places: list[int]) -> bool:
+    """Reports whether no value starts at any of the places. Bytes within numbers often look like an ext's head."""
+    spoiled = bytearray(packed)
+    for place in places:
+        spoiled[place] = 0xC1  # no value starts with this
+    skipper = unpacker(spoiled)
+    try:
+        while skipper.tell() < len(spoiled):
+            skipper.skip()
+    except (ValueError, msgpack.OutOfData):
+        return False
+    return True

@@ -2,8 +2,8 @@
 
 import struct
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
 from zlib import crc32
 
 from offband._errors import DecodeError
@@ -32,7 +32,8 @@ def checksums_size(buffers: int) -> int:
     return align(4 * (buffers + 1))
 
 
-class Header(NamedTuple):
+@dataclass(slots=True, eq=False)
+class Header:
     """Where the parts of a blob start and end."""
 
     size: int
@@ -110,7 +111,8 @@ def check_entry(header: Header, number: int, offset: int, size: int) -> None:
         raise DecodeError(f"buffer {number} overlaps the metadata")
 
 
-class Table(NamedTuple):
+@dataclass(slots=True, eq=False)
+class Table:
     """A buffer table, all of which was checked."""
 
     offsets: tuple[int, ...]

@@ -9,9 +9,8 @@ from itertools import accumulate
 from typing import Any, Self
 
 import numpy as np
-from msgpack import Unpacker
 
-from offband import _columns, _names
+from offband import _columns, _exts, _names
 from offband._blob import Blob
 from offband._columns import Column
 from offband._decode import Reader, as_decode_error, unpack_payload
@@ -119,8 +118,7 @@ def _ext(data: memoryview, code: int) -> bytes | None:
 
 def _index(data: memoryview) -> list[int]:
     """Returns where each child of an array or map starts, and where the last ends."""
-    unpacker = Unpacker(max_buffer_size=len(data) + 1, read_size=len(data) + 1)
-    unpacker.feed(data)
+    unpacker = _exts.unpacker(data)
     count = 2 * unpacker.read_map_header() if data[0] in _MAPS else unpacker.read_array_header()
     skip, tell = unpacker.skip, unpacker.tell
     bounds = [tell(), *(skip() or tell() for _ in range(count))]

@@ -57,10 +57,10 @@ def loads(
     """
     if type(data) is bytes and len(data) < _SMALL_TREE and not buffers and limits is DEFAULT_LIMITS:
         # Setting up a Blob would take longer than decoding a few scalars.
-        size, count, _, start, end, checksums = parse_header(data[:HEADER_SIZE])
-        if not count and checksums == size == len(data):
+        header = parse_header(data[:HEADER_SIZE])
+        if not header.buffers and header.checksums == header.size == len(data):
             try:
-                return unpackb(data[start:end], ext_hook=no_ext, strict_map_key=False)
+                return unpackb(data[header.tree : header.tree_end], ext_hook=no_ext, strict_map_key=False)
             except Exception:  # the Reader reads it, or says what is wrong
                 pass
     if allow_pickle or trusted or limits is not DEFAULT_LIMITS:

@@ -1,5 +1,6 @@
 """Portable names for users' classes."""
 
+import dataclasses
 from collections.abc import Callable
 from enum import Enum
 from functools import cached_property
@@ -50,11 +51,11 @@ def register(name: str, cls: Any = None, /, *, encode: Any = None, decode: Any =
 def _derive(cls: Any) -> Codec:
     if issubclass(cls, Enum):
         return attrgetter("value"), cls
-    if hasattr(cls, "__dataclass_fields__"):
+    if dataclasses.is_dataclass(cls) and not issubclass(cls, (*_BUILT_IN, BaseException)):
         return _dataclass(cls)
     if issubclass(cls, tuple) and hasattr(cls, "_fields"):
         return _namedtuple(cls)
-    raise Error(f"{type_name(cls)} is not a dataclass, namedtuple or enum, so it needs encode and decode")
+    raise Error(f"{type_name(cls)} is not a plain dataclass, namedtuple or enum, so it needs encode and decode")
 
 
 def _namedtuple(cls: Any) -> Codec:
@@ -69,8 +70,6 @@ def _namedtuple(cls: Any) -> Codec:
 
 
 def _dataclass(cls: Any) -> Codec:
-    import dataclasses
-
     fields = dataclasses.fields(cls)
     names = dict.fromkeys(field.name for field in fields)
     defaults = {f.name: _constant(f.default) for f in fields if f.default is not dataclasses.MISSING}

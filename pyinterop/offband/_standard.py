@@ -8,7 +8,7 @@ from typing import Any
 from msgpack import ExtType, Timestamp
 
 from offband._errors import DecodeError, EncodeError, brief
-from offband._format import COLUMNS_EXT, NAME_EXT, TENSOR_EXT
+from offband._exts import RESERVED
 from offband._values import Named, expect, parts, reading, within
 
 _DECIMAL = r"(?ai)[+-]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?|inf|infinity|s?nan\d*)"
@@ -67,7 +67,7 @@ def build_ext(payload: Any) -> Any:
     if within(code, -1, 127) == -1:
         return Timestamp.from_bytes(expect(data, bytes))
     ext = ExtType(code, expect(data, bytes))
-    return Named("msgpack.ext", payload) if code in (NAME_EXT, TENSOR_EXT, COLUMNS_EXT) else ext
+    return Named("msgpack.ext", payload) if code in RESERVED else ext
 
 
 BUILDERS: dict[str, Callable[[Any], Any]] = {

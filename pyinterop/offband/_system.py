@@ -68,7 +68,7 @@ def replace(path: str) -> Iterator[BinaryIO]:
                 with contextlib.suppress(PermissionError):
                     os.fchown(descriptor, old.st_uid, old.st_gid)
                 os.fchmod(descriptor, stat.S_IMODE(old.st_mode))
-            os.fsync(descriptor)
+            _sync(descriptor)
             if unnamed:
                 # Giving a directory descriptor, which an absolute path ignores, makes Python follow the link.
                 os.link(f"/proc/self/fd/{descriptor}", temporary, src_dir_fd=descriptor)
@@ -86,6 +86,16 @@ def _create(folder: str, temporary: str, mode: int) -> tuple[int, bool]:
         with contextlib.suppress(OSError):  # not every file system has them
             return os.open(folder, os.O_RDWR | os.O_TMPFILE, mode), True
     return os.open(temporary, os.O_RDWR | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0), mode), False
+
+
+def _sync(descriptor: int) -> None:
+    if sys.platform == "darwin":  # where fsync leaves the data in the drive's cache
+        import fcntl
+
+        with contextlib.suppress(OSError):  # not every file system can
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+    os.fsync(descriptor)
 
 
 def _sync_folder(folder: str) -> None:

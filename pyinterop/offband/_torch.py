@@ -24,6 +24,8 @@ def describe(obj: Any) -> tuple[str, Any] | None:
         raise EncodeError(f"the tensor is on {obj.device}; call .cpu() first")
     if obj.layout != torch.strided or obj.is_quantized or obj.is_nested:
         raise EncodeError("a sparse, quantized or nested torch tensor has no portable form")
+    if vars(obj):
+        raise EncodeError(f"attribute {min(vars(obj))!r} of the tensor would be lost; call .detach() first")
     tensor = obj.detach().resolve_conj().resolve_neg()
     array = _arrays.setdefault((tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride()), _as_array(tensor))
     return "torch.tensor", {"data": array, "requires_grad": obj.requires_grad, "parameter": parameter}

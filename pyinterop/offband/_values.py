@@ -1,15 +1,13 @@
 """The types and the context that the core shares with the codec modules."""
 
-import gc
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Hashable, Iterable
 from contextvars import ContextVar
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from offband._errors import DecodeError, LimitError, brief
 
-T = TypeVar("T")
 Array: TypeAlias = "np.ndarray[Any, Any]"
 Buffer: TypeAlias = Any
 """Whatever has the buffer protocol, which Python 3.11 has no type for."""
@@ -18,7 +16,7 @@ Buffer: TypeAlias = Any
 class Named:
     """A value under a name that this program has no class for. It is written again unchanged."""
 
-    __slots__ = __match_args__ = ("name", "value")  # noqa: RUF023
+    __slots__ = __match_args__ = ("name", "value")
 
     def __init__(self, name: str, value: Any) -> None:
         self.name = name
@@ -103,17 +101,6 @@ class Reading:
             raise LimitError(
                 f"the result would pass the expansion limit: {floor} bytes, and {expansion} for each byte of input"
             )
-
-
-def without_gc(function: Callable[..., T], *args: Any) -> T:
-    """Calls a function that makes many containers and no cycles. Searching them for cycles would double its time."""
-    if not gc.isenabled():
-        return function(*args)
-    try:
-        gc.disable()
-        return function(*args)
-    finally:
-        gc.enable()
 
 
 READING: ContextVar[Reading] = ContextVar("offband.reading")

@@ -1,0 +1,107 @@
+"""Random values come back exactly by every way, on both sides of every size threshold."""
+
+from collections import OrderedDict
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as npst
+
+from offband._columnize import _TINY_TENSOR, FEW_ROWS
+from offband._encode import MANY_ROWS
+from offband._plan import CACHED_BUFFERS, LARGE_BYTES
+from same import assert_same
+from trips import ALL, travel
+
+
+def around(*thresholds):
+    return st.sampled_from([threshold + step for threshold in thresholds for step in (-1, 0, 1)])
+
+
+zones = st.none() | st.timezones()
+atoms = st.one_of(
+    st.none(),
+    st.booleans(),
+    st.integers(),
+    st.floats(allow_nan=False),
+    st.text(),
+    st.binary(),
+    st.dates(),
+    st.uuids(),
+)
+keys = st.recursive(atoms, lambda inner: st.lists(inner, max_size=3).map(tuple) | st.frozensets(inner), max_leaves=4)
+dtypes = npst.scalar_dtypes() | npst.byte_string_dtypes() | npst.nested_dtypes(max_leaves=3)
+arrays = st.builds(
+    lambda array, view: view(array),
+    npst.arrays(dtypes.filter(lambda dtype: not dtype.shape), npst.array_shapes(min_dims=0, min_side=0, max_side=3)),
+    st.sampled_from([np.asarray, np.transpose, lambda array: array[::-2] if array.ndim else array]),
+)
+leaves = st.one_of(
+    atoms,
+    arrays,
+    st.floats(),
+    st.complex_numbers(),
+    st.decimals(),
+    st.datetimes(timezones=zones),
+    st.times(timezones=zones),
+    st.timedeltas(),
+    st.sets(keys, max_size=3),
+    npst.scalar_dtypes().flatmap(npst.from_dtype),
+)
+values = st.recursive(
+    leaves,
+    lambda inner: st.one_of(
+        st.lists(inner, max_size=4),
+        st.lists(inner, max_size=4).map(tuple),
+        st.dictionaries(keys, inner, max_size=4),
+        st.dictionaries(keys, inner, max_size=4).map(OrderedDict),
+    ),
+    max_leaves=10,
+)
+
+# Each of these is a strategy for rows of one shape.
+schemas = st.recursive(
+    st.sampled_from(
+        [st.none(), st.booleans(), st.integers(), st.floats(), st.text(), st.binary(), st.datetimes(), st.decimals()]
+    ),
+    lambda inner: st.one_of(
+        inner.map(lambda row: st.lists(row, max_size=3)),
+        inner.map(lambda row: st.none() | row),
+        inner.map(lambda row: st.dictionaries(st.text(max_size=2) | st.integers(0, 3), row, max_size=3)),
+        st.lists(inner, max_size=3).map(lambda rows: st.tuples(*rows)),
+        st.tuples(inner, inner).map(lambda rows: st.fixed_dictionaries({"a": rows[0]}, optional={"b": rows[1]})),
+    ),
+    max_leaves=4,
+)
+
+
+def fresh(value):
+    """Copies the containers, since rows that share them are not stored by column."""
+    if type(value) is dict:
+        return {key: fresh(item) for key, item in value.items()}
+    return type(value)(map(fresh, value)) if type(value) in (list, tuple) else value
+
+
+@st.composite
+def tables(draw):
+    pool = draw(st.lists(draw(schemas), min_size=1, max_size=6))
+    rows = [fresh(pool[i % len(pool)]) for i in range(draw(around(FEW_ROWS, MANY_ROWS, MANY_ROWS + 2)))]
+    if draw(st.booleans()):
+        rows[draw(st.integers(0, len(rows) - 1))] = draw(values)
+    return draw(st.sampled_from([list, tuple, lambda rows: {f"k{i}": row for i, row in enumerate(rows)}]))(rows)
+
+
+@st.composite
+def buffers(draw):
+    count, size = draw(around(2, FEW_ROWS, CACHED_BUFFERS, MANY_ROWS)), draw(around(1, 64, _TINY_TENSOR))
+    return [[np.full(size, i % 256, "u1") for i in range(count)], b"\1" * draw(around(LARGE_BYTES))]
+
+
+@pytest.mark.parametrize("strategy", [values, tables(), buffers()], ids=["values", "tables", "buffers"])
+@settings(max_examples=60)
+@given(data=st.data())
+def test_every_way_is_exact(through_go, strategy, data):
+    value = data.draw(strategy)
+    for way in ALL:
+        assert_same(value, travel(value, way, through_go), way)
