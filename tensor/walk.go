@@ -150,11 +150,11 @@ func (p *plane) copyAll(dst, src mem.Ptr, outer []axis) {
 
 // copyTiles transposes in tiles, so that each cache line is used up while it is at hand.
 func (p *plane) copyTiles(dst, src mem.Ptr) {
-	const tileRows, tileColumns = 256, 32
 	rows, columns := p.rows, p.columns
 	height, width := rows.n, columns.n
 	if rows.n > 1 && abs(rows.src) < abs(columns.src) {
-		height, width = tileRows, tileColumns
+		// Rows a power of two apart compete for one set of the cache, so a tile reads few.
+		height, width = 1024, max(16, 256/rows.n)
 	}
 	for i := 0; i < p.rows.n; i += height {
 		rows.n = min(height, p.rows.n-i)
@@ -195,7 +195,16 @@ func copyAs[E any](dst, src mem.Ptr, rows, columns axis) {
 	for i := range rows.n {
 		to, from := dst.Add(uintptr(i*rows.dst)), src.Add(uintptr(i*rows.src))
 		var d, s uintptr
-		for range n {
+		j := n
+		for ; j >= 4; j -= 4 {
+			a, b := to.Add(d), from.Add(s)
+			*mem.As[E](a) = *mem.As[E](b)
+			*mem.As[E](a.Add(dstStep)) = *mem.As[E](b.Add(srcStep))
+			*mem.As[E](a.Add(2 * dstStep)) = *mem.As[E](b.Add(2 * srcStep))
+			*mem.As[E](a.Add(3 * dstStep)) = *mem.As[E](b.Add(3 * srcStep))
+			d, s = d+4*dstStep, s+4*srcStep
+		}
+		for range j {
 			*mem.As[E](to.Add(d)) = *mem.As[E](from.Add(s))
 			d, s = d+dstStep, s+srcStep
 		}

@@ -170,6 +170,8 @@ func (p *printer) fields(v decode.Value) {
 		x, err = inner.Tensor()
 	case decode.KindInt:
 		x, err = inner.Int()
+	case decode.KindFloat:
+		x, err = inner.Float()
 	case decode.KindNil:
 	default:
 		x, err = inner.Any()

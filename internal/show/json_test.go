@@ -74,7 +74,7 @@ func TestJSON(t *testing.T) {
 	}
 	for want, x := range map[string]any{
 		`[null,true,-1,18446744073709551615]`:                     value.Tuple{nil, true, int64(-1), uint64(math.MaxUint64)},
-		`[1.0,-0.0,0.1,1e+16,5e-324]`:                             []any{1.0, math.Copysign(0, -1), 0.1, 1e16, 5e-324},
+		`[1.0,-0.0,0.1,1e+16,5e-324]`:                             []any{float32(1), math.Copysign(0, -1), 0.1, 1e16, 5e-324},
 		`["NaN","Infinity",["-Infinity",2.0]]`:                    value.Set{math.NaN(), math.Inf(1), complex(math.Inf(-1), 2)},
 		`"é\"\\\n\u001b\u007f\u009b\u202e\udb40\udc01"`:           "é\"\\\n\x1b\x7f\u009b\u202e\U000e0001",
 		`"\ud800 \udcff"`:                                         "\xed\xa0\x80 \xff",
