@@ -1,6 +1,7 @@
 package decode
 
 import (
+	"errors"
 	"math"
 	"reflect"
 	"strings"
@@ -104,13 +105,25 @@ func (r *reader) dict() (value.Dict, error) {
 	return d, r.leave(err)
 }
 
+// comparer charges for long keys, which a dictionary can repeat at no cost.
+func (r *reader) comparer() keys.Comparer {
+	return keys.Comparer{Limits: r.src.limits, Budget: &r.budget}
+}
+
+func keyError(err error) error {
+	if errors.Is(err, format.ErrLimit) {
+		return err
+	}
+	return format.Corrupt("%w", err)
+}
+
 // merge checks the items' keys, and makes one item of those with equal keys.
 func merge[T any](r *reader, items []T, key func(*T) any, repeat func(first, later *T)) ([]T, error) {
-	c := keys.Comparer{Limits: r.src.limits}
+	c := r.comparer()
 	kept := keys.Merge(&c, items, key, repeat)
 	switch {
 	case c.Err != nil:
-		return nil, format.Corrupt("%w", c.Err)
+		return nil, keyError(c.Err)
 	case r.verifying && len(kept) < len(items):
 		return nil, format.Corrupt("a key is repeated")
 	}

@@ -44,11 +44,19 @@ func (r *reader) pushPairs(keys, values *format.Column, start, end int) {
 	r.push(frame{kind: pairsFrame, left: 2 * (end - start), column: keys, values: values, row: start})
 }
 
+// overrun returns an error if f has bytes after what must be its last value.
+func (f *frame) overrun() error {
+	if f.left == 0 && f.exact && len(f.data) > 0 {
+		return format.Corrupt("%d bytes follow a value", len(f.data))
+	}
+	return nil
+}
+
 // resume leaves the frames that have no values left.
 func (r *reader) resume() error {
 	for r.at.left == 0 {
-		if r.at.exact && len(r.at.data) > 0 {
-			return format.Corrupt("%d bytes follow a value", len(r.at.data))
+		if err := r.at.overrun(); err != nil {
+			return err
 		}
 		last := len(r.stack) - 1
 		if last < 0 {

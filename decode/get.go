@@ -278,7 +278,7 @@ func (r *reader) buildIndex(ix *index, entries int) error {
 	}
 	ix.keys, ix.entries = make([]any, 0, entries), make([]int, entries)
 	ix.table.Reset(entries)
-	c, keyAt := keys.Comparer{Limits: r.src.limits}, func(i int) any { return ix.keys[i] }
+	c, keyAt := r.comparer(), func(i int) any { return ix.keys[i] }
 	for i := range entries {
 		key, err := r.nextAny()
 		if err == nil {
@@ -289,7 +289,7 @@ func (r *reader) buildIndex(ix *index, entries int) error {
 		}
 		at := c.Place(&ix.table, key, len(ix.keys), keyAt)
 		if c.Err != nil {
-			return format.Corrupt("%w", c.Err)
+			return keyError(c.Err)
 		}
 		if ix.entries[at] = i; at == len(ix.keys) {
 			ix.keys = append(ix.keys, key)

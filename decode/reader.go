@@ -306,6 +306,10 @@ func (r *reader) view() (_ *tensor.Tensor, err error) {
 // Part makes the reader a [names.Source].
 func (r *reader) Part() (*format.Item, error) {
 	err := r.next()
+	if err == nil && (r.Type == format.Str || r.Type == format.Bin) && len(r.Data) > 64 {
+		// It is parsed for every row that a dictionary gives it to.
+		err = r.budget.SpendEach(len(r.Data), 16)
+	}
 	if err == nil && r.Type == format.Str {
 		var s string
 		s, err = r.text()

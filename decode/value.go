@@ -97,8 +97,11 @@ func (r *reader) here() Value {
 	if v.head = r.token; r.children() > 0 {
 		v.inside = r.at
 		v.inside.exact, v.inside.left = r.at.exact && r.at.left == r.children(), r.children()
-	} else if v.err == nil && r.at.left == 0 && r.at.exact && len(r.at.data) > 0 {
-		v.err = r.resume()
+	} else if v.err == nil {
+		v.err = r.at.overrun()
+	}
+	if v.err == nil && len(r.stack) > 0 { // an ext has its children in a frame of their own
+		v.err = r.stack[len(r.stack)-1].overrun()
 	}
 	return v
 }

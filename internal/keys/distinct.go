@@ -38,7 +38,7 @@ func fewDistinctStrings(n int, key func(i int) any) bool {
 	}
 	for i := range n {
 		s, ok := key(i).(string)
-		if seen[i] = s; !ok || slices.Contains(seen[:i], s) {
+		if seen[i] = s; !ok || len(s) > shortKey || slices.Contains(seen[:i], s) {
 			return false
 		}
 	}

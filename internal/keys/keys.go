@@ -29,7 +29,10 @@ type Comparer struct {
 	Err error
 }
 
-const itemSize = 16
+const (
+	itemSize = 16
+	shortKey = 256
+)
 
 // Equal reports whether a and b are one key.
 func (c *Comparer) Equal(a, b any) bool { return c.equal(a, b, 0) }
@@ -71,8 +74,8 @@ func (c *Comparer) fail(err error) {
 
 // long pays for reading a long key. Short ones cost no more than their opcode.
 func (c *Comparer) long(n int) {
-	if n > 256 {
-		c.visit(n/64, 0)
+	if n > shortKey {
+		c.visit(n/8, 0)
 	}
 }
 

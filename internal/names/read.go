@@ -52,6 +52,11 @@ func (p *parts) leaf() any {
 		if len(digits) > 0 && digits[0] >= 0x80 {
 			x.Sub(x, modulus(digits))
 		}
+		if x.IsInt64() {
+			return x.Int64()
+		} else if x.IsUint64() {
+			return x.Uint64()
+		}
 		return x
 	case "complex":
 		p.list(2)

@@ -1,0 +1,188 @@
+package fuzz
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"math/big"
+	"os"
+	"path/filepath"
+	"reflect"
+	"runtime/metrics"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/offband-format/offband/decode"
+	"github.com/offband-format/offband/encode"
+	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/show"
+	"github.com/offband-format/offband/tensor"
+)
+
+// tight keeps each run short, and lets small inputs reach the limits.
+var tight = format.Limits{Depth: 48, Floor: 256 << 10, Expansion: 32}
+
+func must[T any](x T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return x
+}
+
+// files returns the contents of those that match the patterns.
+func files(tb testing.TB, patterns ...string) (contents [][]byte) {
+	for _, pattern := range patterns {
+		for _, path := range must(filepath.Glob(filepath.Join("..", pattern))) {
+			if data := must(os.ReadFile(path)); len(data) <= 32<<10 {
+				contents = append(contents, data)
+			}
+		}
+	}
+	require.NotEmpty(tb, contents, patterns)
+	return contents
+}
+
+// allocated returns how many bytes f takes from the heap, freed or not.
+func allocated(f func()) int64 {
+	sample := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
+	metrics.Read(sample)
+	before := sample[0].Value.Uint64()
+	f()
+	metrics.Read(sample)
+	return int64(sample[0].Value.Uint64() - before)
+}
+
+// inProportion runs one call that may produce budget, and requires that it
+// allocates no more than a fixed multiple of that.
+func inProportion(t *testing.T, budget *format.Budget, call func()) {
+	t.Helper()
+	const fixed = 16 << 20 // caches of the runtime, and decompressors' tables
+	allowed := fixed + 16*budget.Left()
+	require.LessOrEqual(t, allocated(call), allowed, "bytes allocated")
+}
+
+// limited reports whether err is a refusal that says nothing of validity.
+func limited(err error) bool { return errors.Is(err, format.ErrLimit) }
+
+// checkPrinters requires that cat and inspect print JSON, unless they fail.
+func checkPrinters(t *testing.T, v decode.Value, shared bool) (printed bool) {
+	var out bytes.Buffer
+	var err error
+	inProportion(t, v.Budget(), func() { err = show.JSON(&out, v, false) })
+	if printed = err == nil; printed && !json.Valid(out.Bytes()) {
+		t.Fatalf("cat printed %q", out.Bytes())
+	}
+	outliner := show.Outliner{Shared: shared}
+	if root, totals, err := outliner.Outline(v, "$", outliner.Fit(v, 50)); err == nil {
+		report := show.Report{Root: root, Totals: totals}
+		require.NoError(t, report.WriteJSON(io.Discard, false))
+		out.Reset()
+		require.NoError(t, report.WriteText(&out))
+		if bytes.ContainsAny(out.Bytes(), "\x00\a\b\r\x1b\u009b") {
+			t.Fatalf("inspect printed a control character: %q", out.Bytes())
+		}
+	}
+	return printed
+}
+
+// checkRewrite requires that a value which was read from a blob can be written,
+// and then reads the same.
+func checkRewrite(t *testing.T, x any) {
+	blob, err := encode.Marshal(x, encode.Checksums(true))
+	require.NoError(t, err)
+	require.NoError(t, decode.Verify(blob))
+	var again any
+	require.NoError(t, decode.Unmarshal(blob, &again))
+	requireSame(t, x, again)
+}
+
+// requireSame compares trees of values by type and, where they are floats, by bits.
+func requireSame(t *testing.T, want, got any) {
+	t.Helper()
+	require.NoError(t, differ(reflect.ValueOf(want), reflect.ValueOf(got)))
+}
+
+func differ(a, b reflect.Value) error {
+	if a.IsValid() != b.IsValid() || a.IsValid() && a.Type() != b.Type() {
+		return fmt.Errorf(": %#v is not %#v", a, b)
+	}
+	if !a.IsValid() {
+		return nil
+	}
+	equal, isLeaf := sameLeaf(a.Interface(), b.Interface())
+	switch kind := a.Kind(); {
+	case isLeaf:
+	case kind == reflect.Interface || kind == reflect.Pointer:
+		return differ(a.Elem(), b.Elem())
+	case kind == reflect.Struct:
+		for i := range a.NumField() {
+			if err := differ(a.Field(i), b.Field(i)); err != nil {
+				return fmt.Errorf(".%s%w", a.Type().Field(i).Name, err)
+			}
+		}
+		return nil
+	case kind == reflect.Slice && a.Len() == b.Len():
+		for i := range a.Len() {
+			if err := differ(a.Index(i), b.Index(i)); err != nil {
+				return fmt.Errorf("[%d]%w", i, err)
+			}
+		}
+		return nil
+	case kind == reflect.Map && a.Len() == b.Len():
+		for key, item := range a.Seq2() {
+			if err := differ(item, b.MapIndex(key)); err != nil {
+				return fmt.Errorf("[%v]%w", key, err)
+			}
+		}
+		return nil
+	default:
+		equal = a.Comparable() && a.Equal(b)
+	}
+	if !equal {
+		return fmt.Errorf(": %#v is not %#v", a, b)
+	}
+	return nil
+}
+
+func sameLeaf(a, b any) (equal, isLeaf bool) {
+	if reflect.TypeOf(a) != reflect.TypeOf(b) {
+		return false, true
+	}
+	bits := math.Float64bits
+	switch a := a.(type) {
+	case float32:
+		return bits(float64(a)) == bits(float64(b.(float32))), true
+	case float64:
+		return bits(a) == bits(b.(float64)), true
+	case complex128:
+		b := b.(complex128)
+		return bits(real(a)) == bits(real(b)) && bits(imag(a)) == bits(imag(b)), true
+	case []byte:
+		return bytes.Equal(a, b.([]byte)), true
+	case *big.Int:
+		return a.String() == b.(*big.Int).String(), true
+	case time.Time:
+		return a.String() == b.(time.Time).String(), true
+	case tensor.DType:
+		return a.Equal(b.(tensor.DType)), true
+	case *tensor.Tensor:
+		b := b.(*tensor.Tensor)
+		if a == nil || b == nil {
+			return a == b, true
+		}
+		return a.DType().Equal(b.DType()) && slices.Equal(a.Shape(), b.Shape()) && bytes.Equal(elements(a), elements(b)), true
+	}
+	return false, false
+}
+
+func elements(t *tensor.Tensor) []byte {
+	var b bytes.Buffer
+	must(t.WriteTo(&b))
+	return b.Bytes()
+}

@@ -1,0 +1,6 @@
+// Package fuzz holds the tests of hostile input and failing systems: a fuzz
+// target for each parser, inputs that pass each limit, and faults in files.
+//
+// go test runs the targets on their seeds, and on the past findings in
+// testdata. The script run fuzzes each target in turn.
+package fuzz
