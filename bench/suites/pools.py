@@ -85,7 +85,7 @@ def _race_joblib(ours, arrays, send):
         "joblib backend": lambda: send(lambda xs: on_joblib("offband", xs), arrays),
         JOBLIB: lambda: on_joblib("loky", arrays),
     }
-    return race(runs, expect([FLOATS * x[0] for x in arrays]), rounds=5)
+    return race(runs, expect([FLOATS * x[0] for x in arrays]), rounds=3)
 
 
 def run() -> Iterator[Row]:

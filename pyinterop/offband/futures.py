@@ -1,19 +1,19 @@
 """`concurrent.futures.ProcessPoolExecutor`, with large arguments and results in shared memory."""
 
 import concurrent.futures
-import importlib.util
 import multiprocessing
 import os
 import sys
 import threading
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
-from multiprocessing.context import BaseContext
+from multiprocessing.context import BaseContext, get_spawning_popen
 from typing import Any, ParamSpec, TypeVar
 
 from offband._pool import worker
 from offband._pool.caller import Channel, Shipment, default_store
+from offband._pool.pickling import MainlessPickler, Pickler
 from offband.store import Store
 
 __all__ = ["ProcessPoolExecutor"]
@@ -44,8 +44,8 @@ class ProcessPoolExecutor(concurrent.futures.ProcessPoolExecutor):
             raise TypeError("initializer must be a callable")
         store = store or default_store()
         context = mp_context or multiprocessing.get_context(None if max_tasks_per_child is None else "spawn")
-        self.__channel = channel = Channel(store, by_value=_main_goes_by_value(context))
-        self.__setup = setup = _Setup(Shipment(channel), initializer, initargs)
+        self.__channel = channel = Channel(store, _pickler_for(context))
+        setup = _Setup(channel, initializer, initargs)
         super().__init__(max_workers, context, _start, (setup,), max_tasks_per_child=max_tasks_per_child)
         self.__backlog = _Backlog(2 * (max_workers or os.cpu_count() or 1), store.stats().capacity // 4)
         self.__shut = False
@@ -77,36 +77,35 @@ class ProcessPoolExecutor(concurrent.futures.ProcessPoolExecutor):
         super().shutdown(wait, cancel_futures=cancel_futures)
         self.__shut = True
         self.__channel.sweep()
-        if wait:  # or a worker may be about to start
-            self.__setup.shipment.release()
 
 
 def _failed(error: Exception) -> Future[Any]:
     future: Future[Any] = Future()
-    worker.clear_frames(error)
     future.set_exception(error)
     return future
 
 
-def _main_goes_by_value(context: BaseContext) -> bool:
-    """Whether workers will lack `__main__`, as in a notebook."""
-    if context.get_start_method() == "fork" or hasattr(sys.modules["__main__"], "__file__"):
-        return False
-    return importlib.util.find_spec("cloudpickle") is not None
+def _pickler_for(context: BaseContext) -> type[Pickler]:
+    """Workers have `__main__` if they are forked or can run its file, which a notebook's cannot."""
+    has_main = context.get_start_method() == "fork" or hasattr(sys.modules["__main__"], "__file__")
+    return Pickler if has_main else MainlessPickler
 
 
 class _Setup:
     """The initializer's call. Forked workers inherit it. For others it is pickled at their start, as locks need."""
 
-    def __init__(self, shipment: Shipment, initializer: Callable[..., object] | None, initargs: Iterable[Any]) -> None:
-        self.shipment = shipment
+    def __init__(self, channel: Channel, initializer: Callable[..., object] | None, initargs: Iterable[Any]) -> None:
+        self._channel = channel
         self._call = initializer, initargs
 
-    def __getitem__(self, index: int) -> Any:
-        return self._call[index]
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._call)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return worker.unpack, self.shipment.pack(self._call)
+        shipment = Shipment(self._channel)
+        # It lasts as long as the worker does, which may be longer than the executor.
+        weakref.finalize(get_spawning_popen(), shipment.release).atexit = False
+        return worker.unpack, shipment.pack(self._call)
 
 
 def _start(setup: Any) -> None:

@@ -1,5 +1,6 @@
 """Importing this registers the joblib backend "offband": the default one, with large buffers in shared memory."""
 
+import io
 import os
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -10,10 +11,12 @@ import numpy as np
 from offband._errors import missing_library
 from offband._pool import worker
 from offband._pool.caller import Channel, Shipment, default_store
+from offband._pool.pickling import Pickler
 from offband._pool.places import Layout
 from offband._values import Array
 
 try:
+    from joblib.externals.loky.backend.reduction import get_loky_pickler
     from joblib.parallel import LokyBackend, register_parallel_backend
 except ImportError as error:
     raise ImportError(missing_library("offband.joblib", error, "joblib")) from error
@@ -26,7 +29,7 @@ class OffbandBackend(LokyBackend):  # type: ignore[misc]
 
     def configure(self, *args: Any, **kwargs: Any) -> Any:
         n_jobs = super().configure(*args, **kwargs)
-        self._channel = Channel(default_store(), by_value=True, reducer=_reduce_output)
+        self._channel = Channel(default_store(), _Pickler)
         return n_jobs
 
     def submit(self, func: Callable[[], Any], callback: Callable[[Future[Any]], None] | None = None) -> Any:
@@ -70,16 +73,27 @@ class _Packed:
         return worker.run(*self._call)
 
 
-def _reduce_output(array: Array) -> Any:
-    """Lets tasks write to a `numpy.memmap` that is open for writing, as joblib's own backends do."""
-    whole = array
-    while isinstance(whole.base, np.ndarray):
-        whole = whole.base
-    if not (isinstance(whole, np.memmap) and whole.filename and whole.mode in ("r+", "w+") and array.size):
-        return None
-    layout = Layout.of(array)
-    offset = whole.offset + array.ctypes.data - layout.start - whole.ctypes.data
-    return _open_output, (whole.filename, "r+" if array.flags.writeable else "c", offset, layout, type(array))
+class _Pickler(Pickler):
+    """Pickles as joblib's default backend does."""
+
+    def __init__(self, output: Any) -> None:
+        super().__init__(output)
+        # multiprocessing's table would have torch share its tensors, writes and all.
+        self.dispatch_table = get_loky_pickler()(io.BytesIO()).dispatch_table
+
+    def goes_by_name(self, obj: Any) -> bool:
+        return False  # cloudpickle decides
+
+    def reduce_array(self, array: Array) -> Any:
+        """Lets tasks write to a `numpy.memmap` that is open for writing."""
+        whole = array
+        while isinstance(whole.base, np.ndarray):
+            whole = whole.base
+        if not (isinstance(whole, np.memmap) and whole.filename and whole.mode in ("r+", "w+") and array.size):
+            return super().reduce_array(array)
+        layout = Layout.of(array)
+        offset = whole.offset + array.ctypes.data - layout.start - whole.ctypes.data
+        return _open_output, (whole.filename, "r+" if array.flags.writeable else "c", offset, layout, type(array))
 
 
 def _open_output(filename: str, mode: Literal["r+", "c"], offset: int, layout: Layout, kind: type[Array]) -> Array:

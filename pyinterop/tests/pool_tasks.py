@@ -1,6 +1,7 @@
 """What the pools' tests run in workers. It is quick to import."""
 
 import os
+import pickle
 import signal
 import time
 from pathlib import Path
@@ -13,6 +14,19 @@ state = None
 class Box:
     def __init__(self, **fields):
         self.__dict__.update(fields)
+
+
+class Buffered:
+    """Offers its bytes out of band, as Arrow's buffers do."""
+
+    def __init__(self, data):
+        self.data = data
+
+    def __reduce_ex__(self, protocol):
+        return Buffered, (pickle.PickleBuffer(self.data) if protocol >= 5 else bytes(self.data),)
+
+    def __eq__(self, other):
+        return bytes(self.data) == bytes(other.data)
 
 
 class Unpicklable:

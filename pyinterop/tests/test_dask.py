@@ -234,9 +234,7 @@ def _delete_on(client, host, shared):
 
 
 def test_share_needs_no_setup_and_works_with_threads_for_workers():
-    with distributed.LocalCluster(
-        n_workers=2, processes=False, protocol="tcp://", host="127.0.0.1", **QUIET
-    ) as cluster:
+    with distributed.LocalCluster(n_workers=2, processes=False, protocol="tcp", host="127.0.0.1", **QUIET) as cluster:
         with distributed.Client(cluster) as client, share(client, filled(3)) as shared:
             assert on_each(client, read, shared) == [3 * MIB] * 2
             address = client.submit(lambda: distributed.get_worker().plugins["offband"].host.store.address).result()

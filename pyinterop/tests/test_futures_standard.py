@@ -186,6 +186,13 @@ def test_any_object(pool):
     assert (type(box), box.x.tolist(), box.rest) == (tasks.Box, list(range(LARGE)), values)
 
 
+@pytest.mark.parametrize("size", [10, 2**16 - 1, 2**16, 2**17 - 100, 2**17, 2**20])
+def test_every_size_of_buffer(pool, size):
+    values = [bytes(size), bytearray(b"x" * size), tasks.Buffered(bytearray(b"y" * size)), tasks.Buffered(bytes(size))]
+    assert list(pool.map(tasks.echo, values)) == values
+    assert pool.submit(tasks.echo, values).result() == values
+
+
 def test_connections_travel(pool):
     ours, theirs = multiprocessing.Pipe()
     with ours, theirs:
@@ -252,6 +259,12 @@ def test_a_dropped_executor_finishes_and_ends(executor, gate):
     gate.touch()
     assert future.result().sum() == LARGE
     until(lambda: not is_running(pid))
+
+
+def test_a_dropped_executor_still_initializes(executor, context):
+    future = executor(1, context, tasks.remember, (np.ones(LARGE),)).submit(tasks.recall)
+    gc.collect()
+    assert future.result()[0].sum() == LARGE
 
 
 def test_exit_waits_for_pending_work(executor):

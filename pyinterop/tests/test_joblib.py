@@ -110,6 +110,13 @@ def test_a_failure_frees_everything_and_the_next_call_works(frees_all, task, err
         assert pool([delayed(tasks.total)(filled(1))]) == [MIB]
 
 
+def test_multiprocessings_own_reducers_are_not_used(monkeypatch):
+    from multiprocessing.reduction import ForkingPickler
+
+    monkeypatch.setitem(ForkingPickler._extra_reducers, tasks.Box, lambda box: (str, ("shared, as torch's would",)))
+    assert type(parallel()([delayed(tasks.echo)(tasks.Box())])[0]) is tasks.Box
+
+
 def test_a_scripts_own_functions_classes_and_exceptions():
     code = """
         import joblib, offband.joblib

@@ -9,7 +9,7 @@ import numpy as np
 
 from offband._pool import results
 from offband._pool.files import Mappings
-from offband._pool.pickling import Part, Reducer, split
+from offband._pool.pickling import Part, Pickler
 from offband._pool.places import Copied, Layout, Place, Stored
 from offband._pool.snapshots import Snapshots
 from offband.store import Store, UnavailableError, locate
@@ -44,17 +44,16 @@ if hasattr(os, "register_at_fork"):
 class Channel:
     """Connects one pool to a store."""
 
-    def __init__(self, store: Store, by_value: bool, reducer: Reducer | None = None) -> None:
+    def __init__(self, store: Store, pickler: type[Pickler]) -> None:
         self.store = store
-        self.by_value = by_value
-        self.reducer = reducer
+        self.pickler = pickler
         self.snapshots = Snapshots(store)
         self._inbox: results.Inbox | None = None
 
     def inbox(self) -> results.Inbox:
         inbox = self._inbox
         if inbox is None:
-            inbox = self._inbox = results.Inbox(self.store, self.by_value)
+            inbox = self._inbox = results.Inbox(self.store, self.pickler)
         return inbox
 
     def sweep(self) -> None:
@@ -75,7 +74,7 @@ class Shipment:
 
     def pack(self, obj: object) -> tuple[bytes | None, list[Place]]:
         """Returns the arguments of `worker.unpack`."""
-        body, parts = split(obj, self._channel.by_value, self._channel.reducer)
+        body, parts = self._channel.pickler.split(obj)
         self.weight += len(body or b"")
         if not parts:
             return body, []

@@ -3,7 +3,6 @@
 import io
 import pickle
 import sys
-from collections.abc import Callable
 from multiprocessing.reduction import ForkingPickler
 from types import EllipsisType, FunctionType, NoneType, NotImplementedType
 from typing import Any, TypeAlias
@@ -14,8 +13,6 @@ from offband._errors import missing_library
 from offband._values import Array, Pieces
 
 Part: TypeAlias = "Array | Pieces"
-Reducer = Callable[[Array], Any]
-"""Returns what `__reduce__` would for an array, or None to leave it alone."""
 
 LARGE = 128 << 10
 """Fewer bytes than this are quicker through a pipe."""
@@ -24,20 +21,64 @@ _ARRAYS = frozenset([np.ndarray, np.memmap, np.matrix, np.recarray])
 _SINGLETON_TYPES = NoneType, EllipsisType, NotImplementedType
 
 
-def split(obj: object, by_value: bool, reducer: Reducer | None = None) -> tuple[bytes | None, list[Part]]:
-    """Returns a pickle and the large parts that it leaves out. A large pickle is None, and is itself the last part.
+class Pickler(ForkingPickler):
+    """For a receiver that can import whatever this process can, `__main__` included."""
 
-    With `by_value`, the receiver does not have this process's `__main__`.
-    """
-    output = _Output()
-    _Pickler(output, by_value, reducer).dump(obj)
-    if sum(map(len, output.chunks)) < LARGE:
-        return b"".join(output.chunks), output.parts
-    return None, [*output.parts, Pieces(output.chunks)]
+    def __init__(self, output: "_Output") -> None:
+        super().__init__(output, 5, True, output.in_band)
+        self._cloud: Any = None
+
+    @classmethod
+    def split(cls, obj: object) -> tuple[bytes | None, list[Part]]:
+        """Returns a pickle and the large parts that it leaves out. A large pickle is None, and is the last part."""
+        output = _Output()
+        cls(output).dump(obj)
+        if sum(map(len, output.chunks)) < LARGE:
+            return b"".join(output.chunks), output.parts
+        return None, [*output.parts, Pieces(output.chunks)]
+
+    def reducer_override(self, obj: Any) -> Any:
+        kind = type(obj)
+        if kind in _ARRAYS:
+            return self.reduce_array(obj)
+        if (kind is FunctionType or issubclass(kind, type)) and not self.goes_by_name(obj):
+            return (self._cloud or self._enlist_cloudpickle(obj)).reducer_override(obj)
+        return NotImplemented
+
+    def goes_by_name(self, obj: Any) -> bool:
+        """A function must if it can, or it would miss the globals that an initializer sets."""
+        found = sys.modules.get(obj.__module__)
+        for name in obj.__qualname__.split("."):
+            found = getattr(found, name, None)
+        return found is obj or obj in _SINGLETON_TYPES
+
+    def reduce_array(self, array: Array) -> Any:
+        if array.nbytes < LARGE or array.dtype.hasobject:
+            return array.__reduce__()  # unlike protocol 5's, this gives a writable array for a read-only one
+        marker = _Marker()
+        marker.array = array.view(f"V{array.itemsize}", np.ndarray)
+        return _restore_array, (pickle.PickleBuffer(marker), array.dtype, type(array))
+
+    def _enlist_cloudpickle(self, obj: object) -> Any:
+        try:
+            import cloudpickle
+        except ImportError as error:
+            raise pickle.PicklingError(missing_library(f"sending {obj} by value", error, "pickle")) from error
+        self._cloud = cloudpickle.Pickler(io.BytesIO(), 5)
+        table: Any = self.dispatch_table
+        table.update({**self._cloud.dispatch_table, **table})
+        return self._cloud
+
+
+class MainlessPickler(Pickler):
+    """For a receiver that lacks this process's `__main__`."""
+
+    def goes_by_name(self, obj: Any) -> bool:
+        return obj.__module__ != "__main__" and super().goes_by_name(obj)
 
 
 def join(body: bytes | None, parts: list[Array]) -> Any:
-    """Undoes `split`."""
+    """Undoes `Pickler.split`."""
     return pickle.loads(parts.pop().data if body is None else body, buffers=parts)
 
 
@@ -49,9 +90,12 @@ class _Marker(bytearray):
 
 class _Output:
     def __init__(self) -> None:
-        self.chunks: list[bytes] = []
+        self.chunks: list[bytes | memoryview] = []
         self.parts: list[Part] = []
-        self.write = self.chunks.append  # pickle passes a large bytes object on as it is
+
+    def write(self, chunk: bytes | pickle.PickleBuffer) -> None:
+        """Keeps a chunk uncopied: pickle passes a large bytes object or buffer on as it is."""
+        self.chunks.append(chunk.raw() if isinstance(chunk, pickle.PickleBuffer) else chunk)
 
     def in_band(self, buffer: pickle.PickleBuffer) -> bool:
         view = buffer.raw()
@@ -62,51 +106,6 @@ class _Output:
         else:
             return True
         return False
-
-
-class _Pickler(ForkingPickler):
-    def __init__(self, output: _Output, by_value: bool, reducer: Reducer | None) -> None:
-        super().__init__(output, 5, True, output.in_band)
-        self._by_value = by_value
-        self._reducer = reducer
-        self._cloud: Any = None
-        if by_value:
-            self._enlist_cloudpickle()
-
-    def reducer_override(self, obj: Any) -> Any:
-        kind = type(obj)
-        if kind in _ARRAYS:
-            return (self._reducer and self._reducer(obj)) or _reduce_array(obj)
-        if (kind is FunctionType or issubclass(kind, type)) and (self._by_value or not _importable(obj)):
-            if self._cloud is None:
-                self._enlist_cloudpickle(obj)
-            return self._cloud.reducer_override(obj)
-        return NotImplemented
-
-    def _enlist_cloudpickle(self, obj: object = "code") -> None:
-        try:
-            import cloudpickle
-        except ImportError as error:
-            raise pickle.PicklingError(missing_library(f"sending {obj} by value", error, "pickle")) from error
-        self._cloud = cloudpickle.Pickler(io.BytesIO(), 5)
-        table: Any = self.dispatch_table
-        table.update({**self._cloud.dispatch_table, **table})
-
-
-def _importable(obj: Any) -> bool:
-    """Whether pickle can send it by name. Then it must, or it would miss the globals that an initializer sets."""
-    found = sys.modules.get(obj.__module__)
-    for name in obj.__qualname__.split("."):
-        found = getattr(found, name, None)
-    return found is obj or obj in _SINGLETON_TYPES
-
-
-def _reduce_array(array: Array) -> Any:
-    if array.nbytes < LARGE or array.dtype.hasobject:
-        return array.__reduce__()  # unlike protocol 5's, this gives a writable array for a read-only one
-    marker = _Marker()
-    marker.array = array.view(f"V{array.itemsize}", np.ndarray)
-    return _restore_array, (pickle.PickleBuffer(marker), array.dtype, type(array))
 
 
 def _restore_array(items: Array, dtype: np.dtype[Any], kind: type[Array]) -> Array:

@@ -6,11 +6,11 @@ import pickle
 import weakref
 from typing import Any
 
-from offband._pool.pickling import join, split
+from offband._pool.pickling import Pickler, join
 from offband.store import Owner, Ref, Store, StoreError
 
-Route = tuple[str, int, bool]
-"""The store's address, the ID of the results' owner, and whether code goes by value."""
+Route = tuple[str, int, type[Pickler]]
+"""The store's address, the ID of the results' owner, and how to pickle."""
 
 _inboxes: "weakref.WeakValueDictionary[Route, Inbox]" = weakref.WeakValueDictionary()
 
@@ -18,10 +18,10 @@ _inboxes: "weakref.WeakValueDictionary[Route, Inbox]" = weakref.WeakValueDiction
 class Inbox:
     """Owns the results that the caller has not taken yet, and deletes them when it is collected."""
 
-    def __init__(self, store: Store, by_value: bool) -> None:
+    def __init__(self, store: Store, pickler: type[Pickler]) -> None:
         self.store = store
         self._owner = store.owner()
-        self.route = store.address, self._owner.id, by_value
+        self.route = store.address, self._owner.id, pickler
         _inboxes[self.route] = self
 
 
@@ -31,8 +31,8 @@ class Reply:
     __slots__ = ("_reduced",)
 
     def __init__(self, route: Route, value: object) -> None:
-        address, owner, by_value = route
-        body, parts = split(value, by_value)
+        address, owner, pickler = route
+        body, parts = pickler.split(value)
         self._reduced: tuple[Any, ...] = pickle.loads, (body,)
         if parts:
             store, refs = _attach(address), []

@@ -26,7 +26,7 @@ def run(route: Route, body: bytes | None, places: list[Place]) -> Any:
     try:
         return _call(route, body, places)
     except BaseException as error:
-        clear_frames(error)
+        _clear_frames(error)
         if _picklable(error):
             raise
         raise _Carrier(Reply(route, error)) from error
@@ -38,8 +38,8 @@ def _call(route: Route, body: bytes | None, places: list[Place]) -> Any:
     return result if type(result) in _PLAIN else Reply(route, result)
 
 
-def clear_frames(error: BaseException) -> None:
-    """Lets go of the views in an exception's frames. Futures keep their exceptions, and a worker its last one."""
+def _clear_frames(error: BaseException) -> None:
+    """Lets go of the arguments, as a pool's worker keeps its last exception."""
     seen, todo = set(), [error]
     while todo:
         error = todo.pop()

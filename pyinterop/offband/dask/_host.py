@@ -31,6 +31,11 @@ def store_address(cluster: str) -> str:
     return f"@{name}" if sys.platform == "linux" else os.path.join(tempfile.gettempdir(), name)
 
 
+def patience() -> float:
+    """Returns how many seconds to wait for a worker to appear."""
+    return float(parse_timedelta(dask.config.get("distributed.comm.timeouts.connect")))
+
+
 def frame(data: Any) -> Any:
     """Wraps bytes so that Dask sends them as they are."""
     return to_serialize(np.frombuffer(data, np.uint8))
@@ -134,8 +139,7 @@ class Host:
 
     def _download(self, key: str) -> None:
         worker = self._worker
-        patience = parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))
-        deadline = time.monotonic() + patience
+        deadline = time.monotonic() + patience()
         while (sources := sync(worker.loop, worker.scheduler.offband_sources, key=key)) is not None:
             for source in sources:
                 with contextlib.suppress(OSError):  # that worker has died
@@ -144,7 +148,7 @@ class Host:
                         return
             if time.monotonic() > deadline:
                 raise NotFoundError(
-                    f"the shared object {key} is lost: for {patience} seconds no worker's host has had it"
+                    f"the shared object {key} is lost: for {patience()} seconds no worker's host has had it"
                 )
             time.sleep(0.25)  # its host's only worker may be restarting
         raise NotFoundError(f"the shared object {key} has been released, or its client has closed")

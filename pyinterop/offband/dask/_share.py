@@ -11,7 +11,7 @@ from distributed import Client, get_worker
 from offband._encode import plan
 from offband._plan import Plan
 from offband.dask._directory import Directory
-from offband.dask._host import CHUNK, Host, StorePlugin, frame, store_address
+from offband.dask._host import CHUNK, Host, StorePlugin, frame, patience, store_address
 from offband.store import NotFoundError, Store, StoreError, UnavailableError
 
 
@@ -92,7 +92,7 @@ async def _share(client: Client, obj: object) -> Shared:
     blob = await asyncio.to_thread(plan, obj, allow_pickle=True)
     await client.register_plugin(Directory())
     await client.register_plugin(StorePlugin())
-    await client.wait_for_workers(1)
+    await client.wait_for_workers(1, timeout=patience())
     key, cluster = uuid.uuid4().hex, (await scheduler.identity(n_workers=0))["id"]
     workers = await scheduler.offband_add(key=key, client=client.id)
     try:
