@@ -178,6 +178,7 @@ func (r reader) compressed(data []byte) error {
 		return err
 	})
 	if err == nil {
+		r.source.Credit()
 		err = r.read(content)
 	}
 	if errors.Is(err, ErrUnknownFormat) && hasPrefix(data, "ZF") {

@@ -151,3 +151,9 @@ def test_verify_finds_damage_inside_a_pickle(foreign, tmp_path):
     for x, old, new in [(series, b"\0\1" * 4, b"\0\7" * 4), (np.ones(77), b"K\x4d\x85", b"K\x4e\x85")]:
         (tmp_path / "x").write_bytes(pickle.dumps([x], 5).replace(old, new))
         assert "corrupt" in foreign.ask(tmp_path / "x").verify
+
+
+def test_an_ordinary_compressed_pickle_meets_no_limit(foreign, tmp_path):
+    want = [{"id": i, "name": f"user{i}", "ok": True, "tags": ["a", "b"], "score": 0.5} for i in range(300_000)]
+    (tmp_path / "x").write_bytes(gzip.compress(pickle.dumps(want), 6))
+    assert foreign.load(tmp_path / "x") == want

@@ -92,7 +92,10 @@ BOMBS = {
     },
     "lzma": (lambda: lzma.compress(npy_header(200 * MIB) + b"A" * 200 * MIB, lzma.FORMAT_ALONE, preset=0), "limit"),
     "not-a-pickle": (lambda: CODECS["gzip"](bytes(8 * MIB)) * 512, "zeros"),
-    "opcodes": (lambda: CODECS["gzip"](b"\x80\x04(" + b"]" * 60 * MIB + b"l."), "limit"),
+    **{
+        f"opcodes-{n}": (lambda n=n: CODECS["gzip"](b"\x80\x04(" + b"]" * n * MIB + b"l."), "limit")
+        for n in [4, 30, 60]
+    },
     "npz": (lambda: npz(b"\0", (2 << 30) + 128), "limit"),
     "npz-understated": (lambda: npz(b"A", 1000), "longer than"),
     "npz-within-the-zeros": (lambda: npz(b"A", 500 * MIB), "limit"),

@@ -100,6 +100,7 @@ func (a *Archive) Load() error {
 		return err
 	}
 	a.source.Defer(a.verify)
+	defer a.source.Credit()
 	// Decompressing is some tens of times the work of copying.
 	return mem.Parallel(len(packed), mem.Threads(min(total, math.MaxInt32)*16), func(i int) (err error) {
 		m := packed[i]

@@ -29,7 +29,11 @@ func parseLiteral(text string) (any, error) {
 	return x, err
 }
 
-func (p *literal) skipSpace() { p.rest = strings.TrimLeft(p.rest, " \t\r\n") }
+func (p *literal) skipSpace() {
+	for p.rest != "" && (p.rest[0] == ' ' || '\t' <= p.rest[0] && p.rest[0] <= '\r') {
+		p.rest = p.rest[1:]
+	}
+}
 
 func (p *literal) take(token string) (found bool) {
 	p.skipSpace()
@@ -114,6 +118,11 @@ func (p *literal) dict() (items value.Dict, err error) {
 }
 
 func (p *literal) text(quote byte) (string, error) {
+	if end := strings.IndexByte(p.rest, quote); end >= 0 && !strings.Contains(p.rest[:end], `\`) {
+		text := p.rest[:end]
+		p.rest = p.rest[end+1:]
+		return text, nil
+	}
 	var out []byte
 	for !strings.HasPrefix(p.rest, string(quote)) {
 		r, _, rest, err := strconv.UnquoteChar(p.rest, quote)

@@ -15,6 +15,9 @@ const (
 	// Pages of zeros are never touched, so they cost time but no memory. This
 	// many times the limits' floor of them are free.
 	zeroFloors = 8
+	// Ordinary pickles compress well, and then expand as they would have anyway.
+	// So what was decompressed counts as input, up to this many times the file.
+	creditedRatio = 4
 )
 
 // Alloc returns n aligned zero bytes, valid until Close or free. Large blocks
@@ -54,13 +57,21 @@ func (s *Source) Afford(size, cost int64) error {
 	return trial.Spend(max(0, size-s.freeZeros()/cost))
 }
 
+// Credit raises the budget once decompression has succeeded.
+func (s *Source) Credit() {
+	spent := s.Limits.Budget(s.credited).Left() - s.Budget.Left()
+	s.credited = min(max(s.Size, s.inflated), creditedRatio*s.Size)
+	s.Budget = s.Limits.Budget(s.credited)
+	_ = s.Budget.Spend(spent) // which the smaller one afforded
+}
+
 // ValueLimits returns the limits for uses of the file's value. They leave room
-// to copy or convert what was decompressed, but do not multiply it.
+// to copy or convert what was decompressed, and do not multiply it further.
 func (s *Source) ValueLimits() format.Limits {
 	if s.inflated == 0 {
 		return s.Limits
 	}
-	floor := min(s.Limits.Budget(s.Size).Left(), math.MaxInt64/2) + 2*s.inflated
+	floor := min(s.Limits.Budget(s.credited).Left(), math.MaxInt64/2) + 2*s.inflated
 	return format.Limits{Depth: s.Limits.Depth, Floor: floor, Expansion: 1}
 }
 

@@ -30,8 +30,9 @@ type Source struct {
 	// Problems say why parts of those pickles stayed inert.
 	Problems []error
 
-	checks []func() error
-	closed atomic.Bool
+	credited int64 // the size of input that Budget is for
+	checks   []func() error
+	closed   atomic.Bool
 
 	mu       sync.Mutex // guards the rest, and Budget within Spend
 	mappings []*mmap.Mapping
@@ -41,7 +42,7 @@ type Source struct {
 
 // New returns the Source of an input of that many bytes.
 func New(size int, limits format.Limits) *Source {
-	return &Source{Size: int64(size), Limits: limits, Budget: limits.Budget(int64(size))}
+	return &Source{Size: int64(size), credited: int64(size), Limits: limits, Budget: limits.Budget(int64(size))}
 }
 
 // Keep has Close close m.
