@@ -8,6 +8,7 @@ import (
 	"math/big"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -42,7 +43,10 @@ func samples(t testing.TB) []string {
 	for i := range names {
 		names[i] = filepath.Base(names[i])
 	}
-	return names
+	// pyarrow's arrays are read only on little-endian machines.
+	return slices.DeleteFunc(names, func(name string) bool {
+		return !mem.LittleEndian && bytes.Contains(sample(t, name), []byte("pyarrow"))
+	})
 }
 
 func parse(t *testing.T, name string) decode.Value {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/mem"
 	"github.com/offband-format/offband/pickle5"
 	"github.com/offband-format/offband/pickle5/vm"
 	"github.com/offband-format/offband/tensor"
@@ -58,8 +59,14 @@ func TestSamplesRoundTrip(t *testing.T) {
 }
 
 func TestTorchRoundTrip(t *testing.T) {
+	big, err := tensor.FromBytes([]byte{1, 0}, tensor.Int16.WithByteOrder(true), nil, tensor.C)
+	require.NoError(t, err)
+	data, err := load(t, marshal(t, value.Torch{Data: big})).(value.Torch).Data.Bytes()
+	require.NoError(t, err)
+	assert.Equal(t, []byte{0, 1}, data)
+
 	roundTrip(t, []any{
-		value.Torch{Data: vector[float32](t, 1, 2)},
+		value.Torch{Data: vector[int8](t, 1, 2)},
 		value.Torch{Data: vector[tensor.BF16](t, 1, 2), RequiresGrad: true},
 		value.Torch{Data: vector[tensor.F8E4M3FN](t, 1), Parameter: true},
 	})
@@ -162,6 +169,9 @@ func TestRefusals(t *testing.T) {
 }
 
 func TestTables(t *testing.T) {
+	if !mem.LittleEndian {
+		t.Skip("pyarrow's arrays are read only on little-endian machines")
+	}
 	var want, got struct{ Table arrow.Table }
 	require.NoError(t, pickle5.Unmarshal(sample(t, "tables-5.pkl"), &want))
 	require.NoError(t, pickle5.Unmarshal(marshal(t, want), &got))

@@ -155,7 +155,12 @@ func sparse(s value.Sparse) call {
 
 func torch(t value.Torch) call {
 	d := t.Data.DType()
-	want.That(!d.BigEndian(), "torch has no big-endian tensors")
+	if d.BigEndian() { // which torch cannot take
+		d = d.WithByteOrder(false)
+		data := make([]byte, t.Data.Size())
+		want.NoError(t.Data.ConvertTo(data, d))
+		t.Data = want.OK(tensor.FromBytes(data, d, t.Data.Shape(), tensor.C))
+	}
 	c := fn("torch", "from_numpy", t.Data)
 	if extended(d) {
 		bits := tensor.Int8
