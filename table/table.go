@@ -103,13 +103,10 @@ func tableFrom(v decode.Value) (arrow.Table, error) {
 	if err != nil {
 		return nil, err
 	}
-	columns := make([]arrow.Column, len(c.Columns))
-	for i, chunks := range c.Columns {
-		field := c.Schema.Field(i)
-		chunked := arrow.NewChunked(field.Type, chunks)
-		columns[i] = *arrow.NewColumn(field, chunked)
+	if len(c.Columns) == 0 {
+		return array.NewTable(c.Schema, nil, c.Rows), nil
 	}
-	return array.NewTable(c.Schema, columns, c.Rows), nil
+	return array.NewTableFromSlice(c.Schema, c.Columns), nil
 }
 
 // An opener turns stored values into Arrow data, within the limits of one call.

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from offband._arrow_ipc import scan
-from offband._arrow_write import stream
+from offband._arrow_write import identity, is_flat, stream
 from offband._errors import EncodeError
 from offband._values import Pieces, spend, trusted
 
@@ -58,24 +58,38 @@ def read(payload: Any, *forbidden: bytes) -> tuple[pa.Schema, list[pa.RecordBatc
             raise ValueError(f"the Arrow extension type {name.decode()} would load Python objects")
     reader = pa.RecordBatchStreamReader(pa.py_buffer(payload))
     batches = list(reader)
-    full = not trusted()
-    for batch in batches:
-        try:
-            batch.validate(full=full)
-        except pa.ArrowInvalid:
-            _validate_layout(batch)
+    _validate(reader.schema, batches)
     return reader.schema, batches
 
 
-def _validate_layout(batch: pa.RecordBatch) -> None:
-    """Validates all but the ranges of decimals and times: pyarrow builds such values itself, and they are safe."""
-    batch.validate()
-    for field, column in zip(batch.schema, batch.columns, strict=True):
-        plain = _plain(field.type)
+def _validate(schema: pa.Schema, batches: list[pa.RecordBatch]) -> None:
+    full = not trusted()
+    # pyarrow would read a dictionary again for each batch that uses it.
+    shared = full and len(batches) > 1 and any(map(pa.types.is_dictionary, schema.types))
+    seen: dict[int, object] = {}
+    for batch in batches:
         try:
-            (column if plain == field.type else column.view(plain)).validate(full=True)
-        except pa.ArrowInvalid as error:
-            raise ValueError(f"Arrow column {field.name!r:.80}: {error}") from None
+            batch.validate(full=full and not shared)
+            if not shared:
+                continue
+        except pa.ArrowInvalid:
+            batch.validate()
+        for i, column in enumerate(batch.columns):
+            if pa.types.is_dictionary(column.type) and is_flat(column.type.value_type):
+                before, seen[i] = seen.get(i), identity(column.dictionary)
+                if before == seen[i]:
+                    blank = pa.Array.from_buffers(pa.null(), len(column.dictionary), [None])
+                    column = pa.DictionaryArray.from_arrays(column.indices, blank, safe=False)
+            _validate_column(column, schema.field(i).name)
+
+
+def _validate_column(column: pa.Array, name: str) -> None:
+    """Validates all but the ranges of decimals and times: pyarrow builds such values itself, and they are safe."""
+    plain = _plain(column.type)
+    try:
+        (column if plain == column.type else column.view(plain)).validate(full=True)
+    except pa.ArrowInvalid as error:
+        raise ValueError(f"Arrow column {name!r:.80}: {error}") from None
 
 
 def _plain(kind: pa.DataType) -> pa.DataType:
@@ -87,6 +101,8 @@ def _plain(kind: pa.DataType) -> pa.DataType:
         return pa.binary(kind.byte_width)
     if types.is_dictionary(kind):
         return pa.dictionary(kind.index_type, _plain(kind.value_type), kind.ordered)
+    if not kind.num_fields:
+        return kind
     fields = [field.with_type(_plain(field.type)) for field in map(kind.field, range(kind.num_fields))]
     if types.is_struct(kind):
         return pa.struct(fields)
@@ -99,7 +115,7 @@ def _plain(kind: pa.DataType) -> pa.DataType:
     if types.is_fixed_size_list(kind):
         return pa.list_(fields[0], kind.list_size)
     for make in pa.list_, pa.large_list, pa.list_view, pa.large_list_view:
-        if fields and make(fields[0]).id == kind.id:
+        if make(fields[0]).id == kind.id:
             return make(fields[0])
     return kind
 

@@ -53,6 +53,7 @@ def scan(stream: memoryview, spend: Callable[[int], None]) -> int:
     """
     at = schema_end = 0
     size = len(stream)
+    dictionaries: dict[int, int] = {}
     while at < size:
         at += 4
         (length,) = _u32(stream, at - 4)
@@ -78,11 +79,15 @@ def scan(stream: memoryview, spend: Callable[[int], None]) -> int:
                 _charge_schema(meta, head, spend)
             else:
                 spend(_short_schema_cost(bytes(meta), head))
+        elif meta[kind] == _DICTIONARY:
+            number, head, delta = _fields(meta, head, 3)
+            number = number and _i64(meta, number)[0]
+            cost = _batch_cost(meta, head + _u32(meta, head)[0], stream[at : at + body_size])
+            # A delta is joined to a copy of what came before it.
+            dictionaries[number] = cost + (dictionaries.get(number, 0) if delta and meta[delta] else 0)
+            spend(dictionaries[number])
         else:
-            if meta[kind] == _DICTIONARY:
-                head = _fields(meta, head, 2)[1]
-                head += _u32(meta, head)[0]
-            _charge_batch(meta, head, stream[at : at + body_size], spend)
+            spend(_batch_cost(meta, head, stream[at : at + body_size]))
         at += body_size
     if at != size:
         raise ValueError(f"{size - at} bytes follow the end of the Arrow stream")
@@ -112,14 +117,14 @@ def _vector(meta: memoryview, field: int, size: int) -> range:
     return range(start, end, size)
 
 
-def _charge_batch(meta: memoryview, batch: int, body: memoryview, spend: Callable[[int], None]) -> None:
+def _batch_cost(meta: memoryview, batch: int, body: memoryview) -> int:
     _, _, field, compression = _fields(meta, batch, 4)
     items = _vector(meta, field, 16)
     buffers = struct.unpack_from(f"<{2 * len(items)}Q", meta, items.start)
-    cost = sum(buffers[1::2])  # buffers may overlap
+    cost: int = sum(buffers[1::2])  # buffers may overlap
     if compression:
         cost += sum(max(0, _i64(body, at)[0]) for at, size in zip(buffers[::2], buffers[1::2], strict=True) if size)
-    spend(cost)
+    return cost
 
 
 def _pairs_cost(meta: memoryview, field: int, spend: Callable[[int], None]) -> int:

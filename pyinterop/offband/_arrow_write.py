@@ -40,6 +40,15 @@ def stream(schema: pa.Schema, batches: Iterable[tuple[int, Sequence[pa.Array]]],
     return out.pieces
 
 
+def is_flat(kind: pa.DataType) -> bool:
+    return not kind.num_fields and not isinstance(kind, pa.BaseExtensionType | pa.DictionaryType)
+
+
+def identity(array: pa.Array) -> object:
+    """Returns what is equal for two live, flat arrays of one type only if they are the same rows of the same memory."""
+    return array.offset, len(array), [(b.address, b.size) if b else None for b in array.buffers()]
+
+
 class _Stream:
     __slots__ = ("dictionary", "extensions", "pieces", "rows", "sent", "size")
 
@@ -50,7 +59,7 @@ class _Stream:
         self.rows = rows
         self.extensions = False
         self.dictionary = 0  # the next one's number: a schema numbers them depth first
-        self.sent: dict[int, tuple[object, pa.Array]] = {}
+        self.sent: dict[int, pa.Array] = {}
 
     def send(self, batch: "_Batch", rows: int, dictionary: int | None) -> None:
         meta = header(self.size, rows, batch.nodes, batch.buffers, batch.variadic, batch.size, dictionary)
@@ -61,14 +70,13 @@ class _Stream:
     def send_dictionary(self, values: pa.Array, depth: int) -> None:
         number = self.dictionary
         self.dictionary += 1
-        identity = values.offset, len(values), [b and b.address for b in values.buffers()]
-        if number in self.sent and self.sent[number][0] == identity:
+        if number in self.sent and identity(self.sent[number]) == identity(values):
             return
         batch = _Batch(self, depth)
         batch.array(values)
         self.send(batch, len(values), number)
-        if self.dictionary == number + 1:  # buffers() does not show a dictionary inside this one
-            self.sent[number] = identity, values  # held, so that its addresses are not used again
+        if is_flat(values.type):
+            self.sent[number] = values  # held, so that its addresses are not used again
 
 
 class _Batch:

@@ -165,6 +165,25 @@ def test_a_time_out_of_range_hides_no_other_fault(name):
         round_trip(stored(stream_of(table).replace(b"row", b"r\xffw")))
 
 
+def test_each_batch_of_a_shared_dictionary_is_checked():
+    words = pa.array(["first", "second"])
+    chunks = [pa.DictionaryArray.from_arrays([i], words, safe=False) for i in (0, 1, 2)]
+    with pytest.raises(offband.Error, match="out of bounds"):
+        round_trip(stored(stream_of(pa.table({"x": pa.chunked_array(chunks)}))))
+    chunks[2] = pa.array(["third", "fourth"]).dictionary_encode().cast(chunks[0].type)
+    with pytest.raises(offband.Error, match="UTF8"):
+        round_trip(stored(stream_of(pa.table({"x": pa.chunked_array(chunks)})).replace(b"third", b"thir\xff")))
+
+
+def test_dictionary_deltas_are_limited():
+    words = pa.array(["x" * 100_000, *map(str, range(400))])
+    table = pa.table({"x": pa.chunked_array([pa.DictionaryArray.from_arrays([0], words[:i]) for i in range(1, 400)])})
+    blob = offband.dumps(stored(stream_of(table, emit_dictionary_deltas=True)))
+    assert_equal(offband.loads(blob), table)
+    with pytest.raises(offband.Error, match="limit"):
+        offband.loads(blob, limits=offband.Limits(floor=0, expansion=16))
+
+
 def test_malformed_streams():
     two = pa.Table.from_batches([pa.record_batch({"a": [1], "b": [2]})] * 2)
     stream = stream_of(two)

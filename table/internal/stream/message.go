@@ -77,10 +77,14 @@ func (f flat) vector(field, size int) ([]byte, flatbuffers.UOffsetT) {
 	return f.Bytes[start:][:count*size], start
 }
 
-// children returns the length of a vector of tables, and a getter of its items.
-func (f flat) children(field int) (int, func(int) flat) {
+// children returns the length of a vector of tables, and where it starts.
+func (f flat) children(field int) (count int, start flatbuffers.UOffsetT) {
 	b, start := f.vector(field, 4)
-	return len(b) / 4, func(i int) flat { return f.follow(start + flatbuffers.UOffsetT(4*i)) }
+	return len(b) / 4, start
+}
+
+func (f flat) item(start flatbuffers.UOffsetT, i int) flat {
+	return f.follow(start + flatbuffers.UOffsetT(4*i))
 }
 
 // A message is one step of a stream.

@@ -29,14 +29,14 @@ func nodesOf(schema flat, budget *format.Budget) []node {
 }
 
 func childNodes(parent flat, field, depth int, budget *format.Budget) []node {
-	count, child := parent.children(field)
+	count, start := parent.children(field)
 	if count > 0 && depth >= maxDepth {
 		fail("types nest more than %d deep", maxDepth)
 	}
 	must(budget.SpendEach(count, fieldCost))
 	nodes := make([]node, count)
 	for i := range nodes {
-		f, n := child(i), &nodes[i]
+		f, n := parent.item(start, i), &nodes[i]
 		checkText(chargeVector(f, fieldName, 1, budget), "a field's name")
 		chargeMetadata(f, fieldMetadata, budget)
 		if dt, ok := f.child(fieldType); ok {
@@ -72,11 +72,12 @@ func checkText(b []byte, what string) {
 }
 
 func chargeMetadata(f flat, field int, budget *format.Budget) {
-	count, pair := f.children(field)
+	count, start := f.children(field)
 	must(budget.SpendEach(count, pairCost))
 	for i := range count {
-		chargeVector(pair(i), 0, 1, budget)
-		chargeVector(pair(i), 1, 1, budget)
+		pair := f.item(start, i)
+		chargeVector(pair, 0, 1, budget)
+		chargeVector(pair, 1, 1, budget)
 	}
 }
 
