@@ -103,18 +103,20 @@ def write(folder: Path) -> Iterator[Row]:
     yield Row(job, "256 MiB", times["offband"], "a plain write, equally durable", times["plain"], 0.85)
 
 
-def measure(script: str, *args: object) -> float:
-    return float(subprocess.run([sys.executable, "-c", script, *args], check=True, stdout=subprocess.PIPE).stdout)
+def measure(*args: object) -> float:
+    # Bytecode is cached, as it is for an installed package.
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    return float(subprocess.run([sys.executable, *args], check=True, stdout=subprocess.PIPE, env=environment).stdout)
 
 
 def peak_memory(folder: Path) -> Iterator[Row]:
     for case in "contiguous", "strided":
-        extra = max(measure(PEAK_MEMORY, folder / "a.ofb", case), 0.1)
+        extra = max(measure("-c", PEAK_MEMORY, folder / "a.ofb", case), 0.1)
         yield Row("Python, extra memory while writing 4 GiB", case, extra, "the goal", 64, 1, "MB")
 
 
 def import_time(folder: Path) -> Iterator[Row]:
-    seconds = statistics.median(measure(IMPORT_TIME) for _ in range(7))
+    seconds = statistics.median(measure("-X", f"pycache_prefix={folder}", "-c", IMPORT_TIME) for _ in range(7))
     yield Row("import offband", "beyond numpy and msgpack", seconds, "the goal", 0.02, 1)
 
 

@@ -1,13 +1,14 @@
 """Gives checked access to the parts of one blob."""
 
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Sized
 from functools import lru_cache
 from itertools import islice, repeat
 from typing import Any
 from zlib import crc32
 
 import numpy as np
+from numpy import frombuffer, ndarray  # numpy has a module __getattr__, which slows every np.name
 
 from offband import _format, _sources
 from offband._dtypes import UINT8, Layout
@@ -41,7 +42,9 @@ class Blob:
         if buffers is not None and (header.buffers or buffers):
             outside = self.check_table().outside
             # As pickle does, leave the rest of an iterator to the next blob.
-            given = list(buffers if hasattr(buffers, "__len__") else islice(buffers, len(outside)))
+            given = list(
+                buffers if type(buffers) is list or isinstance(buffers, Sized) else islice(buffers, len(outside))
+            )
             if len(given) != len(outside):
                 raise DecodeError(f"{len(given)} out-of-band buffers were given, not {len(outside)}")
             if len(given) != header.buffers:
@@ -104,7 +107,7 @@ class Blob:
     def memory(self) -> Array:
         """Returns the array that every view is built on. It keeps the input exported, so that it cannot be closed."""
         if self._memory is None:
-            self._memory = np.frombuffer(self.view, UINT8)
+            self._memory = frombuffer(self.view, UINT8)
         return self._memory
 
     def locate(self, number: int) -> tuple[Array, int, int]:
@@ -125,7 +128,7 @@ class Blob:
         if self._given is None:
             raise DecodeError(f"buffer {number} is out of band, and no buffers were given")
         try:
-            frame = np.frombuffer(self._given[number], UINT8)
+            frame = frombuffer(self._given[number], UINT8)
         except (TypeError, ValueError, BufferError) as error:
             raise DecodeError(f"out-of-band buffer {number} is not contiguous bytes: {error}") from error
         if len(frame) != size:
@@ -135,7 +138,7 @@ class Blob:
 
     def buffer(self, number: int) -> Array:
         memory, offset, size = self.locate(number)
-        return np.frombuffer(memory, UINT8, size, offset)
+        return frombuffer(memory, UINT8, size, offset)
 
     def tensor(self, number: int, offset: int, layout: Layout) -> Array:
         memory, start, size = self.locate(number)
@@ -143,7 +146,7 @@ class Blob:
             raise DecodeError(
                 f"a tensor of {layout.nbytes} bytes cannot start at byte {offset} of buffer {number}, which has {size}"
             )
-        array: Array = np.ndarray(layout.shape, layout.dtype, memory, start + offset, None, layout.order)
+        array: Array = ndarray(layout.shape, layout.dtype, memory, start + offset, None, layout.order)
         return self._tensors.setdefault(layout.key, {}).setdefault(offset * self.header.buffers + number, array)
 
     def strided_tensors(self, number: int, offsets: range, layout: Layout) -> list[Array]:
@@ -152,7 +155,7 @@ class Blob:
             return [self.tensor(number, offset, layout) for offset in offsets]
         memory, start, _ = self.locate(number)
         strides = (offsets.step, *self.tensor(number, offsets.start, layout).strides)
-        rows: Array = np.ndarray((len(offsets), *layout.shape), layout.dtype, memory, start + offsets.start, strides)
+        rows: Array = ndarray((len(offsets), *layout.shape), layout.dtype, memory, start + offsets.start, strides)
         count = self.header.buffers
         places = range(offsets.start * count + number, offsets.stop * count + number, offsets.step * count)
         return list(map(self._tensors[layout.key].setdefault, places, rows))
@@ -171,7 +174,7 @@ class Blob:
         assert self._given
         span, sizes = slice(numbers.start, numbers.stop), [layout.nbytes] * len(numbers)
         try:
-            arrays: list[Array] = list(map(np.frombuffer, self._given[span], repeat(layout.dtype)))
+            arrays: list[Array] = list(map(frombuffer, self._given[span], repeat(layout.dtype)))
         except (TypeError, ValueError, BufferError):
             return None
         if not sizes == list(self.check_table().sizes[span]) == [array.nbytes for array in arrays]:

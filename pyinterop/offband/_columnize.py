@@ -179,7 +179,7 @@ def _lists(sink: Sink, rows: list[Any], depth: int) -> Descriptor | None:
     if depth and _fans_out(rows, sum(map(len, rows)), depth):
         return None
     items = list(chain.from_iterable(rows))
-    if type(rows[0]) in (list, tuple) and len(set(map(type, _sample(items))) - {NoneType}) > 1:
+    if type(rows[0]) in (list, tuple) and len(set(map(type, chain(*_sample(rows)[::16]))) - {NoneType}) > 1:
         # Rows like a database's. A lenient packer takes tuples as they are.
         if not SCALARS.issuperset(map(type, items)):
             return None

@@ -45,16 +45,12 @@ def _parse_tensor(data: bytes) -> tuple[int, int, Layout]:
     return parsed
 
 
-def unpack_plain(blob: Blob) -> Any:
-    """Decodes a tree whose only exts are tensors, which needs no Reader. Raises anything for any other tree."""
-
-    def tensor(code: int, data: bytes) -> Array:
-        if code != TENSOR_EXT:
-            raise NotImplementedError
-        number, offset, layout = _tensor_exts.get(data) or _parse_tensor(data)
-        return blob.tensor(number, offset, layout)
-
-    return unpackb(blob.tree(), ext_hook=tensor, strict_map_key=False)
+def tensor_only(blob: Blob, code: int, data: bytes) -> Array:
+    """Is the ext hook for a tree whose only exts are tensors, which needs no Reader. Any other tree fails."""
+    if code != TENSOR_EXT:
+        raise NotImplementedError
+    number, offset, layout = _tensor_exts.get(data) or _parse_tensor(data)
+    return blob.tensor(number, offset, layout)
 
 
 def as_decode_error(error: Exception) -> DecodeError:
@@ -139,7 +135,7 @@ class Reader(Reading):
 
     def _ext(self, code: int, data: bytes) -> Any:
         if code == TENSOR_EXT:
-            return self.blob.tensor(*(_tensor_exts.get(data) or _parse_tensor(data)))
+            return tensor_only(self.blob, code, data)
         if code == NAME_EXT:
             self._waiting += 1
             return self._names.get(data) or self._names.setdefault(data, _Name(data.decode()))

@@ -51,7 +51,8 @@ def spell(dtype: DType, depth: int = 1) -> Any:
 
 
 def _spell_field(record: Any, name: str, depth: int) -> list[Any]:
-    dtype, offset, title = (*record.fields[name], None)[:3]
+    dtype, offset, *titles = record.fields[name]
+    title = titles[0] if titles else None
     if title is not None and type(title) is not str:
         raise EncodeError(f"the title of field {name!r} is not a str")
     return [str(name), spell(dtype.base, depth + 1), offset, list(dtype.shape), title]

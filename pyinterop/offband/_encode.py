@@ -7,13 +7,14 @@ near the root finds the large containers, which are worth storing by column.
 from itertools import repeat
 from typing import Any
 
-import numpy as np
 from msgpack import ExtType, Packer
+from numpy import ndarray
 
 from offband import _columnize, _dtypes, _exts, _names
 from offband._columnize import FEW_ROWS, SCALARS
 from offband._errors import EncodeError
 from offband._explain import find_fault
+from offband._exts import has_strays
 from offband._format import COLUMNS_EXT, TENSOR_EXT
 from offband._gc import without_gc
 from offband._plan import CACHED_BUFFERS, LARGE_BYTES, BufferCallback, Plan, hand_over, place
@@ -23,7 +24,7 @@ from offband._values import Array, Named, Pieces, StandIn
 MANY_ROWS = 512
 """From this many rows on, columns are faster than plain MessagePack even if the rows are only numbers."""
 
-_LARGE = {dict: FEW_ROWS, list: FEW_ROWS, tuple: FEW_ROWS, bytes: LARGE_BYTES, bytearray: LARGE_BYTES}
+_LARGE: dict[type, int] = {dict: FEW_ROWS, list: FEW_ROWS, tuple: FEW_ROWS, bytes: LARGE_BYTES, bytearray: LARGE_BYTES}
 _SEARCHED = 32
 _MAX_SEARCH_DEPTH = 32
 _OFFSET_SHIFT = 40  # a tensor's place is one int: its buffer's number, and above these bits its offset
@@ -55,7 +56,7 @@ class Encoder:
         try:
             # The extra list makes the packer's depth limit no higher than a reader's.
             tree = self._pack([self._prepare(obj)])[1:]
-            if _exts.has_strays(tree, self._packed, self._exts):
+            if has_strays(b"".join([tree, *self._packed]) if self._packed else tree, self._exts):
                 raise EncodeError("a msgpack.ExtType has a type that offband uses")
             if self._pickles:
                 self._pickles.check_apart(self._places)
@@ -128,7 +129,7 @@ class Encoder:
 
     def _container(self, rows: list[Any], keys: Any) -> Any:
         values = None
-        if len(rows) >= MANY_ROWS or type(rows[0]) is np.ndarray:
+        if len(rows) >= MANY_ROWS or type(rows[0]) is ndarray:
             values = _columnize.regular(self, rows)
         # A reader skips over plain scalars as fast as it would read their offsets.
         if values is None and len(rows) >= MANY_ROWS and not SCALARS.issuperset(map(type, rows)):
@@ -151,18 +152,17 @@ class Encoder:
 
     def _default(self, obj: Any) -> Any:
         kind = type(obj)
+        self._exts += 1
         if kind is tuple:
-            self._exts += 1
             return [_TUPLE, list(obj)]
-        if kind is np.ndarray and (ext := self._tensor(obj)):
-            self._exts += 1
+        if kind is ndarray and (ext := self._tensor(obj)):
             return ext
         if kind is Pieces:
-            self._exts += 1
             if id(obj) not in self._places:
                 self._places[id(obj)] = self.add(obj, obj.nbytes)
             return _exts.make(TENSOR_EXT, [self._places[id(obj)], 0, "|u1", [obj.nbytes], "C"])
         if isinstance(obj, StandIn):
+            self._exts -= 1
             loaded = self._prepare(obj.load())
             return loaded if type(loaded) in (list, dict, ExtType) else self._default(loaded)
         try:
@@ -171,7 +171,6 @@ class Encoder:
             if not self._allow_pickle:
                 raise
             name, payload = "pickle", self._pickle(obj)
-        self._exts += 1
         return [_exts.name(name), self._prepare(payload)]
 
     def _pickle(self, obj: Any) -> Any:
@@ -215,7 +214,7 @@ class Encoder:
             return described
         described = _names.describe(obj)
         # Describing these makes new views, which would hide that the same memory comes twice.
-        if type(described[1]) is Pieces or isinstance(obj, np.ndarray):
+        if type(described[1]) is Pieces or isinstance(obj, ndarray):
             self._described[id(obj)] = obj, described
         return described
 
@@ -247,8 +246,8 @@ class Encoder:
             encoded = list(map(pack, rows))
         else:
             encoded = [pack([row])[1:] for row in self._prepare_rows(rows, kinds)]
-        self._packed.append(b"".join(encoded))
-        return self._packed[-1], _columnize.ends_of(encoded)
+            self._packed.append(b"".join([Packer(buf_size=8).pack_array_header(len(rows)), *encoded]))
+        return b"".join(encoded), _columnize.ends_of(encoded)
 
 
 def _pickle_whole(obj: Any) -> Any:

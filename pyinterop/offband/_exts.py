@@ -14,7 +14,9 @@ from offband._format import COLUMNS_EXT, NAME_EXT, TENSOR_EXT
 from offband._values import Buffer
 
 RESERVED = (NAME_EXT, TENSOR_EXT, COLUMNS_EXT)
-_HEAD = re.compile(rb"[NTC](?:(?<=[\xd4-\xd8].)|(?<=\xc7..)|(?<=\xc8...)|(?<=\xc9.....))", re.DOTALL)
+# This finds every head of an ext of our types, and some bytes that only look like one.
+_find_heads = re.compile(rb"[\xc7-\xc9\xd4-\xd8](?=[NTC]|.[NTC]|..[NTC]|....[NTC])", re.DOTALL).findall
+_IS_MARKER = bytes(0xC7 <= byte <= 0xC9 or 0xD4 <= byte <= 0xD8 for byte in range(256))
 _SHORT = 4096
 
 
@@ -34,20 +36,19 @@ def unpacker(data: Buffer, **options: Any) -> Any:
     return fed
 
 
-def has_strays(tree: bytes, packed: list[bytes], ours: int) -> bool:
-    """Reports whether the tree and the packed rows hold more exts of our types than we put there.
+def has_strays(packed: bytes, ours: int) -> bool:
+    """Reports whether a run of MessagePack values holds more exts of our types than we put there.
 
     The packer writes a caller's msgpack.ExtType without telling anybody, so a quick search counts what may be such
     exts. Only if it finds too many is the data decoded.
     """
-    suspects = len(_HEAD.findall(tree)) if len(tree) < _SHORT else _count_suspects(tree)
-    for data in packed:
-        suspects += len(_HEAD.findall(data)) if len(data) < _SHORT else _count_suspects(data)
-    if suspects <= ours:
+    if len(packed) < _SHORT:
+        if packed.translate(_IS_MARKER).count(1) <= ours or len(_find_heads(packed)) <= ours:
+            return False
+    elif _count_suspects(packed) <= ours:
         return False
     codes: list[int] = []
-    for data in (tree, *packed):
-        deque(unpacker(data, ext_hook=lambda code, _: codes.append(code), object_pairs_hook=len, raw=True), 0)
+    deque(unpacker(packed, ext_hook=lambda code, _: codes.append(code), object_pairs_hook=len, raw=True), 0)
     return sum(map(codes.count, RESERVED)) > ours
 
 

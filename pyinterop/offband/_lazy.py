@@ -58,23 +58,14 @@ class _Source:
             name = _ext(data[bounds[0] : bounds[1]], NAME_EXT) if len(bounds) == 3 else None
             if name is None:
                 return LazyList(self, path, _Tree(data, bounds[:-1], bounds[1:]))
-            payload = data[bounds[1] :]
-            if name in (b"tuple", b"ordereddict") and (named := self._name(name.decode(), self.node(payload, path))):
-                return named[0]
+            if name in (b"tuple", b"ordereddict"):
+                return _under(name.decode(), self.node(data[bounds[1] :], path))
         elif (descriptor := _ext(data, COLUMNS_EXT)) is not None:
             parsed = _columns.parse_ext(self.blob, unpack_payload(descriptor))
             if not isinstance(parsed, int):
                 keys, values = parsed
                 return LazyList(self, path, values) if keys is None else LazyMap(self, path, keys, values)
         return self.read(Reader.unpack, data)
-
-    @staticmethod
-    def _name(name: str, inner: Any) -> "list[_Lazy]":
-        """Returns the lazy container under its name, or nothing if the two do not go together."""
-        if type(inner) is not (LazyList if name == "tuple" else LazyMap) or inner.name:
-            return []
-        inner.name = name
-        return [inner]
 
     def item(self, column: Column, row: int, path: Path) -> Any:
         if isinstance(column, _columns.Numbers):
@@ -100,9 +91,16 @@ class _Source:
         if isinstance(column, _Fields):
             return self.item(*column.places[row], path)
         if isinstance(column, _columns.Names) and column.name in ("tuple", "ordereddict"):
-            if named := self._name(column.name, self.item(column.child, row, path)):
-                return named[0]
+            return _under(column.name, self.item(column.child, row, path))
         return self.read(column.rows, row, row + 1)[0]
+
+
+def _under(name: str, inner: Any) -> Any:
+    """Returns a lazy container as a tuple or an OrderedDict."""
+    if type(inner) is not (LazyList if name == "tuple" else LazyMap) or inner.name:
+        raise DecodeError(f"{name}: expected a {'list' if name == 'tuple' else 'dict'}")
+    inner.name = name
+    return inner
 
 
 def _ext(data: memoryview, code: int) -> bytes | None:

@@ -1,12 +1,13 @@
 """Reads a whole blob."""
 
 from collections.abc import Iterable
+from types import MethodType
 from typing import Any
 
 from msgpack import unpackb
 
 from offband._blob import Blob
-from offband._decode import Reader, no_ext, unpack_plain
+from offband._decode import Reader, no_ext, tensor_only
 from offband._errors import DecodeError, LimitError
 from offband._format import HEADER_SIZE, parse_header
 from offband._lazy import find_path
@@ -23,7 +24,7 @@ def read(blob: Blob, options: Options) -> Any:
         blob.check_contents()
     elif blob.header.tree_end - blob.header.tree < _SMALL_TREE and options.limits is DEFAULT_LIMITS:
         try:
-            value = unpack_plain(blob)
+            value = unpackb(blob.tree(), ext_hook=MethodType(tensor_only, blob), strict_map_key=False)
         except Exception:  # the Reader reads it, or says what is wrong
             pass
         else:

@@ -98,9 +98,9 @@ def builder(name: str) -> Builder:
 
 def describe_rows(rows: list[Any], describe: Callable[[Any], tuple[str, Any]]) -> tuple[str, list[Any]] | None:
     """Returns the name and the payloads of objects of one type, or None if they have no name in common."""
-    if type(rows[0]) is datetime and datetime not in _describers:
-        if payloads := _codec("times").describe_datetimes(rows):
-            return "datetime", payloads
+    in_bulk = type(rows[0]) is datetime and datetime not in _describers
+    if in_bulk and (payloads := _codec("times").describe_datetimes(rows)):
+        return "datetime", payloads
     try:
         names, payloads = zip(*map(describe, rows), strict=True)
     except EncodeError:

@@ -67,12 +67,13 @@ def _pickler() -> Any:
 
     class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         def reducer_override(self, obj: Any) -> Any:
-            if type(obj) is np.ndarray and obj.nbytes and not obj.dtype.hasobject:
-                # numpy itself keeps these in band.
-                if not obj.flags.forc or obj.dtype.kind not in "biufcSU":
-                    order = "F" if obj.flags.fnc else "C"
-                    return np.ndarray, (obj.shape, obj.dtype, obj.ravel(order).view(UINT8), 0, None, order)  # type: ignore[arg-type]
-            return super().reducer_override(obj)
+            if type(obj) is not np.ndarray or not obj.nbytes or obj.dtype.hasobject:
+                return super().reducer_override(obj)
+            if obj.flags.forc and obj.dtype.kind in "biufcSU":
+                return NotImplemented
+            # numpy itself would keep the rest in band.
+            order: Any = "F" if obj.flags.fnc else "C"
+            return np.ndarray, (obj.shape, obj.dtype, obj.ravel(order).view(UINT8), 0, None, order)
 
     return Pickler
 

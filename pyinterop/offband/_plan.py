@@ -8,6 +8,7 @@ from typing import Any
 from zlib import crc32
 
 import numpy as np
+from numpy import ndarray
 
 from offband import _format, _sources
 from offband._dtypes import UINT8
@@ -45,7 +46,7 @@ def hand_over(sources: list[Source], callback: BufferCallback) -> tuple[int, ...
     """Offers the buffers to the callback, and returns the numbers of those that stay in the blob."""
     inside: list[int] = []
     for number, source in enumerate(sources):
-        if type(source) is not np.ndarray:
+        if type(source) is not ndarray:
             if type(source) in SCATTERED:
                 source = sources[number] = _sources.flatten(source)
             elif len(source) < LARGE_BYTES:

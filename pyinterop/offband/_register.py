@@ -51,7 +51,7 @@ def register(name: str, cls: Any = None, /, *, encode: Any = None, decode: Any =
 def _derive(cls: Any) -> Codec:
     if issubclass(cls, Enum):
         return attrgetter("value"), cls
-    if dataclasses.is_dataclass(cls) and not issubclass(cls, (*_BUILT_IN, BaseException)):
+    if not issubclass(cls, (*_BUILT_IN, BaseException)) and dataclasses.is_dataclass(cls):
         return _dataclass(cls)
     if issubclass(cls, tuple) and hasattr(cls, "_fields"):
         return _namedtuple(cls)

@@ -50,8 +50,7 @@ def _decimal(text: Any) -> Any:
     if not re.fullmatch(_DECIMAL, expect(text, str)):
         raise DecodeError(f"{brief(text)} is not a number")
     try:
-        with decimal.localcontext(traps=[decimal.InvalidOperation]):
-            return decimal.Decimal(text)
+        return decimal.Decimal(text, decimal.Context(traps=[decimal.InvalidOperation]))
     except decimal.InvalidOperation:  # the exponent is beyond what Decimal holds
         return Named("decimal", text)
 

@@ -182,7 +182,7 @@ def describe_datetimes(rows: list[datetime]) -> list[Any] | None:
 
 
 def build_datetimes(payloads: list[Any]) -> list[datetime] | None:
-    """Builds the usual datetimes in a few bulk calls: whole microseconds, and UTC as ints or no zone. Else gives None."""
+    """Builds datetimes in a few bulk calls. Returns None unless all are whole microseconds, and ints or naive."""
     try:
         if set(map(type, payloads)) == {int}:
             epoch, (seconds, nanoseconds) = _EPOCH.replace(tzinfo=UTC), np.divmod(np.array(payloads, np.int64), _SECOND)

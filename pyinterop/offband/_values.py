@@ -143,7 +143,7 @@ def parts(value: Any, count: int) -> list[Any]:
 
 
 def fields(value: Any, **kinds: type) -> list[Any]:
-    """Returns the named items of a map. One that is nil or left out is None, false or empty; `object` takes anything."""
+    """Returns the named items of a map. One that is left out is None, false or empty. `object` takes anything."""
     get = expect(value, dict).get
     items = []
     for key, kind in kinds.items():
