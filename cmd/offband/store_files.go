@@ -91,7 +91,7 @@ With no FILE, its bytes go to standard output, or with --json its value.`,
 		case len(args) > 1:
 			return foreign.WriteFile(args[1], o.Root())
 		case *asJSON:
-			return show.JSON(out, o.Root(), isTerminal(out))
+			return show.BlobJSON(out, o.Root(), isTerminal(out))
 		}
 		_, err = out.Write(o.Bytes())
 		return err

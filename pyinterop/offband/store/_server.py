@@ -71,9 +71,9 @@ def _command() -> str:
 
 
 def _spawn(arguments: list[str], stdin: int) -> Process:
-    # In a session of its own, Ctrl-C at the terminal does not reach it.
+    # In a process group of its own, Ctrl-C at the terminal does not reach it.
     return subprocess.Popen(
-        arguments, bufsize=0, stdin=stdin, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, start_new_session=True
+        arguments, bufsize=0, stdin=stdin, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, process_group=0
     )
 
 

@@ -156,9 +156,9 @@ class Session:
             self.release(tag)
         self.answers()  # so that the deletions are done
         self.closed = True
-        self._idle.clear()
         for link in list(self._links):
             _wire.hang_up(link)
+        self._idle.clear()
         self.forget(0)
 
     def prepare_fork(self) -> None:

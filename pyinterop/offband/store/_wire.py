@@ -38,7 +38,9 @@ Reply = tuple[int, int, int, int, bytes, Descriptor | None]
 
 _MAGIC, _VERSION = int.from_bytes(b"OFBSTORE", "little"), 1
 _IN_FILE, _FAILED = 1, 4
-_PATIENCE = 100e-6
+# Waking a sleeping core takes longer than the server does. So once this many replies in a row have come within this
+# many seconds, a request spins for that long before it sleeps.
+_STREAK, _PATIENCE = 8, 100e-6
 _ERRORS: dict[int, type[StoreError]] = {1: NotFoundError, 2: FullError}
 _unpack = struct.Struct("<BBxxIQQQ").unpack
 # Plain ints, which are quicker to pass than enum members.
@@ -66,7 +68,7 @@ def refusal(reply: Reply) -> StoreError:
 class Link(socket.socket):
     """A connection, used by one request at a time."""
 
-    __slots__ = ("poll", "quick")
+    __slots__ = ("poll", "wary")
 
     def __init__(self) -> None:
         super().__init__(socket.AF_UNIX)
@@ -74,17 +76,22 @@ class Link(socket.socket):
         poller = select.poll()
         poller.register(self.fileno(), select.POLLIN)
         self.poll = poller.poll
-        self.quick = False
+        self.wary = _STREAK
+
+    def __del__(self) -> None:
+        self.close()  # without a warning: an interrupt may drop one, and a ref's stay open until the process ends
 
 
 def exchange(link: Link, request: bytes) -> Reply:
     start = perf_counter()
     link.sendall(request, SEND_FLAGS)
-    # Waking a sleeping core takes longer than the server does, so spin while replies are coming quickly.
-    while link.quick and not link.poll(0) and perf_counter() - start < _PATIENCE:
+    while not link.wary and not link.poll(0) and perf_counter() - start < _PATIENCE:
         os.sched_yield()
     header, control, _, _ = link.recvmsg(32, 32, _RECEIVE_FLAGS)
-    link.quick = perf_counter() - start < 2 * _PATIENCE
+    if perf_counter() - start >= _PATIENCE:
+        link.wary = _STREAK
+    elif link.wary:
+        link.wary -= 1
     file = Descriptor(int.from_bytes(control[0][2], sys.byteorder)) if control else None
     if len(header) < 32:
         header += _receive(link, 32 - len(header))

@@ -10,9 +10,10 @@ import (
 	"github.com/offband-format/offband/store/internal/sys"
 )
 
-// Waking a sleeping core takes longer than answering a request, so a reader
-// whose input has been coming quickly spins for this long first.
-const patience = 100 * time.Microsecond
+// Waking a sleeping core takes longer than answering a request. So after a
+// streak of reads that each ended within patience, a read spins for that long
+// before it sleeps.
+const streak, patience = 8, 100 * time.Microsecond
 
 // Spinning must leave most cores to those who have work.
 var spinners atomic.Int32
@@ -24,7 +25,7 @@ type Reader struct {
 	spin  func(fd uintptr)
 	limit int32
 	start time.Time // of the current read
-	busy  bool
+	quick int       // reads in a row, up to streak
 }
 
 // NewReader returns a reader of c.
@@ -36,7 +37,7 @@ func NewReader(c *net.UnixConn) *Reader {
 }
 
 func (r *Reader) begin() {
-	if r.start = time.Now(); r.busy {
+	if r.start = time.Now(); r.quick == streak {
 		if spinners.Add(1) <= r.limit {
 			_ = r.raw.Control(r.spin) // the read meets any error again
 		}
@@ -44,7 +45,11 @@ func (r *Reader) begin() {
 	}
 }
 
-func (r *Reader) end() { r.busy = time.Since(r.start) < 2*patience }
+func (r *Reader) end() {
+	if r.quick = min(r.quick+1, streak); time.Since(r.start) >= patience {
+		r.quick = 0
+	}
+}
 
 // Read drops any descriptors that are passed.
 func (r *Reader) Read(b []byte) (int, error) {
