@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/offband-format/offband"
+	"github.com/offband-format/offband/internal/mem"
 	"github.com/offband-format/offband/internal/show"
 )
 
@@ -127,7 +128,7 @@ func TestDamageIsNeverPassedOn(t *testing.T) {
 	model := modelFile(t)
 	data, err = os.ReadFile(model)
 	require.NoError(t, err)
-	data[bytes.Index(data, []byte{0xc0, 0x3f})] ^= 1 // the top half of 1.5
+	data[bytes.Index(data, mem.Bytes([]float32{1.5, 2}))] ^= 1
 	for _, args := range [][]string{{"verify", "-"}, {"cat", "-"}, {"convert", "-", model + ".pkl"}} {
 		o := execute(data, args...)
 		assert.Equal(t, outcome{code: exitFailure, errors: o.errors}, o)
