@@ -124,7 +124,13 @@ func FuzzContainers(f *testing.F) {
 func checkFile(t *testing.T, data []byte) {
 	var f *foreign.File
 	var err error
-	inProportion(t, tight.Budget(int64(len(data))), func() { f, err = foreign.Parse(data, foreign.WithLimits(tight)) })
+	limits := tight
+	for _, magic := range []string{"\xfd7zXZ", "\x5d\x00", "\x28\xb5\x2f\xfd"} {
+		if bytes.HasPrefix(data, []byte(magic)) { // xz, lzma and zstd may always have a window of 64 MiB
+			limits.Floor = 16 << 20
+		}
+	}
+	inProportion(t, limits.Budget(int64(len(data))), func() { f, err = foreign.Parse(data, foreign.WithLimits(tight)) })
 	if err != nil {
 		return
 	}

@@ -16,7 +16,7 @@ func Distinct(n int, key func(i int) any) error {
 	if fewDistinctStrings(n, key) {
 		return nil
 	}
-	var c Comparer
+	c := Comparer{written: true}
 	var ix Index
 	ix.Reset(n)
 	stored := func(i int) any { return c.Stored(key(i)) }
@@ -69,6 +69,7 @@ func Merge[T any](c *Comparer, items []T, key func(*T) any, repeat func(first, l
 // Stored returns any Go key in the form that a reader would give it, as far as
 // equality depends on that. It sets Err if Python could not hash the key.
 func (c *Comparer) Stored(k any) any {
+	k = c.standIn(k)
 	switch k := k.(type) {
 	case nil, string, int64, []byte, value.Named, value.Marshaler:
 		return k

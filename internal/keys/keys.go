@@ -27,6 +27,9 @@ type Comparer struct {
 	Budget *format.Budget
 	// Err is the first fault met. Once it is set, answers mean nothing.
 	Err error
+
+	// written compares Marshalers by their stand-ins, as a reader will.
+	written bool
 }
 
 const (
@@ -52,7 +55,7 @@ func mix(x uint64) uint64 {
 // Check sets Err if k is of a type that cannot be a key.
 func (c *Comparer) Check(k any) {
 	switch k.(type) {
-	case []any, value.Dict, value.OrderedDict, value.Set:
+	case []any, value.Dict, value.OrderedDict, value.Set, *tensor.Tensor:
 		c.fail(fmt.Errorf("a %T cannot be a key", k))
 	}
 }
@@ -264,16 +267,32 @@ func scalarNumber(s value.Scalar) any {
 	return s
 }
 
-// frozen returns the payload of a name as a key: its lists and maps as tuples.
+// frozen returns the payload of a name as a key. Its containers become tuples that
+// start with their kind, or frozen sets.
 func (c *Comparer) frozen(x any, depth int) any {
-	var parts value.Tuple
-	switch x := x.(type) {
-	case []any:
-		parts = append(parts, x...)
-	case value.Dict:
-		for _, item := range x {
+	var parts []any
+	entries := func(kind string, items []value.Item) {
+		parts = append(parts, kind)
+		for _, item := range items {
 			parts = append(parts, item.Key, item.Value)
 		}
+	}
+	ordered := true
+	switch x := c.standIn(x).(type) {
+	case []any:
+		parts = append([]any{"list"}, x...)
+	case value.Tuple:
+		parts = append([]any{"tuple"}, x...)
+	case value.Set:
+		parts, ordered = append(parts, x...), false
+	case value.FrozenSet:
+		parts, ordered = append(parts, x...), false
+	case value.Dict:
+		entries("dict", x)
+	case value.OrderedDict:
+		entries("ordereddict", x)
+	case *tensor.Tensor:
+		return [1]*tensor.Tensor{x}
 	default:
 		return x
 	}
@@ -283,5 +302,25 @@ func (c *Comparer) frozen(x any, depth int) any {
 	for i, part := range parts {
 		parts[i] = c.frozen(part, depth+1)
 	}
-	return parts
+	if ordered {
+		return value.Tuple(parts)
+	}
+	return value.FrozenSet(parts)
+}
+
+// standIn returns what x is written as, if that is what is being compared.
+func (c *Comparer) standIn(x any) any {
+	for m, ok := x.(value.Marshaler); ok && c.written && !isNil(x); m, ok = x.(value.Marshaler) {
+		var err error
+		if x, err = m.MarshalOffband(); err != nil {
+			c.fail(err)
+			return nil
+		}
+	}
+	return x
+}
+
+func isNil(x any) bool {
+	v := reflect.ValueOf(x)
+	return v.Kind() == reflect.Pointer && v.IsNil()
 }
