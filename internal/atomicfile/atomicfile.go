@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"syscall"
 )
 
 // Write calls fill with a new file, which takes the place of path if fill
@@ -47,6 +48,13 @@ func Create(path string) (*File, error) {
 	if old != nil && !old.Mode().IsRegular() {
 		file, err := os.OpenFile(path, os.O_WRONLY, 0)
 		return &File{File: file, direct: true}, err
+	}
+	if old != nil && old.Mode().Perm()&0o200 == 0 { // a rename would not ask
+		file, err := os.OpenFile(path, os.O_WRONLY, 0)
+		if err != nil {
+			return nil, err
+		}
+		_ = file.Close()
 	}
 	f := new(File)
 	if f.path, err = resolve(path); err != nil {
@@ -142,11 +150,15 @@ func (f *File) Commit() error {
 		return nil
 	}
 	dir, err := os.Open(filepath.Dir(f.path))
-	if err != nil {
-		return err
+	if err == nil {
+		defer dir.Close()
+		err = dir.Sync()
 	}
-	defer dir.Close()
-	return dir.Sync()
+	// A folder may be writable and not readable, and some file systems cannot sync one.
+	if errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EINVAL) || errors.Is(err, errors.ErrUnsupported) {
+		return nil
+	}
+	return err
 }
 
 // Abort drops the contents, unless they were committed.

@@ -49,3 +49,16 @@ func TestABareNameIsInTheWorkingDirectory(t *testing.T) {
 	require.NoError(t, put("name", "x"))
 	require.FileExists(t, "name")
 }
+
+func TestPermissionsAreRespected(t *testing.T) {
+	if os.Geteuid() == 0 {
+		t.Skip("root may write anything")
+	}
+	t.Chdir(t.TempDir())
+	require.NoError(t, os.WriteFile("kept", nil, 0o444))
+	require.ErrorIs(t, put("kept", "x"), fs.ErrPermission)
+
+	require.NoError(t, os.Mkdir("drop", 0o300))
+	defer os.Chmod("drop", 0o700)
+	require.NoError(t, put("drop/file", "x"))
+}
