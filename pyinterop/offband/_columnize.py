@@ -28,7 +28,7 @@ FEW_ROWS = 64
 SCALARS = frozenset([NoneType, bool, int, float, str])
 
 _MAX_DEPTH = 6
-_SAMPLE = 128
+_DICTIONARY_ROWS = 512
 _TINY_TENSOR = 512
 _MAX_SHAPES = 1024
 
@@ -80,8 +80,8 @@ def regular(sink: Sink, rows: list[Any], depth: int = 0) -> Descriptor | None:
     return _named(sink, rows, depth)
 
 
-def _sample(rows: list[Any]) -> list[Any]:
-    return rows[:: len(rows) // _SAMPLE | 1]
+def _sample(rows: list[Any], count: int = 16) -> list[Any]:
+    return rows[:: len(rows) // count | 1]
 
 
 def _add(sink: Sink, array: Array) -> int:
@@ -131,8 +131,8 @@ def _text(sink: Sink, rows: list[Any]) -> Descriptor | None:
 
 
 def _dictionary(sink: Sink, rows: list[Any]) -> Descriptor | None:
-    sample = _sample(rows)
-    if len(set(sample)) > 0.95 * len(sample):
+    sample = _sample(rows, 128)
+    if len(rows) < _DICTIONARY_ROWS or len(set(sample)) > 0.95 * len(sample):
         return None
     distinct = list(dict.fromkeys(rows))
     leaf = _text(sink, distinct) if 2 * len(distinct) <= len(rows) else None
@@ -179,7 +179,7 @@ def _lists(sink: Sink, rows: list[Any], depth: int) -> Descriptor | None:
     if depth and _fans_out(rows, sum(map(len, rows)), depth):
         return None
     items = list(chain.from_iterable(rows))
-    if type(rows[0]) in (list, tuple) and len(set(map(type, chain(*_sample(rows)[::16]))) - {NoneType}) > 1:
+    if type(rows[0]) in (list, tuple) and len(set(map(type, chain(*_sample(rows, 8)))) - {NoneType}) > 1:
         # Rows like a database's. A lenient packer takes tuples as they are.
         if not SCALARS.issuperset(map(type, items)):
             return None
@@ -190,7 +190,7 @@ def _lists(sink: Sink, rows: list[Any], depth: int) -> Descriptor | None:
 
 
 def _maps(sink: Sink, rows: list[Any], depth: int) -> Descriptor | None:
-    if len({type(value) for row in _sample(rows)[::8] for value in row.values()}) > 1:
+    if len({type(value) for row in _sample(rows, 8) for value in row.values()}) > 1:
         return None
     ends = ends_of(rows)
     if _fans_out(rows, ends[-1], depth):

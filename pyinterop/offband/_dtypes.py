@@ -27,9 +27,9 @@ _SIMPLE = r"""(?x)
 """
 
 
-def _is_foreign_long_double(dtype: DType) -> bool:
+def _is_foreign_long_double(code: str) -> bool:
     """Reports a 16-byte float on a machine where that is not the x87 format."""
-    return dtype.str[1:] in ("f16", "c32") and np.finfo(np.longdouble).nmant != 63
+    return code[1:] in ("f16", "c32") and np.finfo(np.longdouble).nmant != 63
 
 
 def spell(dtype: DType, depth: int = 1) -> Any:
@@ -42,12 +42,19 @@ def spell(dtype: DType, depth: int = 1) -> Any:
         if dtype.kind != "V":
             raise EncodeError(f"the union dtype {dtype} cannot be stored")
         return [dtype.itemsize, dtype.isalignedstruct, [_spell_field(dtype, name, depth) for name in dtype.names]]
-    if dtype.type.__module__ != "numpy":
-        if dtype.name in SMALL_FLOATS and dtype.isnative:
-            return dtype.name
-    elif not dtype.subdtype and re.fullmatch(_SIMPLE, dtype.str) and not _is_foreign_long_double(dtype):
-        return dtype.str
-    raise EncodeError(f"dtype {dtype} has no portable form")
+    kind: Any = dtype.type
+    spelling = None if dtype.subdtype else _spell_simple(kind, dtype.str)
+    if spelling is None:
+        raise EncodeError(f"dtype {dtype} has no portable form")
+    return spelling
+
+
+@lru_cache(256)
+def _spell_simple(kind: type, code: str) -> str | None:
+    if kind.__module__ == "ml_dtypes":
+        return kind.__name__ if kind.__name__ in SMALL_FLOATS and (code[0] != ">" or code[2:] == "1") else None
+    portable = kind.__module__ == "numpy" and re.fullmatch(_SIMPLE, code) and not _is_foreign_long_double(code)
+    return code if portable else None
 
 
 def _spell_field(record: Any, name: str, depth: int) -> list[Any]:
@@ -98,10 +105,9 @@ def _parse_simple(spelling: str) -> DType:
     match = re.fullmatch(_SIMPLE, spelling)
     if not match or int(match["size"] or match["step"] or 0) * (4 if spelling[1] == "U" else 1) > _MAX_ITEM:
         raise DecodeError(f"unknown dtype {brief(spelling)}")
-    dtype = np.dtype(spelling)
-    if _is_foreign_long_double(dtype):
+    if _is_foreign_long_double(spelling):
         raise DecodeError(f"numpy has no x87 floats ({spelling}) on this machine")
-    return dtype
+    return np.dtype(spelling)
 
 
 def parse_shape(sizes: Any, itemsize: int) -> tuple[tuple[int, ...], int]:
@@ -134,6 +140,19 @@ class Layout:
 
 
 def parse_layout(spelling: Any, sizes: Any, order: Any) -> Layout:
+    # A record's names can be changed in place, so its dtype is never shared.
+    if type(spelling) is str and type(order) is str and type(sizes) is list:
+        try:
+            return _cached_layout(spelling, order, *sizes)
+        except TypeError:  # a size is a list or a map
+            pass
+    return _layout(spelling, order, *expect(sizes, list))
+
+
+def _layout(spelling: Any, order: Any, *sizes: Any) -> Layout:
     dtype = parse(spelling)
-    shape, nbytes = parse_shape(sizes, dtype.itemsize)
-    return Layout(dtype, shape, parse_order(order), nbytes, f"{spelling}{sizes}{order}")
+    shape, nbytes = parse_shape(list(sizes), dtype.itemsize)
+    return Layout(dtype, shape, parse_order(order), nbytes, f"{spelling}{shape}{order}")
+
+
+_cached_layout = lru_cache(1024, typed=True)(_layout)

@@ -22,7 +22,9 @@ from offband._sources import Gathered, Source, Strided
 from offband._values import Array, Named, Pieces, StandIn
 
 MANY_ROWS = 512
-"""From this many rows on, columns are faster than plain MessagePack even if the rows are only numbers."""
+"""From this many rows on, a column of numbers is faster than plain MessagePack, and so is finding one array."""
+MANY_OBJECTS = 4096
+"""Columns of anything else repay their fixed cost later. Below this, a lazy reader skips over the rows quickly."""
 
 _LARGE: dict[type, int] = {dict: FEW_ROWS, list: FEW_ROWS, tuple: FEW_ROWS, bytes: LARGE_BYTES, bytearray: LARGE_BYTES}
 _SEARCHED = 32
@@ -128,11 +130,13 @@ class Encoder:
             self._active.remove(id(node))
 
     def _container(self, rows: list[Any], keys: Any) -> Any:
-        values = None
-        if len(rows) >= MANY_ROWS or type(rows[0]) is ndarray:
+        first, values = type(rows[0]), None
+        numeric = first in (bool, int, float, ndarray) or (first is list and len(rows[0]) >= 16)
+        many = len(rows) >= (MANY_ROWS if numeric else MANY_OBJECTS)
+        if many or first is ndarray:
             values = _columnize.regular(self, rows)
         # A reader skips over plain scalars as fast as it would read their offsets.
-        if values is None and len(rows) >= MANY_ROWS and not SCALARS.issuperset(map(type, rows)):
+        if values is None and many and not SCALARS.issuperset(map(type, rows)):
             values = _columnize.packed(self, rows)
         if values is None:
             rows = self._prepare_rows(rows, set(map(type, rows)))

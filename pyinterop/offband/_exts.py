@@ -17,11 +17,12 @@ RESERVED = (NAME_EXT, TENSOR_EXT, COLUMNS_EXT)
 # This finds every head of an ext of our types, and some bytes that only look like one.
 _find_heads = re.compile(rb"[\xc7-\xc9\xd4-\xd8](?=[NTC]|.[NTC]|..[NTC]|....[NTC])", re.DOTALL).findall
 _IS_MARKER = bytes(0xC7 <= byte <= 0xC9 or 0xD4 <= byte <= 0xD8 for byte in range(256))
+_pack = msgpack.Packer(buf_size=4096).pack  # threads can share it, since it never calls back
 _SHORT = 4096
 
 
 def make(code: int, payload: Any) -> ExtType:
-    return tuple.__new__(ExtType, (code, msgpack.packb(payload, buf_size=256)))
+    return tuple.__new__(ExtType, (code, _pack(payload)))
 
 
 @lru_cache(1024)

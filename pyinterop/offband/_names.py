@@ -6,7 +6,7 @@ A codec module has `describe(obj)`, which returns a name and a payload, or None 
 
 from collections.abc import Callable
 from datetime import datetime
-from functools import partial
+from functools import lru_cache, partial
 from importlib import import_module
 from typing import Any
 
@@ -60,14 +60,19 @@ def describe(obj: Any) -> tuple[str, Any]:
         return _describers[kind](obj)
     if kind is Named:
         return _describe_named(obj)
-    codec = _CODEC_OF_PACKAGE.get(str(kind.__module__).partition(".")[0])
-    try:
-        described: tuple[str, Any] | None = _codec(codec).describe(obj) if codec else None
-    except ImportError as error:
-        raise EncodeError(missing_library(type_name(kind), error, str(codec))) from error
+    described = _describer(kind.__module__)(obj)
     if described is None:
         raise EncodeError(f"{type_name(kind)} has no portable form; use offband.register or allow_pickle=True")
     return described
+
+
+@lru_cache(256)
+def _describer(module: Any) -> Callable[[Any], tuple[str, Any] | None]:
+    codec = _CODEC_OF_PACKAGE.get(str(module).partition(".")[0])
+    try:
+        return _codec(codec).describe if codec else lambda obj: None
+    except ImportError as error:
+        raise EncodeError(missing_library(f"a value from {module}", error, str(codec))) from error
 
 
 def _describe_named(named: Named) -> tuple[str, Any]:

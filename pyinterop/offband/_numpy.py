@@ -33,7 +33,7 @@ def _describe_scalar(scalar: Any) -> list[Any]:
     dtype = scalar.dtype
     if dtype.kind in "SU" and len(scalar) and scalar[-1] in (0, "\0"):
         raise EncodeError("a numpy string that ends in NUL would lose it")
-    return [_dtypes.spell(dtype), np.asarray(scalar).tobytes()[: dtype.itemsize]]
+    return [_dtypes.spell(dtype), scalar.__array__().tobytes()[: dtype.itemsize]]
 
 
 def _describe_items(array: Any) -> tuple[str, Any]:

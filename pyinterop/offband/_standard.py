@@ -3,6 +3,7 @@
 import re
 from collections import OrderedDict
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 from msgpack import ExtType, Timestamp
@@ -11,7 +12,7 @@ from offband._errors import DecodeError, EncodeError, brief
 from offband._exts import RESERVED
 from offband._values import Named, expect, parts, reading, within
 
-_DECIMAL = r"(?ai)[+-]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?|inf|infinity|s?nan\d*)"
+_DECIMAL = re.compile(r"(?ai)[+-]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?|inf|infinity|s?nan\d*)")
 
 
 def describe(obj: Any) -> tuple[str, Any] | None:
@@ -44,14 +45,20 @@ def _set_builder(kind: Any) -> Callable[[Any], Any]:
     return build
 
 
-def _decimal(text: Any) -> Any:
+@cache
+def _decimal_tools() -> tuple[Any, Any]:
     import decimal
 
-    if not re.fullmatch(_DECIMAL, expect(text, str)):
+    return decimal.Decimal, decimal.Context(traps=[decimal.InvalidOperation])
+
+
+def _decimal(text: Any) -> Any:
+    if not _DECIMAL.fullmatch(expect(text, str)):
         raise DecodeError(f"{brief(text)} is not a number")
+    make, context = _decimal_tools()
     try:
-        return decimal.Decimal(text, decimal.Context(traps=[decimal.InvalidOperation]))
-    except decimal.InvalidOperation:  # the exponent is beyond what Decimal holds
+        return make(text, context)
+    except ArithmeticError:  # the exponent is beyond what Decimal holds
         return Named("decimal", text)
 
 
@@ -61,7 +68,7 @@ def _uuid(data: Any) -> Any:
     return uuid.UUID(bytes=expect(data, bytes))
 
 
-def build_ext(payload: Any) -> Any:
+def _ext(payload: Any) -> Any:
     code, data = parts(payload, 2)
     if within(code, -1, 127) == -1:
         return Timestamp.from_bytes(expect(data, bytes))
@@ -78,5 +85,5 @@ BUILDERS: dict[str, Callable[[Any], Any]] = {
     "complex": lambda pair: complex(*(expect(part, float) for part in parts(pair, 2))),
     "decimal": _decimal,
     "uuid": _uuid,
-    "msgpack.ext": build_ext,
+    "msgpack.ext": _ext,
 }

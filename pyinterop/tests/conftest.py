@@ -70,6 +70,14 @@ def through_go(go_program):
         yield echo
 
 
+@pytest.fixture(scope="module")
+def early_columns():
+    """Makes every kind of column start at 512 rows, so that values which have them stay small."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("offband._encode.MANY_OBJECTS", 512)
+        yield
+
+
 def _from_environment(name):
     if not os.environ.get(name):
         pytest.skip(f"{name} is not set")

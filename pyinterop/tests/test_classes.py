@@ -15,6 +15,8 @@ from offband import Named
 from same import assert_same
 from trips import ALL, travel
 
+pytestmark = pytest.mark.usefixtures("early_columns")
+
 
 @offband.register("test.Point")
 class Point(typing.NamedTuple):

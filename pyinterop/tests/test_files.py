@@ -19,7 +19,7 @@ from offband import _encode, _values
 from same import assert_same
 from trips import walk
 
-VALUE = {"big": np.arange(100_000.0), "small": np.arange(3), "words": [str(i) for i in range(1000)]}
+VALUE = {"big": np.arange(100_000.0), "small": np.arange(3), "words": [str(i) for i in range(5000)]}
 
 
 @pytest.fixture

@@ -14,6 +14,8 @@ import samples
 from same import assert_same
 from trips import ext, forge, named, walk
 
+pytestmark = pytest.mark.usefixtures("early_columns")
+
 
 def u4(*numbers):
     return np.array(numbers, "<u4")

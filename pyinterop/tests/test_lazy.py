@@ -14,6 +14,8 @@ import samples
 from same import assert_same
 from trips import ext, forge
 
+pytestmark = pytest.mark.usefixtures("early_columns")
+
 
 def lazy(value):
     return offband.view(offband.dumps(value))

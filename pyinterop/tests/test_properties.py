@@ -14,6 +14,8 @@ from offband._plan import CACHED_BUFFERS, LARGE_BYTES
 from same import assert_same
 from trips import ALL, travel
 
+pytestmark = pytest.mark.usefixtures("early_columns")
+
 
 def around(*thresholds):
     return st.sampled_from([threshold + step for threshold in thresholds for step in (-1, 0, 1)])
@@ -86,7 +88,7 @@ def fresh(value):
 @st.composite
 def tables(draw):
     pool = draw(st.lists(draw(schemas), min_size=1, max_size=6))
-    rows = [fresh(pool[i % len(pool)]) for i in range(draw(around(FEW_ROWS, MANY_ROWS, MANY_ROWS + 2)))]
+    rows = [fresh(pool[i % len(pool)]) for i in range(draw(around(FEW_ROWS, MANY_ROWS)))]
     if draw(st.booleans()):
         rows[draw(st.integers(0, len(rows) - 1))] = draw(values)
     return draw(st.sampled_from([list, tuple, lambda rows: {f"k{i}": row for i, row in enumerate(rows)}]))(rows)

@@ -18,9 +18,12 @@ import pytz
 
 import offband
 import samples
+from offband._encode import MANY_OBJECTS
 from same import assert_same
 from samples import nest
 from trips import ALL, forge, named, travel
+
+pytestmark = pytest.mark.usefixtures("early_columns")
 
 VALUES = samples.portable() | samples.recent()
 
@@ -34,6 +37,14 @@ def trip(request):
 @pytest.mark.parametrize("name", VALUES)
 def test_round_trip(name, trip):
     assert_same(VALUES[name], trip(VALUES[name]))
+
+
+@pytest.mark.parametrize("count", [4095, 4096])
+def test_the_default_threshold_for_columns(count, trip, monkeypatch):
+    monkeypatch.setattr(offband._encode, "MANY_OBJECTS", MANY_OBJECTS)
+    value = samples.records(count)
+    assert (b"record" in offband.dumps(value)) == (count == 4096)
+    assert_same(value, trip(value))
 
 
 def test_one_bool_among_a_million_ints(through_go):
@@ -294,6 +305,7 @@ def test_old_numpy_reads_and_writes_the_same(old_python, tmp_path):
     offband.dump(samples.portable(), tmp_path / "new.ofb")
     script = """if True:
         import sys, offband, samples, same, trips
+        offband._encode.MANY_OBJECTS = 512
         values = samples.portable()
         same.assert_same(values, offband.load(sys.argv[1]))
         for way in trips.LOCAL:
