@@ -15,6 +15,7 @@ import (
 	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/foreign"
 	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/faulttest"
 	"github.com/offband-format/offband/internal/mem"
 	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
@@ -210,12 +211,11 @@ func TestVerifyChecksStoredMembers(t *testing.T) {
 }
 
 func TestAFileTruncatedWhileOpen(t *testing.T) {
+	faulttest.Require(t)
 	path := filepath.Join(t.TempDir(), "x.npz")
 	require.NoError(t, foreign.WriteFile(path, decode.ValueOf(make([]float32, 1<<18))))
 	f := open(t, path)
-	if os.Truncate(path, 0) != nil {
-		t.Skip("this system does not truncate mapped files")
-	}
+	require.NoError(t, os.Truncate(path, 0))
 	assert.ErrorIs(t, f.Verify(), mem.ErrFault)
 	for _, extension := range foreign.Extensions() {
 		assert.Error(t, foreign.WriteFile(path+extension, f.Root()), extension)
