@@ -2,6 +2,7 @@ package vm
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"math"
@@ -107,6 +108,23 @@ func (m *Machine) unicode(b []byte) any {
 		m.failf("a string is not valid UTF-8")
 	}
 	return m.newString(b)
+}
+
+// shortString is unicode, but copies and checks a few bytes of ASCII as one block.
+func (m *Machine) shortString(b []byte) any {
+	const block, highBits = 16, 0x8080808080808080
+	from, to := m.data[m.pos-len(b):], m.text.chunk[m.text.used:]
+	if len(b) > block || len(from) < block || len(to) < block {
+		return m.unicode(b)
+	}
+	low, high := binary.LittleEndian.Uint64(from), binary.LittleEndian.Uint64(from[8:])
+	if low&(1<<(8*min(len(b), 8))-1)&highBits != 0 || high&(1<<(8*max(len(b)-8, 0))-1)&highBits != 0 {
+		return m.unicode(b)
+	}
+	binary.LittleEndian.PutUint64(to, low)
+	binary.LittleEndian.PutUint64(to[8:], high)
+	m.text.used += len(b)
+	return stringKind.box(m.strings.put(mem.String(to[:len(b)])))
 }
 
 // escapedUnicode reads Python's raw-unicode-escape: Latin-1 with \u and \U.

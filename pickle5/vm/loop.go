@@ -19,8 +19,9 @@ const opcodeCost, opcodeBatch = 48, 1024
 // loop runs opcodes up to STOP and returns the result.
 func (m *Machine) loop() any {
 	for count := 1; ; count++ {
-		if count%opcodeBatch == 0 {
-			m.Spend(opcodeBatch * opcodeCost)
+		if count >= opcodeBatch {
+			m.Spend(int64(count) * opcodeCost)
+			count = 0
 		}
 		m.start = m.pos
 		switch code := m.byte(); code {
@@ -59,7 +60,7 @@ func (m *Machine) loop() any {
 			m.push(m.textFloat(m.line()))
 
 		case op.ShortBinUnicode:
-			m.push(m.unicode(m.take(uint64(m.byte()))))
+			count += m.shortStrings()
 		case op.BinUnicode:
 			m.push(m.unicode(m.take(m.uint32())))
 		case op.BinUnicode8:
@@ -200,6 +201,27 @@ func (m *Machine) objectOpcode(code byte) {
 			m.failf("%#02x is not a pickle opcode: this is another format, or is compressed", code)
 		}
 		m.failf("%#02x is not a pickle opcode", code)
+	}
+}
+
+// shortStrings runs a SHORT_BINUNICODE, and those that follow it with only
+// MEMOIZE between. It returns how many followed.
+func (m *Machine) shortStrings() int {
+	dense := m.sparseMemo == nil && m.memoCount == len(m.memo)
+	for more := 0; ; more++ {
+		at := m.pos
+		m.push(m.shortString(m.take(uint64(m.byte()))))
+		next := m.data[m.pos:]
+		if len(next) < 2 || next[0] != op.Memoize || !dense {
+			return more
+		}
+		m.memo = append(grow(m, m.memo, 1), slot(-at))
+		m.memoCount++
+		if m.pos++; next[1] != op.ShortBinUnicode || more == opcodeBatch {
+			return more
+		}
+		m.start = m.pos
+		m.pos++
 	}
 }
 

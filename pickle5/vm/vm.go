@@ -75,7 +75,7 @@ type Machine struct {
 	buffers    [][]byte
 
 	memoCount  int
-	sparseMemo map[uint64]any
+	sparseMemo map[uint64]slot
 	keys       keys.Comparer
 	indexes    map[mem.Ptr]*keys.Index
 
@@ -95,10 +95,11 @@ type session struct {
 
 // A workspace is the memory that no result points into.
 type workspace struct {
-	stack, memo []any
-	marks       []int
-	levels      []level
-	scratch     keys.Index
+	stack, noted []any
+	memo         []slot
+	marks        []int
+	levels       []level
+	scratch      keys.Index
 }
 
 var workspaces = sync.Pool{New: func() any { return new(workspace) }}
@@ -132,7 +133,8 @@ func (s *session) run(data []byte, buffers [][]byte) (r Result, err error) {
 			w.stack = nil
 		}
 		clear(w.stack[:cap(w.stack)])
-		clear(w.memo)
+		clear(w.noted)
+		w.noted = w.noted[:0]
 		w.stack, w.memo, w.marks, w.levels = w.stack[:0], w.memo[:0], w.marks[:0], w.levels[:0]
 		workspaces.Put(w)
 		switch p := recover().(type) {

@@ -7,6 +7,7 @@ import (
 	"math"
 	"math/big"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -61,6 +62,24 @@ func TestOpcodes(t *testing.T) {
 	} {
 		assert.Equal(t, want, run(t, pickle), "%q", pickle)
 	}
+}
+
+func TestShortStrings(t *testing.T) {
+	var texts []any
+	var strs, gets []byte
+	for n := range 40 {
+		for at := range n + 1 {
+			for _, odd := range []string{"", "é"} {
+				text := strings.Repeat("a", at) + odd + strings.Repeat("z", n-at)
+				gets = fmt.Appendf(gets, "g%d\n", len(texts))
+				texts, strs = append(texts, text), append(append(append(strs, 0x8c, byte(len(text))), text...), 0x94)
+			}
+			bad := "\x8c" + string(rune(n+1)) + strings.Repeat("a", at) + "\xff" + strings.Repeat("z", n-at)
+			_, err := vm.Run([]byte(strings.Repeat("\x8c\x04warm", 50)+bad+strings.Repeat("N", 16)+"."), vm.Config{})
+			require.ErrorContains(t, err, "UTF-8")
+		}
+	}
+	assert.Equal(t, slices.Concat(texts, texts, texts), run(t, "("+string(strs)+string(gets)+string(gets)+"l."))
 }
 
 func TestFaults(t *testing.T) {
