@@ -26,6 +26,8 @@ type structure struct {
 	fields []field
 	// exact finds a field by its name, and loose an untagged one by its folded name.
 	exact, loose map[string]*field
+	// required is the keys of a standard name that have no empty form.
+	required []string
 }
 
 func fold(name string) string { return strings.ToLower(strings.ReplaceAll(name, "_", "")) }
@@ -36,11 +38,13 @@ func (cc compiler) structure(c *codec) {
 		c.refuse(err)
 		return
 	}
-	s := &structure{c.typ, make([]field, len(list)), map[string]*field{}, map[string]*field{}}
+	s := &structure{c.typ, make([]field, len(list)), map[string]*field{}, map[string]*field{}, nil}
 	flat := true
 	for i, f := range list {
 		s.fields[i] = field{f, cc.codec(f.Type), i, string(msgp.AppendString(nil, f.Name))}
-		if fields.Builtin(c.typ) {
+		if fields.Builtin(c.typ) && f.Type.Kind() == reflect.Int64 {
+			s.required = append(s.required, f.Name)
+		} else if fields.Builtin(c.typ) {
 			s.fields[i].codec = orNil(s.fields[i].codec)
 		}
 		s.exact[f.Name] = &s.fields[i]
@@ -109,6 +113,11 @@ func (s *structure) one(r *reader, p mem.Ptr) error {
 		return err
 	}
 	keys, fields := keyList{at: r.at, entries: int(r.Bits)}, s.fields
+	for _, name := range s.required {
+		if !keys.has(r.src, name) {
+			return format.Corrupt("the key %q is missing", name)
+		}
+	}
 	for left := keys.entries; left > 0; left-- {
 		var f *field
 		var err error

@@ -73,6 +73,21 @@ def written_by_python():
         },
         "sparse": [scipy.sparse.csr_array(grid), scipy.sparse.coo_matrix(grid)],
         "arrow": [pa.table({"n": [1, None], "s": ["a", "é"]}), pa.array([[1.5], None])],
+        "pandas-parts": [
+            pd.Series([1.5, 2], pd.MultiIndex.from_tuples([("a", 1), ("b", 2)], names=["k", None]), name="s"),
+            pd.DataFrame(
+                {
+                    "period": pd.period_range("2024", periods=2, freq="M"),
+                    "interval": pd.interval_range(0, 2),
+                    "sparse": pd.arrays.SparseArray([0, 3]),
+                    "string": pd.array(["a", None], "string"),
+                    "arrow": pd.array([1, None], "int8[pyarrow]"),
+                    "object": [1, "a"],
+                },
+                pd.date_range("2024", periods=2, freq="B"),
+            ),
+            [pd.NA, pd.NaT, pd.Timestamp(1, tz="UTC"), pd.Timedelta(1), pd.Period("2024Q1"), pd.Interval(0, 1)],
+        ],
         "polars": pl.DataFrame({"n": [1, None], "s": ["a", "é"]}),
         "pandas": pd.DataFrame(
             {
