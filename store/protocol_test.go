@@ -16,7 +16,7 @@ import (
 	"github.com/offband-format/offband/store/internal/wire"
 )
 
-var hello = wire.Request{Op: wire.Hello, Tag: wire.Magic, Size: wire.Version}
+func hello() *wire.Request { return &wire.Request{Op: wire.Hello, Tag: wire.Magic, Size: wire.Version} }
 
 // A peer speaks the protocol itself.
 type peer struct {
@@ -29,7 +29,7 @@ func connect(t *testing.T, s *store.Server, join uint64) *peer {
 	c, err := net.Dial("unix", s.Address())
 	require.NoError(t, err)
 	t.Cleanup(func() { c.Close() })
-	p, req := &peer{t: t, Conn: c}, hello
+	p, req := &peer{t: t, Conn: c}, *hello()
 	req.ID = join
 	p.session = p.call(req, nil, wire.OK).ID
 	return p
@@ -64,13 +64,13 @@ func (*stream) Close() error                 { return nil }
 
 func TestNonsenseEndsOnlyItsOwnConnection(t *testing.T) {
 	s, c := start(t, store.Config{})
-	greeted := func(r wire.Request) []byte { return r.Append(hello.Append(nil)) }
+	greeted := func(r wire.Request) []byte { return r.Append(hello().Append(nil)) }
 	for text, input := range map[string][]byte{
 		"operation 71":        []byte("GET / HTTP/1.1\r\nHost: localhost\r\n\r\n"),
 		"must be a hello":     (&wire.Request{Op: wire.Stats}).Append(nil),
 		"version 2":           (&wire.Request{Op: wire.Hello, Tag: wire.Magic, Size: 2}).Append(nil),
 		"session has ended":   (&wire.Request{Op: wire.Hello, Tag: wire.Magic, Size: 1, ID: 5}).Append(nil),
-		"a second hello":      greeted(hello),
+		"a second hello":      greeted(*hello()),
 		"payload of 42949672": greeted(wire.Request{Op: wire.Put, Payload: 1<<32 - 1}),
 		"no such draft":       greeted(wire.Request{Op: wire.Seal}),
 		"tag 0 is in use":     greeted(wire.Request{Op: wire.Create, Size: 20 * mib}),
@@ -140,7 +140,7 @@ func TestAnAbandonedRequestHoldsNothing(t *testing.T) {
 func TestAnyRequestsLeaveOnlySealedObjects(t *testing.T) {
 	s, c := start(t, store.Config{Memory: 256 * kib, Disk: mib, Directory: t.TempDir()})
 	rapid.Check(t, func(rt *rapid.T) {
-		input := hello.Append(nil)
+		input := hello().Append(nil)
 		for range rapid.IntRange(0, 30).Draw(rt, "count") {
 			req := wire.Request{
 				Op:      wire.Op(rapid.IntRange(int(wire.Put), int(wire.Stats)).Draw(rt, "op")),

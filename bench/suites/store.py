@@ -43,7 +43,7 @@ def timed(call):
 
 
 def wake_free_memory():
-    """A virtual machine's host takes back memory that stays free, and whoever touches it next would be timed for that."""
+    """A virtual machine's host takes back free memory, and whoever touches it next would be timed for that."""
     np.ones(2 * FLOATS)
 
 

@@ -68,7 +68,15 @@ def refill(store):
 def spawn(code, *arguments, prefix=()):
     prelude = "import gc, os, signal, sys, time\nimport numpy as np\nimport offband\n"
     return subprocess.Popen(
-        [*prefix, sys.executable, "-Werror::ResourceWarning", "-u", "-c", prelude + textwrap.dedent(code), *map(str, arguments)],
+        [
+            *prefix,
+            sys.executable,
+            "-Werror::ResourceWarning",
+            "-u",
+            "-c",
+            prelude + textwrap.dedent(code),
+            *map(str, arguments),
+        ],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,

@@ -294,7 +294,8 @@ def test_many_held_objects_need_few_descriptors_and_mappings(memory, count):
         large = store.put(np.ones(2**13))
         held += [large.get(writable=True) for _ in range(4500)]
         assert held[-1].all()
-        print(len(os.listdir("/proc/self/fd")), open("/proc/self/maps").read().count("offband"))
+        with open("/proc/self/maps") as maps:
+            print(len(os.listdir("/proc/self/fd")), maps.read().count("offband"))
     """
     descriptors, mappings = map(int, run(code, memory, count).split())
     assert descriptors < 20
@@ -355,9 +356,9 @@ def test_another_user_cannot_connect(store):
             offband.Store(sys.argv[1])
         except offband.Error as error:
             print(error)
-        link = socket.socket(socket.AF_UNIX)
-        link.connect("\\0" + sys.argv[1][1:])
-        print(link.makefile("rb").read()[32:].decode())
+        with socket.socket(socket.AF_UNIX) as link:
+            link.connect("\\0" + sys.argv[1][1:])
+            print(link.recv(1000, socket.MSG_WAITALL)[32:].decode())
     """
     client, server = run(code, store.address).splitlines()
     assert "only its own user" in client

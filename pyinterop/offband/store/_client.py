@@ -79,6 +79,7 @@ class Client:
             session.watch(tag, holder)
             return holder.data
         except BaseException:
+            session.due[tag] = None
             session.release(tag)
             raise
 
@@ -106,6 +107,7 @@ class Client:
             session.watch(tag, holder)
             return Reserved(tag, holder.data, file or arena[0], offset)
         except BaseException:
+            session.due[tag] = None
             session.release(tag)
             raise
 

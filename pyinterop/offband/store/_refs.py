@@ -122,6 +122,7 @@ class Owner:
             session.owners.add(tag)
             session.watch(tag, owner)
         except BaseException:
+            session.due[tag] = None
             session.release(tag)
             raise
         owner._close = lambda: session.release(tag)

@@ -13,6 +13,7 @@ import weakref
 from collections.abc import Callable
 from functools import partial
 from os import getpid
+from socket import SHUT_RDWR
 from weakref import ref
 
 from offband.store import _wire
@@ -38,7 +39,8 @@ class Session:
         """By tag, for large read-only views: address, size, object ID, and offset in the object."""
         self.owners: set[int] = set()
         """The tags that hold owners."""
-        self._due: dict[int, object] = {}
+        self.due: dict[int, object] = {}
+        """Tags to release. Noting one takes no call, so Ctrl-C cannot stop it, and the next request sees to it."""
         self._tags = itertools.count(1)
         self._pid = getpid()
         self._idle: list[Link] = []
@@ -53,8 +55,8 @@ class Session:
     def call(self, request: bytes) -> Reply:
         if self._pid != getpid():
             self.enter_child()
-        if self._due:
-            for tag in self._due.copy():
+        if self.due:
+            for tag in self.due.copy():
                 self.release(tag)
         try:
             link = self._idle.pop()
@@ -63,7 +65,11 @@ class Session:
         try:
             reply = exchange(link, request)
         except BaseException as error:
-            _wire.hang_up(link)
+            try:  # noqa: SIM105 - it must come before the release of the tag, and any Python call could be interrupted
+                link.shutdown(SHUT_RDWR)
+            except OSError:
+                pass
+            link.close()
             if isinstance(error, ConnectionError) or (self.closed and isinstance(error, OSError)):
                 raise self._unavailable(error) from None
             raise
@@ -115,8 +121,8 @@ class Session:
 
     def watch(self, tag: int, holder: object) -> None:
         """Releases the hold when `holder` is gone."""
-        # Ctrl-C can cut a Python callback short. The newer one runs first, is no Python, and leaves a note for `call`.
-        self.holds[tag] = ref(holder, lambda _: self.release(tag)), ref(holder, partial(self._due.__setitem__, tag))
+        # Ctrl-C can cut a Python callback short. The newer one runs first, and is no Python.
+        self.holds[tag] = ref(holder, lambda _: self.release(tag)), ref(holder, partial(self.due.__setitem__, tag))
         if _forking:  # too late for the child to inherit, so nothing that the child can reach may have it
             with fork_lock:
                 pass
@@ -126,7 +132,7 @@ class Session:
             self.enter_child()
         self.spans.pop(tag, None)
         if tag in self._forfeit:
-            self._due.pop(tag, None)
+            self.due.pop(tag, None)
             return
         self.owners.discard(tag)
         request = pack(RELEASE, 0, 0, 0, tag, 0, 0)
@@ -143,7 +149,7 @@ class Session:
 
     def forget(self, tag: int) -> None:
         self.holds.pop(tag, None)
-        self._due.pop(tag, None)
+        self.due.pop(tag, None)
         if self.closed and not self.holds:
             self._anchor.close()
             sessions.discard(self)
