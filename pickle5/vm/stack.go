@@ -138,5 +138,5 @@ func (m *Machine) capacity(n int) int {
 	if n < long {
 		return n + n/2
 	}
-	return int(float64(n) * min(max(1.05*float64(len(m.data))/float64(m.pos), 1.25), 8))
+	return int(float64(n) * min(max(1.05*float64(len(m.data))/float64(m.pos), 1.25), 16))
 }
