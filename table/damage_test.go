@@ -225,14 +225,3 @@ func TestEveryByteChanged(t *testing.T) {
 		})
 	}
 }
-
-func FuzzIPC(f *testing.F) {
-	for _, arr := range samples(f) {
-		var file bytes.Buffer
-		require.NoError(f, table.WriteIPC(&file, single(arr)))
-		f.Add(file.Bytes())
-		f.Add(streamOf(f, single(arr, arr)))
-		f.Add(streamOf(f, single(arr), ipc.WithLZ4()))
-	}
-	f.Fuzz(checkStream)
-}

@@ -50,7 +50,7 @@ def read(payload: Any, *forbidden: bytes) -> tuple[pa.Schema, list[pa.RecordBatc
         raise ValueError("an Arrow stream must be a 1-D uint8 tensor")
     view = payload.data
     try:
-        schema_end = scan(view, spend)
+        schema_end, has_views = scan(view, spend)
     except (struct.error, IndexError):
         raise ValueError("the Arrow stream is cut short, or an offset in its metadata is out of range") from None
     for name in forbidden + _PICKLED_TYPES:
@@ -58,8 +58,35 @@ def read(payload: Any, *forbidden: bytes) -> tuple[pa.Schema, list[pa.RecordBatc
             raise ValueError(f"the Arrow extension type {name.decode()} would load Python objects")
     reader = pa.RecordBatchStreamReader(pa.py_buffer(payload))
     batches = list(reader)
+    if has_views and not trusted():
+        seen: set[str] = set()
+        for batch in batches:
+            batch.validate()
+            for i, column in enumerate(batch.columns):
+                if pa.types.is_dictionary(column.type) and is_flat(column.type.value_type):
+                    if (key := f"{i} {identity(column.dictionary)}") in seen:
+                        continue
+                    seen.add(key)
+                _charge_views(column)
     _validate(reader.schema, batches)
     return reader.schema, batches
+
+
+def _charge_views(array: pa.Array) -> None:
+    """pyarrow checks the UTF-8 of each view, however many of them show the same bytes."""
+    kind, types = array.type, pa.types
+    if types.is_string_view(kind) and len(array):
+        lengths = np.frombuffer(array.buffers()[1], np.uint32, 4 * len(array), 16 * array.offset)[::4]
+        spend(int(lengths.sum(dtype=np.uint64)) // 8)
+    elif types.is_dictionary(kind):
+        _charge_views(array.dictionary)
+    elif isinstance(kind, pa.BaseExtensionType):
+        _charge_views(array.storage)
+    elif types.is_struct(kind) or types.is_union(kind):
+        for i in range(kind.num_fields):
+            _charge_views(array.field(i))
+    elif kind.num_fields:
+        _charge_views(array.values)
 
 
 def _validate(schema: pa.Schema, batches: list[pa.RecordBatch]) -> None:

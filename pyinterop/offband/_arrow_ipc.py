@@ -45,14 +45,14 @@ def header(
     return head + vectors + ZEROS[padding]
 
 
-def scan(stream: memoryview, spend: Callable[[int], None]) -> int:
-    """Checks a stream's framing, and returns where its schema ends.
+def scan(stream: memoryview, spend: Callable[[int], None]) -> tuple[int, bool]:
+    """Checks a stream's framing. Returns where its schema ends, and whether it has string or binary views.
 
     pyarrow allocates whatever a compressed buffer declares, and copies a string once for each field that points to
     it. So `spend` is given those sizes first.
     """
     at = schema_end = 0
-    size = len(stream)
+    size, has_views = len(stream), False
     dictionaries: dict[int, int] = {}
     while at < size:
         at += 4
@@ -82,16 +82,19 @@ def scan(stream: memoryview, spend: Callable[[int], None]) -> int:
         elif meta[kind] == _DICTIONARY:
             number, head, delta = _fields(meta, head, 3)
             number = number and _i64(meta, number)[0]
-            cost = _batch_cost(meta, head + _u32(meta, head)[0], stream[at : at + body_size])
+            head += _u32(meta, head)[0]
+            cost = _batch_cost(meta, head, stream[at : at + body_size])
             # A delta is joined to a copy of what came before it.
             dictionaries[number] = cost + (dictionaries.get(number, 0) if delta and meta[delta] else 0)
             spend(dictionaries[number])
         else:
             spend(_batch_cost(meta, head, stream[at : at + body_size]))
+        if meta[kind] != _SCHEMA and _vector(meta, _fields(meta, head, 5)[4], 8):
+            has_views = True
         at += body_size
     if at != size:
         raise ValueError(f"{size - at} bytes follow the end of the Arrow stream")
-    return schema_end
+    return schema_end, has_views
 
 
 _VTABLES = [struct.Struct(f"<{count}H").unpack_from for count in range(8)]
