@@ -17,13 +17,16 @@ from msgpack import Packer
 from offband import _dtypes, _format, _names
 from offband._errors import EncodeError
 from offband._plan import LARGE_BYTES
-from offband._sources import Gathered, Source
+from offband._sources import Gathered, Source, Terminated, terminate
 from offband._values import Array
 
 Descriptor: TypeAlias = list[Any]
 
 FEW_ROWS = 64
 """Below this, no column repays its fixed cost."""
+
+LONG_TEXT = 256
+"""Strings this long are joined only as they are written."""
 
 SCALARS = frozenset([NoneType, bool, int, float, str])
 
@@ -115,19 +118,22 @@ def _numbers(sink: Sink, rows: list[Any]) -> Descriptor | None:
 
 
 def _text(sink: Sink, rows: list[Any]) -> Descriptor | None:
-    if type(rows[0]) is bytes:
-        if max(map(len, rows)) >= LARGE_BYTES:
-            return None
-        data, ends = b"\0".join([*rows, b""]), ends_of(rows) + np.arange(1, len(rows) + 1)
-    else:
-        data = "\0".join([*rows, ""]).encode()
+    kind, sample = type(rows[0]), _sample(rows)
+    if kind is bytes and max(map(len, rows)) >= LARGE_BYTES:
+        return None
+    if sum(map(len, sample)) < LONG_TEXT * len(sample):
+        data = terminate(rows)
         octets = np.frombuffer(data, _dtypes.UINT8)
-        if len(data) < 256 * len(rows) and len(data) - np.count_nonzero(octets) == len(rows):
-            ends = np.flatnonzero(octets == 0) + 1
-        else:
-            sizes = (len(row) + 1 if row.isascii() else len(row.encode()) + 1 for row in rows)
-            ends = np.fromiter(sizes, np.int64, len(rows)).cumsum()
-    return [type(rows[0]).__name__, len(rows), *_offsets(sink, ends), sink.add(data, len(data))]
+        if len(data) - np.count_nonzero(octets) == len(rows):
+            return [
+                kind.__name__,
+                len(rows),
+                *_offsets(sink, np.flatnonzero(octets == 0) + 1),
+                sink.add(data, len(data)),
+            ]
+    sizes = (len(row) + 1 if kind is bytes or row.isascii() else len(row.encode()) + 1 for row in rows)
+    ends = np.fromiter(sizes, np.int64, len(rows)).cumsum()
+    return [kind.__name__, len(rows), *_offsets(sink, ends), sink.add(Terminated(rows, ends), int(ends[-1]))]
 
 
 def _dictionary(sink: Sink, rows: list[Any]) -> Descriptor | None:

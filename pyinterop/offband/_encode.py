@@ -11,7 +11,7 @@ from msgpack import ExtType, Packer
 from numpy import ndarray
 
 from offband import _columnize, _dtypes, _exts, _names
-from offband._columnize import FEW_ROWS, SCALARS
+from offband._columnize import FEW_ROWS, LONG_TEXT, SCALARS
 from offband._errors import EncodeError
 from offband._explain import find_fault
 from offband._exts import has_strays
@@ -27,6 +27,7 @@ MANY_OBJECTS = 4096
 """Columns of anything else repay their fixed cost later. Below this, a lazy reader skips over the rows quickly."""
 
 _LARGE: dict[type, int] = {dict: FEW_ROWS, list: FEW_ROWS, tuple: FEW_ROWS, bytes: LARGE_BYTES, bytearray: LARGE_BYTES}
+_HEAVY: dict[type, int] = {list: 16, str: LONG_TEXT, bytes: LONG_TEXT}  # from these lengths, rows count as arrays do
 _SEARCHED = 32
 _MAX_SEARCH_DEPTH = 32
 _OFFSET_SHIFT = 40  # a tensor's place is one int: its buffer's number, and above these bits its offset
@@ -131,8 +132,8 @@ class Encoder:
 
     def _container(self, rows: list[Any], keys: Any) -> Any:
         first, values = type(rows[0]), None
-        numeric = first in (bool, int, float, ndarray) or (first is list and len(rows[0]) >= 16)
-        many = len(rows) >= (MANY_ROWS if numeric else MANY_OBJECTS)
+        heavy = first in (bool, int, float, ndarray) or (first in _HEAVY and len(rows[0]) >= _HEAVY[first])
+        many = len(rows) >= (MANY_ROWS if heavy else MANY_OBJECTS)
         if many or first is ndarray:
             values = _columnize.regular(self, rows)
         # A reader skips over plain scalars as fast as it would read their offsets.

@@ -19,6 +19,7 @@ _find_heads = re.compile(rb"[\xc7-\xc9\xd4-\xd8](?=[NTC]|.[NTC]|..[NTC]|....[NTC
 _IS_MARKER = bytes(0xC7 <= byte <= 0xC9 or 0xD4 <= byte <= 0xD8 for byte in range(256))
 _pack = msgpack.Packer(buf_size=4096).pack  # threads can share it, since it never calls back
 _SHORT = 4096
+_BLOCK = 1 << 20
 
 
 def make(code: int, payload: Any) -> ExtType:
@@ -56,7 +57,10 @@ def has_strays(packed: bytes, ours: int) -> bool:
 def _count_suspects(packed: bytes) -> int:
     data = np.frombuffer(packed, UINT8)
     byte = partial(data.take, mode="clip")
-    at = np.flatnonzero((data == NAME_EXT) | (data == TENSOR_EXT) | (data == COLUMNS_EXT))
+    blocks = ((start, data[start : start + _BLOCK]) for start in range(0, len(data), _BLOCK))
+    at = np.concatenate(
+        [start + np.flatnonzero((b == NAME_EXT) | (b == TENSOR_EXT) | (b == COLUMNS_EXT)) for start, b in blocks]
+    )
     count, doubtful = 0, []
     for low, high, width in ((0xD4, 0xD8, 0), (0xC7, 0xC7, 1), (0xC8, 0xC8, 2), (0xC9, 0xC9, 4)):
         markers = byte(at - width - 1)

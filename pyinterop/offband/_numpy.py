@@ -1,6 +1,7 @@
 """The names for what numpy has besides plain arrays."""
 
 import math
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from offband import _dtypes
 from offband._errors import DecodeError, EncodeError
-from offband._values import Array, expect, fields, parts, spend
+from offband._values import Array, Named, expect, fields, parts, spend
 
 
 def describe(obj: Any) -> tuple[str, Any] | None:
@@ -66,8 +67,8 @@ def _scalar(stored: Any) -> Any:
     dtype = _dtypes.parse(spelling)
     if len(expect(data, bytes)) != dtype.itemsize:
         raise DecodeError(f"{len(data)} bytes are not one element of {dtype}")
-    if dtype.kind == "U":  # numpy does not check the code points
-        return np.str_(data.decode("utf-32-be" if spelling[0] == ">" else "utf-32-le", "surrogatepass").rstrip("\0"))
+    if dtype.kind == "U" and np.frombuffer(data, f"{spelling[0]}u4").max(initial=0) > sys.maxunicode:
+        return Named("numpy.scalar", stored)  # no str can hold it
     return np.ndarray((), dtype, bytearray(data))[()]
 
 

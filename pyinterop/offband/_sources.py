@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
+from itertools import pairwise
 from typing import Any, TypeAlias
 from zlib import crc32
 
@@ -37,7 +38,16 @@ class Gathered:
         self.nbytes = len(arrays) * stride
 
 
-SCATTERED = frozenset([Strided, Gathered, Pieces])
+class Terminated:
+    """Long strs or bytes, each followed by a NUL. `ends` is the running total of their stored sizes."""
+
+    def __init__(self, rows: list[Any], ends: Array) -> None:
+        self.rows = rows
+        self.ends = ends
+        self.nbytes = int(ends[-1])
+
+
+SCATTERED = frozenset([Strided, Gathered, Terminated, Pieces])
 Source: TypeAlias = Any
 """A C-contiguous buffer, or an instance of one of the `SCATTERED` classes."""
 
@@ -51,9 +61,18 @@ def blocks(source: Source) -> Iterator[Array]:
         for start in range(0, len(source.arrays), step):
             batch: list[Buffer] = [*source.arrays[start : start + step], b""]
             yield np.frombuffer(padding.join(batch), UINT8)
+    elif type(source) is Terminated:
+        cuts = source.ends.searchsorted(range(BLOCK, source.nbytes, BLOCK)).tolist()
+        for start, stop in pairwise([0, *cuts, len(source.rows)]):
+            yield from _split(np.frombuffer(terminate(source.rows[start:stop]), UINT8))
     else:
         for buffer in source.buffers if type(source) is Pieces else (source,):
             yield from _split(np.frombuffer(buffer, UINT8))
+
+
+def terminate(rows: list[Any]) -> bytes:
+    """Returns strs or bytes end to end, each followed by a NUL."""
+    return "\0".join([*rows, ""]).encode() if rows and type(rows[0]) is str else b"\0".join([*rows, b""])
 
 
 def _split(array: Array) -> Iterator[Array]:

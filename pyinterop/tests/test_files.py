@@ -233,6 +233,7 @@ def test_a_named_pipe(path):
 def test_every_destination_gets_the_same_bytes(checksums):
     cube = np.arange(3_000_000).reshape(3, 1000, 1000)
     value = [cube, cube[:, ::-1, ::2], [np.full(3, i) for i in range(40_000)], np.ones(5, "u1"), "x" * 70_001]
+    value.append([f"é{i}" * (2_000_000 if i == 7 else 999) for i in range(600)])
     plan = _encode.plan([*value, _values.Pieces([b"ab", np.ones(2, "u1")])], checksums=checksums)
     dirty = bytearray(b"\xff" * (plan.size + 1))
     plan.write_into(dirty)

@@ -182,6 +182,7 @@ def test_what_other_writers_may_do():
     assert offband.loads(column(["list", 1, 8, 0, BYTES], np.array([0, 2], "<u8"), b"ab")) == [[97, 98]]
     assert offband.loads(forge(named("decimal", "1e" + "9" * 30))) == offband.Named("decimal", "1e" + "9" * 30)
     assert offband.loads(tensor(0, 0, [9, True, [["a", "<f8", 1, [], None]]], [1], "C")).dtype.fields["a"][1] == 1
+    assert type(offband.loads(forge(named("numpy.scalar", ["<U1", b"\xff" * 4])))) is offband.Named
     assert offband.loads(forge(named("os.system", "true"))) == offband.Named("os.system", "true")
 
 
