@@ -41,6 +41,8 @@ _IN_FILE, _FAILED = 1, 4
 # Waking a sleeping core takes longer than the server does. So once this many replies in a row have come within this
 # many seconds, a request spins for that long before it sleeps.
 _STREAK, _PATIENCE = 8, 100e-6
+# A spin that overruns has lost its core to other work, and on a busy machine sleeping is quicker.
+_OVERRUN, _REST = 5 * _PATIENCE, 0.25
 _ERRORS: dict[int, type[StoreError]] = {1: NotFoundError, 2: FullError}
 _unpack = struct.Struct("<BBxxIQQQ").unpack
 # Plain ints, which are quicker to pass than enum members.
@@ -68,7 +70,7 @@ def refusal(reply: Reply) -> StoreError:
 class Link(socket.socket):
     """A connection, used by one request at a time."""
 
-    __slots__ = ("poll", "wary")
+    __slots__ = ("poll", "rest_until", "wary")
 
     def __init__(self) -> None:
         super().__init__(socket.AF_UNIX)
@@ -77,6 +79,7 @@ class Link(socket.socket):
         poller.register(self.fileno(), select.POLLIN)
         self.poll = poller.poll
         self.wary = _STREAK
+        self.rest_until = 0.0
 
     def __del__(self) -> None:
         self.close()  # without a warning: an interrupt may drop one, and a ref's stay open until the process ends
@@ -85,8 +88,11 @@ class Link(socket.socket):
 def exchange(link: Link, request: bytes) -> Reply:
     start = perf_counter()
     link.sendall(request, SEND_FLAGS)
-    while not link.wary and not link.poll(0) and perf_counter() - start < _PATIENCE:
-        os.sched_yield()
+    if not link.wary and start > link.rest_until:
+        while not link.poll(0) and perf_counter() - start < _PATIENCE:
+            os.sched_yield()
+        if perf_counter() - start > _OVERRUN:
+            link.rest_until = start + _REST
     header, control, _, _ = link.recvmsg(32, 32, _RECEIVE_FLAGS)
     if perf_counter() - start >= _PATIENCE:
         link.wary = _STREAK

@@ -15,17 +15,22 @@ import (
 // before it sleeps.
 const streak, patience = 8, 100 * time.Microsecond
 
+// A spin that overruns has lost its core to other work, and on a busy machine
+// sleeping is quicker.
+const overrun, rest = 5 * patience, 250 * time.Millisecond
+
 // Spinning must leave most cores to those who have work.
 var spinners atomic.Int32
 
 // A Reader reads a connection, with less delay when it is busy.
 type Reader struct {
-	conn  *net.UnixConn
-	raw   syscall.RawConn
-	spin  func(fd uintptr)
-	limit int32
-	start time.Time // of the current read
-	quick int       // reads in a row, up to streak
+	conn      *net.UnixConn
+	raw       syscall.RawConn
+	spin      func(fd uintptr)
+	limit     int32
+	start     time.Time // of the current read
+	restUntil time.Time
+	quick     int // reads in a row, up to streak
 }
 
 // NewReader returns a reader of c.
@@ -37,11 +42,14 @@ func NewReader(c *net.UnixConn) *Reader {
 }
 
 func (r *Reader) begin() {
-	if r.start = time.Now(); r.quick == streak {
+	if r.start = time.Now(); r.quick == streak && r.start.After(r.restUntil) {
 		if spinners.Add(1) <= r.limit {
 			_ = r.raw.Control(r.spin) // the read meets any error again
 		}
 		spinners.Add(-1)
+		if time.Since(r.start) > overrun {
+			r.restUntil = r.start.Add(rest)
+		}
 	}
 }
 
