@@ -76,7 +76,7 @@ def same(a, b):
 
 
 def contestants(value):
-    fory = pyfory.Fory(xlang=False, ref=False, strict=False)
+    fory = pyfory.Fory(xlang=False, ref=False, strict=False, max_depth=1024)
     encoder, decoder = msgspec.msgpack.Encoder(), msgspec.msgpack.Decoder()
 
     def with_offband():

@@ -1,5 +1,6 @@
 """Gives checked access to the parts of one blob."""
 
+import math
 import struct
 from collections.abc import Iterable, Sized
 from functools import lru_cache
@@ -172,12 +173,14 @@ class Blob:
     def _whole_frames(self, numbers: range, layout: Layout) -> list[Array] | None:
         """Returns 1-D arrays, made in one call each, if every buffer is a frame that its tensor fills."""
         assert self._given
-        span, sizes = slice(numbers.start, numbers.stop), [layout.nbytes] * len(numbers)
+        span, count = slice(numbers.start, numbers.stop), len(numbers)
         try:
             arrays: list[Array] = list(map(frombuffer, self._given[span], repeat(layout.dtype)))
         except (TypeError, ValueError, BufferError):
             return None
-        if not sizes == list(self.check_table().sizes[span]) == [array.nbytes for array in arrays]:
+        if self.check_table().sizes[span].count(layout.nbytes) != count:
+            return None
+        if list(map(len, arrays)).count(math.prod(layout.shape)) != count:
             return None
         self._frames.update(zip(numbers, arrays, strict=True))
         return arrays

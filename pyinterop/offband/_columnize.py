@@ -137,8 +137,10 @@ def _text(sink: Sink, rows: list[Any]) -> Descriptor | None:
 
 
 def _dictionary(sink: Sink, rows: list[Any]) -> Descriptor | None:
+    if len(rows) < _DICTIONARY_ROWS:
+        return None
     sample = _sample(rows, 128)
-    if len(rows) < _DICTIONARY_ROWS or len(set(sample)) > 0.95 * len(sample):
+    if len(set(sample)) > 0.95 * len(sample):
         return None
     distinct = list(dict.fromkeys(rows))
     leaf = _text(sink, distinct) if 2 * len(distinct) <= len(rows) else None

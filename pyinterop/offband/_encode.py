@@ -236,7 +236,10 @@ class Encoder:
         places = dict(zip(map(id, arrays), range(first, first + step * len(arrays), step), strict=True))
         if len(places) < len(arrays) or not places.keys().isdisjoint(self._places.keys()):
             return None
-        self._places.update(places)
+        if self._places:
+            self._places.update(places)
+        else:
+            self._places = places
         if gathered:
             return self.add(gathered, gathered.nbytes)
         self.sources += arrays
