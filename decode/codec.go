@@ -25,6 +25,8 @@ type codec struct {
 	spread func(r *reader, t *tensor.Tensor, rows mem.Rows) error
 	// dtype is set for numbers and bools.
 	dtype tensor.DType
+	// isScalar is set for numbers, bools and strings.
+	isScalar bool
 	// name is what the type is registered as.
 	name string
 }

@@ -58,6 +58,12 @@ type reader struct {
 	at    frame
 	stack []frame
 
+	call
+	kept
+}
+
+// call is the state of one call, which starts as zero.
+type call struct {
 	depth  int
 	budget format.Budget
 	// eager is set when all of a value is being read, which is when buffers are
@@ -69,7 +75,6 @@ type reader struct {
 	leaves map[leafRow][]byte
 
 	verifying, usedBulk, noBulk bool
-	kept
 }
 
 // kept is what a pooled reader carries from one call to the next.
@@ -98,10 +103,11 @@ func (r *reader) release() {
 	if r.src == r.spare && r.spare != nil {
 		*r.spare = source{}
 	}
-	clear(r.stack)
-	stack, kept, shape := r.stack[:0], r.kept, r.ref.Shape
-	*r = reader{}
-	r.stack, r.kept, r.ref.Shape = stack, kept, shape
+	if len(r.stack) > 0 {
+		clear(r.stack)
+		r.stack = r.stack[:0]
+	}
+	r.src, r.token, r.ref.Data, r.at, r.call = nil, token{}, nil, frame{}, call{}
 	readers.Put(r)
 }
 

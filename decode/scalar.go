@@ -15,7 +15,7 @@ import (
 )
 
 func (c *codec) scalar() {
-	if c.typ.Kind() == reflect.String {
+	if c.isScalar = true; c.typ.Kind() == reflect.String {
 		c.one, c.bulk = c.string, bulkStrings
 		return
 	}
@@ -27,55 +27,62 @@ func (c *codec) scalar() {
 	c.bulk, c.spread = c.bulkNumbers, c.spreadNumbers
 	switch c.dtype.WithByteOrder(false) {
 	case tensor.Bool:
-		quick(c, func(it *format.Item) (bool, bool) { return it.Bits != 0, it.Type == format.Bool })
+		c.one = func(r *reader, p mem.Ptr) error {
+			if r.Type != format.Bool {
+				return c.number(r, p)
+			}
+			*mem.As[bool](p) = r.Bits != 0
+			return nil
+		}
 	case tensor.Int8:
-		quick(c, integer[int8])
+		c.one = integer[int8](c)
 	case tensor.Int16:
-		quick(c, integer[int16])
+		c.one = integer[int16](c)
 	case tensor.Int32:
-		quick(c, integer[int32])
+		c.one = integer[int32](c)
 	case tensor.Int64:
-		quick(c, integer[int64])
+		c.one = integer[int64](c)
 	case tensor.Uint8:
-		quick(c, integer[uint8])
+		c.one = integer[uint8](c)
 	case tensor.Uint16:
-		quick(c, integer[uint16])
+		c.one = integer[uint16](c)
 	case tensor.Uint32:
-		quick(c, integer[uint32])
+		c.one = integer[uint32](c)
 	case tensor.Uint64:
-		quick(c, integer[uint64])
+		c.one = integer[uint64](c)
 	case tensor.Float32:
-		quick(c, float[float32])
+		c.one = float[float32](c)
 	case tensor.Float64:
-		quick(c, float[float64])
+		c.one = float[float64](c)
 	default:
 		c.one = c.number
 	}
 }
 
-// quick compiles a number whose usual stored form take can read.
-func quick[T any](c *codec, take func(*format.Item) (T, bool)) {
-	c.one = func(r *reader, p mem.Ptr) error {
-		x, ok := take(&r.Item)
-		if !ok {
+// integer and float read the usual stored forms, and leave the rest to number.
+func integer[T constraints.Integer](c *codec) func(*reader, mem.Ptr) error {
+	return func(r *reader, p mem.Ptr) error {
+		n := int64(r.Bits)
+		if r.Type != format.Int || int64(T(n)) != n || (T(n) < 0) != (n < 0) {
 			return c.number(r, p)
 		}
-		*mem.As[T](p) = x
+		*mem.As[T](p) = T(n)
 		return nil
 	}
 }
 
-func integer[T constraints.Integer](it *format.Item) (T, bool) {
-	n := int64(it.Bits)
-	return T(n), it.Type == format.Int && int64(T(n)) == n && (T(n) < 0) == (n < 0)
-}
-
-func float[T constraints.Float](it *format.Item) (T, bool) {
-	if it.Type == format.Int {
-		return T(int16(it.Bits)), int64(int16(it.Bits)) == int64(it.Bits)
+func float[T constraints.Float](c *codec) func(*reader, mem.Ptr) error {
+	return func(r *reader, p mem.Ptr) error {
+		switch f, n := math.Float64frombits(r.Bits), int64(r.Bits); {
+		case r.Type == format.Float && math.Abs(f) <= math.MaxFloat32:
+			*mem.As[T](p) = T(f)
+		case r.Type == format.Int && -1<<24 <= n && n <= 1<<24:
+			*mem.As[T](p) = T(n)
+		default:
+			return c.number(r, p)
+		}
+		return nil
 	}
-	f := math.Float64frombits(it.Bits)
-	return T(f), it.Type == format.Float && math.Abs(f) <= math.MaxFloat32
 }
 
 // number reads any number into any numeric type, by package tensor's rules.

@@ -1,8 +1,10 @@
 package decode
 
 import (
+	"encoding/binary"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/tinylib/msgp/msgp"
@@ -17,8 +19,9 @@ type field struct {
 	fields.Field
 	codec  *codec
 	number int
-	// key is the name as MessagePack.
-	key string
+	// key is the name as MessagePack, and word a short key in the top of a number.
+	key  string
+	word uint64
 }
 
 type structure struct {
@@ -28,6 +31,8 @@ type structure struct {
 	exact, loose map[string]*field
 	// required is the keys of a standard name that have no empty form.
 	required []string
+	// leading is how many of the first fields are numbers and strings.
+	leading int
 }
 
 func fold(name string) string { return strings.ToLower(strings.ReplaceAll(name, "_", "")) }
@@ -38,10 +43,14 @@ func (cc compiler) structure(c *codec) {
 		c.refuse(err)
 		return
 	}
-	s := &structure{c.typ, make([]field, len(list)), map[string]*field{}, map[string]*field{}, nil}
+	s := &structure{c.typ, make([]field, len(list)), map[string]*field{}, map[string]*field{}, nil, 0}
 	flat := true
 	for i, f := range list {
-		s.fields[i] = field{f, cc.codec(f.Type), i, string(msgp.AppendString(nil, f.Name))}
+		key := msgp.AppendString(make([]byte, 8), f.Name)
+		s.fields[i] = field{f, cc.codec(f.Type), i, string(key[8:]), binary.LittleEndian.Uint64(key[len(key)-8:])}
+		if c := s.fields[i].codec; s.leading == i && !f.Indirect && c.isScalar && c.name == "" {
+			s.leading++
+		}
 		if fields.Builtin(c.typ) && f.Type.Kind() == reflect.Int64 {
 			s.required = append(s.required, f.Name)
 		} else if fields.Builtin(c.typ) {
@@ -112,24 +121,34 @@ func (s *structure) one(r *reader, p mem.Ptr) error {
 	if err := r.enter(); err != nil {
 		return err
 	}
-	keys, fields := keyList{at: r.at, entries: int(r.Bits)}, s.fields
+	start, entries := r.at.data, int(r.Bits)
+	done, err := s.scalars(r, p, entries)
+	if err != nil || (done == entries && s.required == nil) {
+		return r.leave(err)
+	}
+	keys := keyList{at: r.at, entries: entries}
+	keys.at.data, keys.at.left = start, r.at.left+2*done
 	for _, name := range s.required {
 		if !keys.has(r.src, name) {
 			return format.Corrupt("the key %q is missing", name)
 		}
 	}
-	for left := keys.entries; left > 0; left-- {
+	for left, fields := entries-done, s.fields[done:]; left > 0; left-- {
 		var f *field
-		var err error
 		// Keys usually come in the order of the fields.
-		if len(fields) > 0 && r.takeKey(fields[0].key) {
+		if len(fields) > 0 && r.takeKey(&fields[0]) {
 			f = &fields[0]
 		} else if f, err = s.nextField(r, &keys); err != nil {
 			return err
 		} else if f == nil {
 			continue
 		}
-		if err := r.nextInto(f.codec, s.place(f, p)); err != nil {
+		if err = r.next(); err == nil && r.origin == nil {
+			err = f.codec.one(r, s.place(f, p))
+		} else if err == nil {
+			err = r.into(f.codec, s.place(f, p))
+		}
+		if err != nil {
 			return at(f.Name, err)
 		}
 		fields = s.fields[f.number+1:]
@@ -137,14 +156,43 @@ func (s *structure) one(r *reader, p mem.Ptr) error {
 	return r.leave(nil)
 }
 
-// takeKey passes over the next value if it is exactly that MessagePack. Only a
-// packed frame has data.
-func (r *reader) takeKey(key string) bool {
+// scalars reads the leading entries that are numbers and strings in the order of
+// the fields, and returns how many. It keeps its place in registers, which is
+// what lets a small message be read as fast as by a plain MessagePack decoder.
+func (s *structure) scalars(r *reader, p mem.Ptr, entries int) (done int, err error) {
 	data := r.at.data
-	if r.at.left == 0 || len(data) < len(key) || string(data[:len(key)]) != key {
+	for r.inline = false; done < min(entries, s.leading); done++ {
+		f := &s.fields[done]
+		if !f.startsWithKey(data) {
+			break
+		}
+		rest, bad := r.Read(data[len(f.key):])
+		if bad != nil || r.Type >= format.Array {
+			break
+		}
+		r.origin, r.owned = nil, false
+		if err := f.codec.one(r, p.Add(f.Offset)); err != nil {
+			return done, at(f.Name, err)
+		}
+		data = rest
+	}
+	r.at.data, r.at.left = data, r.at.left-2*done
+	return done, nil
+}
+
+func (f *field) startsWithKey(data []byte) bool {
+	if n := len(f.key); n <= 8 && len(data) >= 8 {
+		return binary.LittleEndian.Uint64(data)<<(64-8*n) == f.word
+	}
+	return len(data) >= len(f.key) && string(data[:len(f.key)]) == f.key
+}
+
+// takeKey passes over the next value if it is f's key. Only a packed frame has data.
+func (r *reader) takeKey(f *field) bool {
+	if r.at.left == 0 || !f.startsWithKey(r.at.data) {
 		return false
 	}
-	r.at.data, r.at.left = data[len(key):], r.at.left-1
+	r.at.data, r.at.left = r.at.data[len(f.key):], r.at.left-1
 	return true
 }
 
@@ -177,21 +225,15 @@ type keyList struct {
 	at      frame
 	entries int
 	// few holds the keys of a small map, and many those of a large one.
-	few  [16]string
+	few  []string
 	many map[string]bool
-	read bool
 }
 
 func (l *keyList) has(src *source, name string) bool {
-	if !l.read {
+	if l.few == nil && l.many == nil {
 		l.load(src)
 	}
-	for _, key := range l.few[:min(l.entries, len(l.few))] {
-		if key == name {
-			return true
-		}
-	}
-	return l.many[name]
+	return l.many[name] || slices.Contains(l.few, name)
 }
 
 // load stops at an error, which the reading of the map itself will come to.
@@ -199,14 +241,16 @@ func (l *keyList) load(src *source) {
 	r := newReader(src)
 	defer r.release()
 	r.begin()
-	if r.at, l.read = l.at, true; l.entries > len(l.few) {
+	if r.at = l.at; l.entries > fewKeys {
 		l.many = map[string]bool{}
+	} else {
+		l.few = make([]string, 0, l.entries)
 	}
 	for i := 0; i < l.entries && r.next() == nil; i++ {
 		if r.Type == format.Str && l.many != nil {
 			l.many[r.name()] = true
 		} else if r.Type == format.Str {
-			l.few[i] = r.name()
+			l.few = append(l.few, r.name())
 		}
 		if r.skipChildren() != nil || r.skip(1) != nil {
 			return

@@ -240,11 +240,10 @@ func (c *codec) pointer(elem *codec) {
 		if p = p.Deref(); p.IsNil() {
 			return e.null()
 		}
-		encode := func() error { return elem.one(e, p) }
-		if bare {
-			return e.followOnce(visit{p, 0, c}, encode)
+		if !bare && e.depth < cycleDepth {
+			return elem.one(e, p)
 		}
-		return e.follow(visit{p, 0, c}, encode)
+		return e.followOnce(visit{p, 0, c}, func() error { return elem.one(e, p) })
 	}
 	c.column = func(e *encoder, r rows) (*format.Column, error) {
 		return e.sparse(format.NullableColumn, r, notNil, func(present rows) (*format.Column, error) {

@@ -81,9 +81,15 @@ func New(v any, opts ...Option) (*Plan, error) {
 func Marshal(v any, opts ...Option) ([]byte, error) {
 	e := newEncoder(opts)
 	defer e.release()
-	if err := e.plan(v); err != nil {
+	if err := e.encode(v); err != nil {
 		return nil, err
 	}
+	if len(e.buffers) == 0 && !e.checksums {
+		if blob := format.Plain(e.tree); blob != nil {
+			return blob, nil
+		}
+	}
+	e.place(e.checksums)
 	return e.Bytes()
 }
 

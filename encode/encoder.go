@@ -71,11 +71,13 @@ func newEncoder(opts []Option) *encoder {
 }
 
 func (e *encoder) reset() {
-	clear(e.buffers)
+	if len(e.buffers)+len(e.pointers) > 0 {
+		clear(e.buffers)
+		clear(e.pointers)
+	}
 	if len(e.tensors)+len(e.visiting) > 0 {
 		e.tensors, e.visiting = map[*tensor.Tensor]int{}, map[visit]bool{}
 	}
-	clear(e.pointers)
 	e.pointers = e.pointers[:0]
 	e.root, e.tree, e.buffers, e.scratch = nil, e.tree[:0], e.buffers[:0], e.scratch[:0]
 	e.depth, e.standIns, e.noColumns, e.madeColumns = 0, 0, false, false

@@ -18,8 +18,10 @@ type Blob struct {
 // Open checks the header of data, which must be exactly one blob. buffers are
 // those that travelled out of band.
 func (b *Blob) Open(data []byte, buffers [][]byte) (err error) {
-	if b.Header, err = ParseHeader(data); err != nil {
-		return err
+	if !b.readPlain(data) {
+		if b.Header, err = ParseHeader(data); err != nil {
+			return err
+		}
 	}
 	switch size := int64(len(data)); {
 	case size < b.Size:

@@ -12,6 +12,8 @@ import (
 	"hash/crc32"
 	"math"
 	"sync/atomic"
+
+	"github.com/offband-format/offband/internal/mem"
 )
 
 const (
@@ -76,24 +78,55 @@ func (h *Header) Put(b []byte) {
 	le.PutUint64(b[32:], uint64(h.Buffers))
 	le.PutUint64(b[40:], uint64(h.TreeSize))
 	clear(b[48:])
-	le.PutUint32(b[60:], h.sum(b[:60]))
+	le.PutUint32(b[60:], crc32.ChecksumIEEE(b[:60]))
 }
 
-// smallSums remembers the checksums of small plain blobs' headers, which differ
-// only by the length of the tree. Summing would be a fifth of their writing.
-var smallSums [512]atomic.Uint32
+// plainHeaders remembers the headers of small blobs that are only a tree, which
+// differ by its length alone. Summing one is a fifth of reading such a blob.
+var plainHeaders [1024]atomic.Pointer[[HeaderSize]byte]
 
-func (h *Header) sum(b []byte) uint32 {
-	small := Header{Minor: Minor, Size: HeaderSize + Align(h.TreeSize), Metadata: HeaderSize, TreeSize: h.TreeSize}
-	if *h != small || h.TreeSize >= int64(len(smallSums)) {
-		return crc32.ChecksumIEEE(b)
+func (h *Header) setPlain(treeSize int64) {
+	h.Minor, h.Checksums, h.Metadata, h.Buffers = Minor, false, HeaderSize, 0
+	h.Size, h.TreeSize = HeaderSize+Align(treeSize), treeSize
+}
+
+// plainHeader returns nil unless the tree is small.
+func plainHeader(treeSize uint64) *[HeaderSize]byte {
+	if treeSize == 0 || treeSize >= uint64(len(plainHeaders)) {
+		return nil
 	}
-	sum := smallSums[h.TreeSize].Load()
-	if sum == 0 {
-		sum = crc32.ChecksumIEEE(b)
-		smallSums[h.TreeSize].Store(sum)
+	b := plainHeaders[treeSize].Load()
+	if b == nil {
+		var h Header
+		h.setPlain(int64(treeSize))
+		b = new([HeaderSize]byte)
+		h.Put(b[:])
+		plainHeaders[treeSize].Store(b)
 	}
-	return sum
+	return b
+}
+
+// Plain returns the blob of a small tree that has no buffers, or else nil.
+func Plain(tree []byte) []byte {
+	header := plainHeader(uint64(len(tree)))
+	if header == nil {
+		return nil
+	}
+	blob := mem.Aligned(HeaderSize + int(Align(int64(len(tree)))))
+	*(*[HeaderSize]byte)(blob) = *header
+	copy(blob[HeaderSize:], tree)
+	return blob
+}
+
+// readPlain is a quick [ParseHeader] for the blobs that [Plain] makes.
+func (h *Header) readPlain(b []byte) bool {
+	if len(b) < HeaderSize || b[32] != 0 {
+		return false
+	}
+	treeSize := le.Uint64(b[40:])
+	h.setPlain(int64(treeSize))
+	header := plainHeader(treeSize)
+	return header != nil && *header == [HeaderSize]byte(b)
 }
 
 // ParseHeader reads the header at the start of b.
