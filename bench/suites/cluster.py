@@ -17,6 +17,7 @@ from suites.harness import Row
 sys.path.append(str(Path(__file__).parents[2] / "pyinterop" / "tests"))
 
 from cluster_support import hold_and_sum, is_offline, let_go, on_each, one_host, proportional_memory, two_hosts
+from store_support import until
 
 GIB = 1 << 30
 WORKERS = 4
@@ -39,12 +40,13 @@ def compare(client, case, hosts):
     theirs = lambda x: client.scatter(x, broadcast=True, hash=False), np.sum
     for contestant in ours, theirs:  # so that imports and connections are not counted
         measure(client, np.ones(1000), *contestant)
-    x = np.ones(GIB // 8)
+    x, idle = np.ones(GIB // 8), proportional_memory(client)
     our_time, our_memory, shared = measure(client, x, *ours)
     client.run(let_go)
     shared.release()
+    until(lambda: proportional_memory(client) < idle + GIB / 20)  # a store keeps free pages for a while
     their_time, their_memory, _ = measure(client, x, *theirs)
-    # The goal is at most 1.2 GiB a host.
+    # The goal is at most 1.2 GiB a host. Ours is under 1 GiB a host as the store's server has a share of each page.
     yield Row("Dask, workers' memory (PSS)", case, our_memory, PEER, their_memory, their_memory / 1.2 / hosts, "GiB")
     yield Row("Dask, send and sum", case, our_time, PEER, their_time)
 

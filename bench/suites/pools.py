@@ -3,6 +3,7 @@
 import concurrent.futures
 import os
 from collections.abc import Iterator
+from functools import partial
 
 import joblib
 import numpy as np
@@ -14,7 +15,7 @@ from suites.harness import Row, race
 
 TASKS = 8
 FLOATS = (256 << 20) // 8
-TINY_TASKS = 2000
+TINY_TASKS = 1000
 WORKERS = max(2, min(TASKS, os.cpu_count()))
 STANDARD, JOBLIB = "concurrent.futures", "joblib"
 
@@ -27,6 +28,14 @@ def on_joblib(backend, arrays):
     return joblib.Parallel(WORKERS, backend=backend)(joblib.delayed(np.sum)(x) for x in arrays)
 
 
+def mapped(pool):
+    return list(pool.map(abs, range(TINY_TASKS)))
+
+
+def submitted(pool):
+    return [future.result() for future in [pool.submit(abs, i) for i in range(TINY_TASKS)]]
+
+
 def expect(values):
     def check(results):
         assert results == values
@@ -35,8 +44,8 @@ def expect(values):
 
 
 def beside_standard(ours, standard):
-    case = "8 sums of one 256 MiB array"
-    if harness.only in f"standard {case}":
+    case = "8 tasks that sum one 256 MiB array"
+    if harness.only in case:
         arrays = [np.ones(FLOATS)] * TASKS
         runs = {"ours": lambda: on_executor(ours, arrays), STANDARD: lambda: on_executor(standard, arrays)}
         times = race(runs, expect([FLOATS] * TASKS), rounds=1)
@@ -51,12 +60,12 @@ def beside_standard(ours, standard):
         times = race({"ours": produce(ours), STANDARD: produce(standard)}, expect([FLOATS // 8] * TASKS), rounds=3)
         yield Row("executor", case, times["ours"], STANDARD, times[STANDARD])
 
-    case = f"{TINY_TASKS:,} tiny tasks"
-    if harness.only in case:
-        numbers = range(-TINY_TASKS, 0)
-        runs = {"ours": lambda: list(ours.map(abs, numbers)), STANDARD: lambda: list(standard.map(abs, numbers))}
-        times = race(runs, expect([-number for number in numbers]), rounds=11)
-        yield Row("executor", case, times["ours"], STANDARD, times[STANDARD], 0.8)
+    for how in mapped, submitted:
+        case = f"{TINY_TASKS:,} tiny tasks, {how.__name__}"
+        if harness.only in case:
+            runs = {"ours": partial(how, ours), STANDARD: partial(how, standard)}
+            times = race(runs, expect(list(range(TINY_TASKS))), rounds=21)
+            yield Row("executor", case, times["ours"], STANDARD, times[STANDARD], 0.8)
 
 
 def beside_joblib(ours, store):

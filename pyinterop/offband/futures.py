@@ -73,6 +73,12 @@ class ProcessPoolExecutor(concurrent.futures.ProcessPoolExecutor):
         self.__backlog.add(future, shipment.weight)
         return future
 
+    def map(self, fn: Callable[..., T], *iterables: Iterable[Any], chunksize: int = 1, **options: Any) -> Iterator[T]:
+        """As the standard executor's."""
+        if chunksize == 1:  # wrapping each call in a chunk would cost more than its snapshot does
+            return concurrent.futures.Executor.map(self, fn, *iterables, **options)
+        return super().map(fn, *iterables, chunksize=chunksize, **options)
+
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         super().shutdown(wait, cancel_futures=cancel_futures)
         self.__shut = True

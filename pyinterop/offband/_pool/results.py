@@ -7,10 +7,10 @@ import weakref
 from typing import Any
 
 from offband._pool.pickling import Pickler, join
-from offband.store import Owner, Ref, Store, StoreError
+from offband.store import Ref, Store, StoreError
 
-Route = tuple[str, int, type[Pickler]]
-"""The store's address, the ID of the results' owner, and how to pickle."""
+Route = bytes
+"""The store's address, the results' owner and the pickler's class. Every call has them, so they are pickled once."""
 
 _inboxes: "weakref.WeakValueDictionary[Route, Inbox]" = weakref.WeakValueDictionary()
 
@@ -21,7 +21,7 @@ class Inbox:
     def __init__(self, store: Store, pickler: type[Pickler]) -> None:
         self.store = store
         self._owner = store.owner()
-        self.route = store.address, self._owner.id, pickler
+        self.route = pickle.dumps((store.address, self._owner, pickler))
         _inboxes[self.route] = self
 
 
@@ -31,14 +31,14 @@ class Reply:
     __slots__ = ("_reduced",)
 
     def __init__(self, route: Route, value: object) -> None:
-        address, owner, pickler = route
+        address, owner, pickler = _read_route(route)
         body, parts = pickler.split(value)
         self._reduced: tuple[Any, ...] = pickle.loads, (body,)
         if parts:
             store, refs = _attach(address), []
             try:
                 for part in parts:
-                    refs.append(store.put(part, owner=Owner(owner)))  # noqa: PERF401 - a failure needs those so far
+                    refs.append(store.put(part, owner=owner))  # noqa: PERF401 - a failure needs those so far
             except BaseException:
                 for ref in refs:
                     with contextlib.suppress(StoreError):
@@ -48,6 +48,9 @@ class Reply:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self._reduced
+
+
+_read_route = functools.lru_cache(maxsize=1)(pickle.loads)
 
 
 @functools.lru_cache(maxsize=1)

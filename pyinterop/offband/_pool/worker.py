@@ -15,6 +15,7 @@ from offband._pool.places import Place
 from offband._pool.results import Reply, Route
 
 _PLAIN = frozenset([NoneType, bool, int, float])
+_FEW = 1000
 
 
 def unpack(body: bytes | None, places: list[Place]) -> Any:
@@ -35,7 +36,14 @@ def run(route: Route, body: bytes | None, places: list[Place]) -> Any:
 def _call(route: Route, body: bytes | None, places: list[Place]) -> Any:
     fn, args, kwargs = unpack(body, places)
     result = fn(*args, **kwargs)
-    return result if type(result) in _PLAIN else Reply(route, result)
+    return result if _is_plain(result) else Reply(route, result)
+
+
+def _is_plain(result: Any) -> bool:
+    """Whether the pool's own pickling is as good as ours, so that once is enough."""
+    if type(result) in (list, tuple):
+        return len(result) <= _FEW and _PLAIN.issuperset(map(type, result))
+    return type(result) in _PLAIN
 
 
 def _clear_frames(error: BaseException) -> None:
