@@ -20,6 +20,7 @@ from suites.workloads import workloads
 GIB = 1 << 30
 FLOATS = GIB // 8
 FRESH_PUTS = 3
+MEMORY = 6 * GIB  # so that neither store spills
 PAGE = 512  # floats
 
 
@@ -88,18 +89,16 @@ def large(store):
 
     samples = {"offband": [], "ray": []}
     for _ in range(7):
-        store.delete(ours.pop())
-        seconds, ref = timed(lambda: store.put(x))
-        samples["offband"].append(seconds)
-        ours.append(ref)
-        theirs.pop()
-        time.sleep(0.2)  # Ray frees in the background
-        seconds, ref = timed(lambda: ray.put(x))
-        samples["ray"].append(seconds)
-        theirs.append(ref)
-        del ref
-    check_large(store.get(ours[-1]))
-    check_large(ray.get(theirs[-1]))
+        theirs.clear()
+        time.sleep(0.3)  # Ray frees in the background
+        while ours:
+            store.delete(ours.pop())
+        for name, refs, put in ("offband", ours, store.put), ("ray", theirs, ray.put):
+            start = time.perf_counter()
+            refs.append(put(x))
+            samples[name].append(time.perf_counter() - start)
+    check_large(store.get(ours[0]))
+    check_large(ray.get(theirs[0]))
     assert store.stats().spills == 0
     medians = [statistics.median(times) for times in samples.values()]
     yield Row("store", "1 GiB put into reused memory", medians[0], "ray", medians[1], 1)
@@ -128,13 +127,12 @@ def crowded():
 
 def run() -> Iterator[Row]:
     def start_ours():
-        store = stack.enter_context(offband.Store(memory=(FRESH_PUTS + 1) * GIB))
+        store = stack.enter_context(offband.Store(memory=MEMORY))
         return store, store.put(1)
 
     def start_theirs():
-        memory = (FRESH_PUTS + 1) * GIB
         ray.init(
-            address="local", num_cpus=1, object_store_memory=memory, include_dashboard=False, logging_level="ERROR"
+            address="local", num_cpus=1, object_store_memory=MEMORY, include_dashboard=False, logging_level="ERROR"
         )
         return ray.put(1)
 
