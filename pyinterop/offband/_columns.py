@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _NUMBERS = ("|b1", "|i1", "<i2", "<i4", "<i8", "|u1", "<u2", "<u4", "<u8", "<f4", "<f8")
 _COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
-_OBJECT_SIZE = 16  # what the expansion limit is charged for a row that may cost the blob nothing
+_OBJECT_SIZE = 64  # what the expansion limit is charged for a row that may cost the blob nothing
 
 
 class Column:

@@ -45,7 +45,7 @@ def _sparse(stored: Any) -> Any:
     spend(sum(index.nbytes for index in indices) + data.size)
     built = _build(_STORED_AS[form], matrix, tuple(map(within, sizes)), data, indices)
     if form != built.format:
-        spend(64 * (data.size + len(indices[-1])))
+        spend(64 * data.size + (480 * len(indices[-1]) if form == "lil" else 0))  # a row of lil is two lists
     return built.asformat(form)
 
 
