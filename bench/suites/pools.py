@@ -2,6 +2,8 @@
 
 import concurrent.futures
 import os
+import statistics
+import time
 from collections.abc import Iterator
 from functools import partial
 
@@ -22,6 +24,14 @@ STANDARD, JOBLIB = "concurrent.futures", "joblib"
 
 def on_executor(pool, arrays):
     return list(pool.map(np.sum, arrays))
+
+
+def time_sums(pool, arrays):
+    start = time.perf_counter()
+    sums = on_executor(pool, arrays)
+    seconds = time.perf_counter() - start
+    assert sums == [FLOATS] * TASKS
+    return seconds
 
 
 def on_joblib(backend, arrays):
@@ -47,9 +57,11 @@ def beside_standard(ours, standard):
     case = "8 tasks that sum one 256 MiB array"
     if harness.only in case:
         arrays = [np.ones(FLOATS)] * TASKS
-        runs = {"ours": lambda: on_executor(ours, arrays), STANDARD: lambda: on_executor(standard, arrays)}
-        times = race(runs, expect([FLOATS] * TASKS), rounds=1)
-        yield Row("executor", case, times["ours"], STANDARD, times[STANDARD], 20)
+        # The standard executor takes seconds, in which an idle store gives its pages back. So they do not take turns.
+        theirs = statistics.median(time_sums(standard, arrays) for _ in range(3))
+        first, *later = (time_sums(ours, arrays) for _ in range(6))
+        yield Row("executor", f"{case}, the first time", first, STANDARD, theirs)
+        yield Row("executor", f"{case}, again", statistics.median(later), STANDARD, theirs, 20)
 
     case = "8 results of 32 MiB, summed"
     if harness.only in case:

@@ -65,12 +65,13 @@ class ProcessPoolExecutor(concurrent.futures.ProcessPoolExecutor):
                 call = shipment.pack_call(fn, args, kwargs)
             except Exception as error:
                 return _failed(error)
-            future = super().submit(worker.run, *call)
+            future = super().submit(*call)
         finally:
             if future is None:
                 shipment.release()
-        future.add_done_callback(shipment.finish)
-        self.__backlog.add(future, shipment.weight)
+        future.add_done_callback(shipment)
+        if shipment.weight:
+            self.__backlog.add(future, shipment.weight)
         return future
 
     def map(self, fn: Callable[..., T], *iterables: Iterable[Any], chunksize: int = 1, **options: Any) -> Iterator[T]:

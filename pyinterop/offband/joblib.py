@@ -1,6 +1,7 @@
 """Importing this registers the joblib backend "offband": the default one, with large buffers in shared memory."""
 
 import io
+import operator
 import os
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -35,7 +36,7 @@ class OffbandBackend(LokyBackend):  # type: ignore[misc]
     def submit(self, func: Callable[[], Any], callback: Callable[[Future[Any]], None] | None = None) -> Any:
         shipment = Shipment(self._channel)
         future = super().submit(_Batch(shipment, func))
-        future.add_done_callback(shipment.finish)
+        future.add_done_callback(shipment)
         if callback is not None:
             future.add_done_callback(callback)
         return future
@@ -70,7 +71,7 @@ class _Packed:
 
     def __call__(self) -> Any:
         worker.end_with_caller(os.getpid())
-        return worker.run(*self._call)
+        return operator.call(*self._call)
 
 
 class _Pickler(Pickler):
@@ -81,7 +82,8 @@ class _Pickler(Pickler):
         # multiprocessing's table would have torch share its tensors, writes and all.
         self.dispatch_table = get_loky_pickler()(io.BytesIO()).dispatch_table
 
-    def goes_by_name(self, obj: Any) -> bool:
+    @classmethod
+    def goes_by_name(cls, obj: Any) -> bool:
         return False  # cloudpickle decides
 
     def reduce_array(self, array: Array) -> Any:

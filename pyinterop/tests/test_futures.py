@@ -57,6 +57,14 @@ def test_small_calls_do_not_touch_the_store(store, pool):
         os.kill(pid, signal.SIGCONT)
 
 
+def test_a_methods_object_is_an_argument_too(pool, resume):
+    values = [1]
+    future = pool.submit(values.count, 1)
+    values.append(1)
+    resume()
+    assert future.result() == 1
+
+
 def test_large_buffers_are_mapped_both_ways(pool):
     assert "memfd" in pool.submit(tasks.mapping_of, filled(1)).result()
     assert "memfd" in tasks.mapping_of(pool.submit(filled, 1).result())

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from offband._pool import results
+from offband._pool import results, worker
 from offband._pool.files import Mappings
 from offband._pool.pickling import Part, Pickler
 from offband._pool.places import Copied, Layout, Place, Stored
@@ -64,10 +64,11 @@ class Channel:
 class Shipment:
     """Keeps what a worker will need in being, until it is released or collected."""
 
-    __slots__ = ("_channel", "_kept", "weight")
+    __slots__ = ("_channel", "_inbox", "_kept", "weight")
 
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
+        self._inbox: results.Inbox | None = None
         self._kept: dict[object, object] = {}
         self.weight = 0
         """The bytes of memory that it takes."""
@@ -81,11 +82,12 @@ class Shipment:
         mappings = Mappings()
         return body, [self._place(part, mappings) for part in parts]
 
-    def pack_call(self, fn: object, args: object, kwargs: object) -> tuple[results.Route, bytes | None, list[Place]]:
-        """Returns the arguments of `worker.run`."""
-        inbox = self._channel.inbox()
-        self._kept[inbox.route] = inbox
-        return inbox.route, *self.pack((fn, args, kwargs))
+    def pack_call(self, fn: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+        """Returns a function for a worker to call, followed by its arguments."""
+        self._inbox = inbox = self._channel.inbox()
+        if not kwargs and self._channel.pickler.is_constant(fn, args):
+            return worker.run, inbox.route, fn, *args
+        return worker.run_packed, inbox.route, *self.pack((fn, args, kwargs))
 
     def _place(self, part: Part, mappings: Mappings) -> Place:
         if isinstance(part, np.ndarray):
@@ -102,10 +104,11 @@ class Shipment:
         return Copied(snapshot.ref)
 
     def release(self) -> None:
+        self._inbox = None
         self._kept.clear()
 
-    def finish(self, future: Future[Any]) -> None:
-        """The callback for the end of the call."""
+    def __call__(self, future: Future[Any]) -> None:
+        """It is its future's done callback."""
         if not future.cancelled() and isinstance(future.exception(), BrokenExecutor):
             self._channel.sweep()  # a worker may have died between storing a result and announcing it
-        self._kept.clear()
+        self.release()

@@ -4,7 +4,7 @@ import io
 import pickle
 import sys
 from multiprocessing.reduction import ForkingPickler
-from types import EllipsisType, FunctionType, NoneType, NotImplementedType
+from types import BuiltinFunctionType, EllipsisType, FunctionType, ModuleType, NoneType, NotImplementedType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,6 +18,8 @@ LARGE = 128 << 10
 """Fewer bytes than this are quicker through a pipe."""
 
 _ARRAYS = frozenset([np.ndarray, np.memmap, np.matrix, np.recarray])
+_PLAIN = frozenset([NoneType, bool, int, float])
+_FEW = 1000
 _SINGLETON_TYPES = NoneType, EllipsisType, NotImplementedType
 
 
@@ -37,6 +39,13 @@ class Pickler(ForkingPickler):
             return b"".join(output.chunks), output.parts
         return None, [*output.parts, Pieces(output.chunks)]
 
+    @classmethod
+    def is_constant(cls, fn: Any, args: tuple[Any, ...]) -> bool:
+        """Whether a call is so plain that it needs neither a snapshot nor more than the pool's own pickling."""
+        kind = type(fn)
+        named = kind is FunctionType or (kind is BuiltinFunctionType and type(fn.__self__) is ModuleType)
+        return named and is_plain(args) and cls.goes_by_name(fn)
+
     def reducer_override(self, obj: Any) -> Any:
         kind = type(obj)
         if kind in _ARRAYS:
@@ -45,7 +54,8 @@ class Pickler(ForkingPickler):
             return (self._cloud or self._enlist_cloudpickle(obj)).reducer_override(obj)
         return NotImplemented
 
-    def goes_by_name(self, obj: Any) -> bool:
+    @classmethod
+    def goes_by_name(cls, obj: Any) -> bool:
         """A function must if it can, or it would miss the globals that an initializer sets."""
         found = sys.modules.get(obj.__module__)
         for name in obj.__qualname__.split("."):
@@ -73,8 +83,16 @@ class Pickler(ForkingPickler):
 class MainlessPickler(Pickler):
     """For a receiver that lacks this process's `__main__`."""
 
-    def goes_by_name(self, obj: Any) -> bool:
+    @classmethod
+    def goes_by_name(cls, obj: Any) -> bool:
         return obj.__module__ != "__main__" and super().goes_by_name(obj)
+
+
+def is_plain(value: Any) -> bool:
+    """Whether it is a number or a few of them, which any pickler sends alike."""
+    if type(value) in (list, tuple):
+        return len(value) <= _FEW and _PLAIN.issuperset(map(type, value))
+    return type(value) in _PLAIN
 
 
 def join(body: bytes | None, parts: list[Array]) -> Any:

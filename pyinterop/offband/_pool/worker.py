@@ -5,27 +5,24 @@ import multiprocessing
 import os
 import threading
 import traceback
+from collections.abc import Callable
 from multiprocessing.connection import wait
 from multiprocessing.reduction import ForkingPickler
-from types import NoneType
 from typing import Any
 
-from offband._pool.pickling import join
+from offband._pool.pickling import is_plain, join
 from offband._pool.places import Place
 from offband._pool.results import Reply, Route
-
-_PLAIN = frozenset([NoneType, bool, int, float])
-_FEW = 1000
 
 
 def unpack(body: bytes | None, places: list[Place]) -> Any:
     return join(body, [place.load() for place in places])
 
 
-def run(route: Route, body: bytes | None, places: list[Place]) -> Any:
+def run(route: Route, fn: Callable[..., Any], *args: Any) -> Any:
     """Makes a call, and returns what unpickles as its result."""
     try:
-        return _call(route, body, places)
+        return _reply(route, fn(*args))
     except BaseException as error:
         _clear_frames(error)
         if _picklable(error):
@@ -33,17 +30,17 @@ def run(route: Route, body: bytes | None, places: list[Place]) -> Any:
         raise _Carrier(Reply(route, error)) from error
 
 
-def _call(route: Route, body: bytes | None, places: list[Place]) -> Any:
+def run_packed(route: Route, body: bytes | None, places: list[Place]) -> Any:
+    return run(route, _call, body, places)
+
+
+def _call(body: bytes | None, places: list[Place]) -> Any:
     fn, args, kwargs = unpack(body, places)
-    result = fn(*args, **kwargs)
-    return result if _is_plain(result) else Reply(route, result)
+    return fn(*args, **kwargs)
 
 
-def _is_plain(result: Any) -> bool:
-    """Whether the pool's own pickling is as good as ours, so that once is enough."""
-    if type(result) in (list, tuple):
-        return len(result) <= _FEW and _PLAIN.issuperset(map(type, result))
-    return type(result) in _PLAIN
+def _reply(route: Route, result: object) -> object:
+    return result if is_plain(result) else Reply(route, result)
 
 
 def _clear_frames(error: BaseException) -> None:
