@@ -12,6 +12,7 @@ const (
 	rowsFrame                    // rows of column
 	pairsFrame                   // rows of column and values, in turn
 	recordFrame                  // the names and children of one row of column, in turn
+	zipFrame                     // the children of one row of column
 	nativeFrame                  // items
 )
 
@@ -100,6 +101,8 @@ func (f *frame) skip(n int) (err error) {
 		f.row += n
 	case pairsFrame:
 		f.row += (n + f.left%2) / 2
+	case zipFrame:
+		f.field += n
 	case nativeFrame:
 		f.items = f.items[n:]
 	case recordFrame:
@@ -152,6 +155,9 @@ func (r *reader) nextElsewhere() error {
 		}
 		f.field++
 		return r.row(child, f.row)
+	case zipFrame:
+		f.field++
+		return r.row(f.column.Children[f.field-1], f.row)
 	}
 	x := f.items[0]
 	f.items = f.items[1:]
@@ -183,6 +189,10 @@ func (r *reader) row(c *format.Column, row int) error {
 		return r.row(c.Children[0], inner)
 	case format.RecordColumn:
 		return r.record(c, row)
+	case format.ZipColumn:
+		r.Type, r.Bits = format.Array, uint64(len(c.Children))
+		r.push(frame{kind: zipFrame, left: len(c.Children), column: c, row: row})
+		return nil
 	case format.NamedColumn:
 		r.Type, r.Data, r.owned = namedType, mem.StringBytes(c.Names[0]), true
 		r.push(frame{kind: rowsFrame, left: 1, column: c.Children[0], row: row})

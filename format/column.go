@@ -28,6 +28,7 @@ const (
 	NamedColumn
 	DictionaryColumn
 	TensorColumn
+	ZipColumn
 )
 
 // columnKinds gives each kind's name and the number of items in its descriptor.
@@ -38,6 +39,7 @@ var columnKinds = [...]struct {
 	NumberColumn: {"number", 4}, StrColumn: {"str", 5}, BytesColumn: {"bytes", 5}, PackedColumn: {"packed", 5},
 	ListColumn: {"list", 5}, MapColumn: {"map", 6}, NullableColumn: {"nullable", 5}, OptionalColumn: {"optional", 5},
 	RecordColumn: {"record", 4}, NamedColumn: {"named", 4}, DictionaryColumn: {"dictionary", 5}, TensorColumn: {"tensor", 7},
+	ZipColumn: {"zip", 3},
 }
 
 // A Column describes rows that are stored in flat buffers. Each kind uses the
@@ -101,6 +103,8 @@ func (c *Column) append(b []byte) []byte {
 		b = c.Layout.append(msgp.AppendInt(msgp.AppendInt(b, c.Buffer), c.Stride))
 	case RecordColumn:
 		b = msgp.AppendArrayHeader(msgp.AppendArray(b, c.Names, msgp.AppendString), uint32(len(c.Children)))
+	case ZipColumn:
+		b = msgp.AppendArrayHeader(b, uint32(len(c.Children)))
 	case NamedColumn:
 		b = msgp.AppendString(b, c.Names[0])
 	default:
@@ -191,6 +195,8 @@ func (p *columnParser) body(c *Column, depth int) {
 		p.checkTensors(c)
 	case RecordColumn:
 		p.record(c, depth)
+	case ZipColumn:
+		p.siblings(c, p.array(), depth)
 	case NamedColumn:
 		c.Names, c.Children = []string{strings.Clone(p.word())}, []*Column{p.column(depth, false)}
 		p.expectRows(c.Children[0], c.Rows)
@@ -220,12 +226,20 @@ func (p *columnParser) record(c *Column, depth int) {
 	for n := p.array(); n > 0 && p.err == nil; n-- {
 		c.Names = append(c.Names, strings.Clone(p.word()))
 	}
-	if distinct := slices.Compact(slices.Sorted(slices.Values(c.Names))); len(distinct) != max(1, len(c.Names)) {
-		p.fail(Corrupt("a record column needs distinct names, and at least one"))
+	if distinct := slices.Compact(slices.Sorted(slices.Values(c.Names))); len(distinct) != len(c.Names) {
+		p.fail(Corrupt("a record column needs distinct names"))
 	}
 	p.arrayOf(len(c.Names))
-	for len(c.Children) < len(c.Names) && p.err == nil {
-		child := p.column(depth, true)
+	p.siblings(c, len(c.Names), depth)
+}
+
+// siblings reads the n children of a record or zip column.
+func (p *columnParser) siblings(c *Column, n, depth int) {
+	if n == 0 { // its rows would cost nothing
+		p.fail(Corrupt("a record or zip column needs at least one child"))
+	}
+	for len(c.Children) < n && p.err == nil {
+		child := p.column(depth, c.Kind == RecordColumn)
 		p.expectRows(child, c.Rows)
 		c.Children = append(c.Children, child)
 	}

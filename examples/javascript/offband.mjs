@@ -411,6 +411,12 @@ class Decoder {
         const fields = array(children, names.length).map((child) => this.child(child, n, depth + 1, true));
         return times(n, (i) => new Map(names.map((name, f) => [name, fields[f][i]]).filter(([, v]) => v !== ABSENT)));
       }
+      case "zip": {
+        const [children] = rest(1);
+        need(array(children).length > 0, "a zip column needs a child");
+        const items = children.map((child) => this.child(child, n, depth + 1));
+        return times(n, (i) => items.map((rows) => rows[i]));
+      }
       case "named": {
         const [name, child] = rest(2);
         need(isStr(name), "a name is not a str");

@@ -29,10 +29,13 @@ class Blob:
 
     def __init__(self, data: Buffer, buffers: Iterable[Buffer] | None = None) -> None:
         view = memoryview(data)
-        if type(data) is not bytes:
+        if type(data) is bytes:
+            head = data[:HEADER_SIZE]
+        else:
             view = view.cast("B") if view.nbytes else memoryview(b"")
+            head = view[:HEADER_SIZE].tobytes()
         self.view = view
-        self.header = header = parse_header(view[:HEADER_SIZE].tobytes())
+        self.header = header = parse_header(head)
         if len(view) != header.size:
             _format.check_size(header, len(view))
         self._table: Table | None = None
@@ -149,6 +152,17 @@ class Blob:
             )
         array: Array = ndarray(layout.shape, layout.dtype, memory, start + offset, None, layout.order)
         return self._tensors.setdefault(layout.key, {}).setdefault(offset * self.header.buffers + number, array)
+
+    def frame_tensor(self, number: int, offset: int, layout: Layout) -> Array:
+        """Is `tensor`, but quicker for one that fills a frame. Errors are not its own, and may be of any type."""
+        if offset or not self._given or not self._table or self._table.offsets[number] or layout.order != "C":
+            return self.tensor(number, offset, layout)
+        array = frombuffer(self._given[number], layout.dtype)
+        if not array.nbytes == layout.nbytes == self._table.sizes[number]:
+            raise ValueError("the tensor does not fill its frame")
+        self._frames[number] = array
+        array = array if len(layout.shape) == 1 else array.reshape(layout.shape)
+        return self._tensors.setdefault(layout.key, {}).setdefault(number, array)
 
     def strided_tensors(self, number: int, offsets: range, layout: Layout) -> list[Array]:
         """Returns the tensors at `offsets`, which the caller has checked."""

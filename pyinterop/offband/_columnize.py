@@ -188,13 +188,26 @@ def _lists(sink: Sink, rows: list[Any], depth: int) -> Descriptor | None:
         return None
     items = list(chain.from_iterable(rows))
     if type(rows[0]) in (list, tuple) and len(set(map(type, chain(*_sample(rows, 8)))) - {NoneType}) > 1:
-        # Rows like a database's. A lenient packer takes tuples as they are.
-        if not SCALARS.issuperset(map(type, items)):
-            return None
-        encoded = list(map(Packer(buf_size=4096).pack, rows))
-        return already_packed(sink, b"".join(encoded), ends_of(encoded))
+        return _zip(sink, rows, items, depth) or _scalar_rows(sink, rows, items)
     child = regular(sink, items, depth + 1) if len(items) >= FEW_ROWS else packed(sink, items)
     return child and ["list", len(rows), *_offsets(sink, ends_of(rows)), child]
+
+
+def _zip(sink: Sink, rows: list[Any], items: list[Any], depth: int) -> Descriptor | None:
+    """Stores rows like a database's, where each position has a type of its own."""
+    width = len(rows[0])
+    if not 0 < width <= len(rows) // FEW_ROWS or countOf(map(len, rows), width) != len(rows):
+        return None
+    if any(len(set(map(type, values)) - {NoneType}) > 1 for values in zip(*_sample(rows), strict=True)):
+        return None
+    return ["zip", len(rows), [column(sink, items[i::width], depth + 1) for i in range(width)]]
+
+
+def _scalar_rows(sink: Sink, rows: list[Any], items: list[Any]) -> Descriptor | None:
+    if not SCALARS.issuperset(map(type, items)):
+        return None
+    encoded = list(map(Packer(buf_size=4096).pack, rows))  # a lenient packer takes tuples as they are
+    return already_packed(sink, b"".join(encoded), ends_of(encoded))
 
 
 def _maps(sink: Sink, rows: list[Any], depth: int) -> Descriptor | None:

@@ -218,6 +218,15 @@ class Records(Column):
             raise DecodeError("a record column needs distinct names, and at least one")
         self.children = [_child(blob, child, n, in_record=True) for child in parts(children, len(names))]
 
+    def places(self, row: int) -> dict[str, tuple[Column, int]]:
+        """Returns the column and row of each value that a row has."""
+        found = {}
+        for name, child in zip(self.names, self.children, strict=True):
+            column, place = (child.child, child.place(row)) if type(child) is Optional else (child, row)
+            if place is not None:
+                found[name] = column, place
+        return found
+
     def rows(self, reader: "Reader", start: int, stop: int) -> list[Any]:
         reader.spend(_OBJECT_SIZE * (stop - start) * len(self.names))
         columns = [
@@ -233,6 +242,20 @@ class Records(Column):
         return rows
 
 
+class Zips(Column):
+    def __init__(self, blob: Blob, n: int, children: Any) -> None:
+        self.n, self.children = n, [_child(blob, child, n) for child in expect(children, list)]
+        if not children:
+            raise DecodeError("a zip column needs at least one child")
+
+    def rows(self, reader: "Reader", start: int, stop: int) -> list[Any]:
+        return list(map(list, self.groups(reader, start, stop)))
+
+    def groups(self, reader: "Reader", start: int, stop: int) -> Iterable[Iterable[Any]]:
+        reader.spend(_OBJECT_SIZE * (stop - start))
+        return zip(*[child.rows(reader, start, stop) for child in self.children], strict=True)
+
+
 class Names(Column):
     def __init__(self, blob: Blob, n: int, name: Any, child: Any) -> None:
         self.n, self.name, self.child = n, expect(name, str), _child(blob, child, n)
@@ -240,7 +263,7 @@ class Names(Column):
     def rows(self, reader: "Reader", start: int, stop: int) -> list[Any]:
         reader.spend(_OBJECT_SIZE * (stop - start))
         if self.name in _COLLECTIONS and not reader.options.verifying:
-            if type(self.child) is Lists:
+            if isinstance(self.child, Lists | Zips):
                 return list(map(_COLLECTIONS[self.name], self.child.groups(reader, start, stop)))
             rows = self.child.rows(reader, start, stop)
             if countOf(map(type, rows), list) != len(rows):
@@ -315,6 +338,7 @@ _KINDS: dict[str, tuple[Any, int]] = {
     "nullable": (Nullable, 5),
     "optional": (Optional, 5),
     "record": (Records, 4),
+    "zip": (Zips, 3),
     "named": (Names, 4),
     "dictionary": (Dictionary, 5),
     "tensor": (Tensors, 7),

@@ -50,7 +50,7 @@ def tensor_only(blob: Blob, code: int, data: bytes) -> Array:
     if code != TENSOR_EXT:
         raise NotImplementedError
     number, offset, layout = _tensor_exts.get(data) or _parse_tensor(data)
-    return blob.tensor(number, offset, layout)
+    return blob.frame_tensor(number, offset, layout)
 
 
 def as_decode_error(error: Exception) -> DecodeError:
@@ -135,7 +135,7 @@ class Reader(Reading):
 
     def _ext(self, code: int, data: bytes) -> Any:
         if code == TENSOR_EXT:
-            return tensor_only(self.blob, code, data)
+            return self.blob.tensor(*(_tensor_exts.get(data) or _parse_tensor(data)))
         if code == NAME_EXT:
             self._waiting += 1
             return self._names.get(data) or self._names.setdefault(data, _Name(data.decode()))

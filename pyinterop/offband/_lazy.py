@@ -86,8 +86,10 @@ class _Source:
             place = column.place(row)
             return None if place is None else self.item(column.child, place, path)
         if isinstance(column, _columns.Records):
-            fields = _Fields(column, row)
-            return LazyMap(self, path, _Known(fields.names), fields)
+            present = column.places(row)
+            return LazyMap(self, path, _Known(list(present)), _Fields(list(present.values())))
+        if isinstance(column, _columns.Zips):
+            return LazyList(self, path, _Fields([(child, row) for child in column.children]))
         if isinstance(column, _Fields):
             return self.item(*column.places[row], path)
         if isinstance(column, _columns.Names) and column.name in ("tuple", "ordereddict"):
@@ -148,17 +150,10 @@ class _Known(Column):
 
 
 class _Fields(Column):
-    """The values of one row of a record column."""
+    """The values of one row of a record or zip column: a row each of its children."""
 
-    def __init__(self, records: _columns.Records, row: int) -> None:
-        self.names: list[str] = []
-        self.places: list[tuple[Column, int]] = []
-        for name, child in zip(records.names, records.children, strict=True):
-            column, place = (child.child, child.place(row)) if type(child) is _columns.Optional else (child, row)
-            if place is not None:
-                self.names.append(name)
-                self.places.append((column, place))
-        self.n = len(self.names)
+    def __init__(self, places: list[tuple[Column, int]]) -> None:
+        self.n, self.places = len(places), places
 
     def rows(self, reader: Reader, start: int, stop: int) -> list[Any]:
         return [column.rows(reader, place, place + 1)[0] for column, place in self.places[start:stop]]

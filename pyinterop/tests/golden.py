@@ -133,6 +133,7 @@ def written_minimally():
             b"\x07",
             u32(0, 0, 1),
         ),
+        "column-zip": listed(["zip", 2, [WORDS[0], ["number", 2, "|u1", 2]]], *WORDS[1:], b"\x07\x08"),
         "column-tensors": listed(["tensor", 2, 0, 0, "|u1", [1, 2], "C"], b"ab", b"cd"),
         "column-nested": blob(
             columns("map", WORDS[0], ["named", 2, "tuple", ["packed", 2, 4, 2, 3]]),
@@ -214,6 +215,7 @@ def invalid():
         ),
         "column-optional": (listed(["optional", 1, 4, 0, BYTE], u32(0, 1), b"a"), "an optional column is in no record"),
         "column-no-fields": (listed(["record", 2**40, [], []]), "a record has no names"),
+        "column-no-children": (listed(["zip", 2**40, []]), "a zip column has no children"),
         "column-rows": (listed(["record", 2, ["a"], [BYTE]], b"", b"a"), "a record's child has other rows"),
         "column-index": (listed(["dictionary", 1, 1, 2, WORDS[0]], *WORDS[1:], b"\x02"), "an index is past the leaf"),
         "column-stride": (listed(["tensor", 2, 0, 8, "|u1", [1], "C"], bytes(70)), "a stride is not a multiple of 64"),

@@ -327,3 +327,14 @@ def test_only_numpy_and_msgpack_are_needed(tmp_path):
             pytest.raises(offband.DecodeError, lazy.get, key).match(f"extra '{extra}'")
         pytest.raises(offband.EncodeError, offband.dumps, len, allow_pickle=True).match("extra 'pickle'")"""
     run(sys.executable, script, tmp_path / "a.ofb")
+
+
+@pytest.mark.parametrize("odd", [None, (1, 2, 3), (1, "a"), [1, "a", None], (True, "a", np.float32(1))])
+def test_rows_like_a_databases_are_stored_by_column(odd, through_go):
+    rows = [(i, f"user{i}", None if i % 3 else [i / 2]) for i in range(5000)]
+    assert b"\xa3zip" in offband.dumps(rows)
+    rows[4321] = odd
+    blob = offband.dumps(rows)
+    for data in blob, through_go(blob), through_go(blob, "lazy"):
+        assert_same(offband.loads(data), rows)
+    assert offband.view(blob)[4998][2][0] == 2499
