@@ -1,6 +1,7 @@
 # Every target sets up what it needs from Go, Python 3.11 or later, and make.
 
 PYTHON ?= python3
+FUZZTIME ?= 10m
 # Runs what starts Ray or Dask.
 OFFLINE ?= $(CURDIR)/scripts/offline
 GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
@@ -8,34 +9,50 @@ BIN := $(CURDIR)/.venv/bin
 
 export CGO_ENABLED := 0
 
-.PHONY: demo test test-large test-cluster lint bench clean
+.PHONY: demo test test-large test-install test-cluster test-portable lint fuzz bench clean
 
-demo: .venv/demo.ready
+demo: .venv/test.ready
 	$(BIN)/python examples/digits/demo.py
 
 test: .venv/test.ready
 	go test -short ./...
-	$(BIN)/pytest -m "not large and not cluster"
+	$(BIN)/pytest -m "not (large or install or cluster or torch)"
 
 # The tests that take gigabytes or minutes.
 test-large: .venv/test.ready
 	go test ./...
-	$(BIN)/pytest -m "large and not cluster"
+	$(BIN)/pytest -m "large and not (cluster or torch)"
 
-test-cluster: .venv/test.ready .venv/cluster.ready
+test-install: .venv/test.ready .venv/dev.ready
+	$(BIN)/pytest -m install
+
+# Needs Linux and iproute2.
+test-cluster: .venv/test.ready .venv/dask.ready .venv/ray.ready
+	go mod download
 	$(OFFLINE) $(BIN)/pytest -m cluster
 
-lint: .venv/test.ready .venv/cluster.ready .venv/dev.ready build/golangci-lint
+# Needs qemu-user.
+test-portable:
+	GOARCH=386 go test -short ./...
+	GOARCH=arm64 go test -short -timeout 30m -exec qemu-aarch64 ./...
+	GOARCH=s390x go test -short -timeout 30m -exec qemu-s390x ./...
+	GOOS=darwin GOARCH=arm64 go vet ./...
+	GOOS=windows GOARCH=amd64 go vet ./...
+
+lint: .venv/test.ready .venv/dev.ready build/golangci-lint
 	build/golangci-lint run
 	cd bench && ../build/golangci-lint run
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy --strict
 
-# Rewrites the table and the chart of docs/performance.md.
-bench: .venv/test.ready .venv/cluster.ready .venv/bench.ready
-	cd bench && go mod download && go vet .
-	cd bench && $(OFFLINE) $(BIN)/python report.py
+fuzz:
+	fuzz/run $(FUZZTIME)
+
+# Rewrites the table and the chart of docs/performance.md. Nothing can be fetched once it is offline.
+bench: .venv/bench.ready
+	go build -o pyinterop/_offband_command/offband ./cmd/offband
+	cd bench && go mod download && $(OFFLINE) $(BIN)/python report.py
 
 clean:
 	rm -rf .venv build
