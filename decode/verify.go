@@ -95,6 +95,7 @@ func (r *reader) verifyList() error {
 }
 
 func (r *reader) verifyMap() error {
+	isRecord := !r.inline && r.at.kind == recordFrame
 	n, err := r.open(2 * anySize)
 	if err != nil {
 		return err
@@ -108,6 +109,8 @@ func (r *reader) verifyMap() error {
 			return at(keys[i], err)
 		}
 	}
-	_, err = merge(r, keys, func(key *any) any { return *key }, func(_, _ *any) {})
+	if !isRecord {
+		_, err = merge(r, keys, func(key *any) any { return *key }, func(_, _ *any) {})
+	}
 	return r.leave(err)
 }

@@ -3,6 +3,7 @@ package encode
 import (
 	"errors"
 	"fmt"
+	"math"
 	"reflect"
 	"time"
 	"unicode/utf8"
@@ -110,10 +111,14 @@ func (e *encoder) times(r rows) (*format.Column, error) {
 
 // strings stores rows that are strings, or byte slices, which start alike.
 func (e *encoder) strings(kind format.ColumnKind, r rows) (*format.Column, error) {
-	size := r.Len
+	total := int64(r.Len)
 	for i := range r.Len {
-		size += len(*mem.As[string](r.at(i)))
+		total += int64(len(*mem.As[string](r.at(i))))
 	}
+	if total > math.MaxInt-format.Alignment { // rows that share their memory, with 32 bits
+		return nil, fmt.Errorf("%d bytes of strings do not fit in this program's memory", total)
+	}
+	size := int(total)
 	if kind == format.BytesColumn && size/bufferBytes > r.Len {
 		return nil, nil // each is better off in a buffer of its own
 	}

@@ -210,5 +210,5 @@ func TestPast4GiBIsAnErrorWith32Bits(t *testing.T) {
 	require.ErrorIs(t, offband.ReadFile(path, new(any)), format.ErrLimit)
 
 	_, err = offband.Marshal(slices.Repeat([]string{strings.Repeat("x", 1<<16-1)}, 1<<16+1))
-	require.ErrorIs(t, err, format.ErrLimit)
+	require.ErrorContains(t, err, "do not fit")
 }

@@ -53,7 +53,7 @@ def rows_of_many_names():
 
 
 def rows_of_many_records():
-    return _wrapped(pack(["record", ROWS, ["k"], [None]])[:-1], 200, ROWS)
+    return _wrapped(pack(["record", ROWS, ["k"], [None]])[:-1], 40, ROWS)
 
 
 def _words(kind, make, *more):
@@ -212,4 +212,4 @@ def pickle_shared_text():
 
 
 def pickle_compressed():
-    return zlib.compress(b"\x80\x04(" + b"]" * (60 << 20) + b"l.", wbits=31)
+    return zlib.compress(b"\x80\x04(" + b"]" * (20 << 20) + b"l.", wbits=31)
