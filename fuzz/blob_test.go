@@ -105,7 +105,7 @@ var targets = []reflect.Type{
 	reflect.TypeFor[record](), reflect.TypeFor[[]record](), reflect.TypeFor[map[string]*record](), reflect.TypeFor[rarities](),
 	reflect.TypeFor[[]string](), reflect.TypeFor[[][]byte](), reflect.TypeFor[[]int16](), reflect.TypeFor[[]float64](),
 	reflect.TypeFor[[]bool](), reflect.TypeFor[[][]float32](), reflect.TypeFor[[]*int64](), reflect.TypeFor[[]time.Time](),
-	reflect.TypeFor[[]*tensor.Tensor](), reflect.TypeFor[map[int][]string](), reflect.TypeFor[map[string]any](),
+	reflect.TypeFor[[]*tensor.Tensor](), reflect.TypeFor[map[int][]string](), reflect.TypeFor[map[string]int64](),
 }
 
 // checkBlob reads a blob in every way, and reports whether it is valid.
