@@ -15,6 +15,9 @@ import (
 // Strings returns the elements of a tensor of fixed-width text or bytes, in C
 // order and without their padding.
 func Strings(t *Tensor) ([]string, error) {
+	if t == nil {
+		return nil, errNil
+	}
 	switch t.dtype.kind {
 	case KindUnicode:
 		return collect(t, decodeUTF32)

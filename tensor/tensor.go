@@ -227,7 +227,13 @@ func (t *Tensor) Bytes() ([]byte, error) {
 // owner is closed.
 func (t *Tensor) Memory() (data []byte, offset int) { return t.data, t.first }
 
+// errNil is what a misspelt key or field leaves behind.
+var errNil = errors.New("the tensor is nil: its key may be missing or misspelt")
+
 func (t *Tensor) err() error {
+	if t == nil {
+		return errNil
+	}
 	if t.owner == nil {
 		return nil
 	}

@@ -150,6 +150,9 @@ func (d DType) duration(n int64) (time.Duration, error) {
 // Times returns the elements of a datetime tensor, in C order and in UTC. NaT
 // becomes the zero time.Time. A time that would lose precision is an error.
 func Times(t *Tensor) ([]time.Time, error) {
+	if t == nil {
+		return nil, errNil
+	}
 	if t.dtype.kind != KindDatetime {
 		return nil, fmt.Errorf("%s does not hold times", t.dtype.Name())
 	}

@@ -62,6 +62,9 @@ func View[T Element](t *Tensor) ([]T, error) {
 // A tensor that repeats its memory, with strides of zero, is refused if the copy
 // would be over 1 GiB and 64 times that memory. [CopyValues] has no such limit.
 func Values[T Element](t *Tensor) ([]T, error) {
+	if t == nil {
+		return nil, errNil
+	}
 	to := DTypeOf[T]()
 	if err := checkConversion(t.dtype, to); err != nil {
 		return nil, err
@@ -78,6 +81,9 @@ func Values[T Element](t *Tensor) ([]T, error) {
 
 // CopyValues is [Values] into dst, whose length must be t.Len().
 func CopyValues[T Element](dst []T, t *Tensor) error {
+	if t == nil {
+		return errNil
+	}
 	if len(dst) != t.count {
 		return fmt.Errorf("%v has %d elements, not %d", t, t.count, len(dst))
 	}

@@ -212,3 +212,13 @@ func BenchmarkConvertTo(b *testing.B) {
 		})
 	}
 }
+
+func TestANilTensorIsAnError(t *testing.T) {
+	var missing *tensor.Tensor
+	for _, err := range []error{
+		errOf(tensor.View[float32](missing)), errOf(tensor.Values[float32](missing)), tensor.CopyValues([]float32{}, missing),
+		errOf(tensor.Strings(missing)), errOf(tensor.Times(missing)),
+	} {
+		require.ErrorContains(t, err, "the tensor is nil")
+	}
+}
