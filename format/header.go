@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 
 	"github.com/offband-format/offband/internal/mem"
+	"github.com/offband-format/offband/internal/signature"
 )
 
 const (
@@ -168,6 +169,9 @@ func ParseHeader(b []byte) (Header, error) {
 func notBlob(b []byte) error {
 	if len(b) > 1 && b[0] == 0x80 && b[1] <= 5 {
 		return fmt.Errorf("%w: it looks like a pickle, which packages pickle5 and foreign read", ErrNotBlob)
+	}
+	if what := signature.Of(b); what != "" {
+		return fmt.Errorf("%w: it looks like %s, which foreign.Open reads", ErrNotBlob, what)
 	}
 	if bytes.Contains(b[:min(len(b), 8)], []byte("OFB")) {
 		return fmt.Errorf("%w: its first bytes were changed, as by a transfer in text mode", ErrNotBlob)

@@ -1,7 +1,10 @@
 package pickle5
 
 import (
+	"fmt"
+
 	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/signature"
 	"github.com/offband-format/offband/pickle5/internal/arrow"
 	"github.com/offband-format/offband/pickle5/internal/numpy"
 	"github.com/offband-format/offband/pickle5/internal/pandas"
@@ -77,5 +80,12 @@ func (c *config) load(data []byte) (vm.Result, error) {
 	} else {
 		c.Handlers = append(c.Handlers, builtIn...)
 	}
-	return vm.Run(data, c.Config)
+	result, err := vm.Run(data, c.Config)
+	if err == nil {
+		return result, nil
+	}
+	if what := signature.Of(data); what != "" {
+		err = fmt.Errorf("%w; it looks like %s, which foreign.Open reads", err, what)
+	}
+	return result, err
 }
