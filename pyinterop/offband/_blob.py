@@ -28,7 +28,10 @@ class Blob:
     __slots__ = ("_frames", "_given", "_memory", "_table", "_tensors", "header", "view")
 
     def __init__(self, data: Buffer, buffers: Iterable[Buffer] | None = None) -> None:
-        view = memoryview(data)
+        try:
+            view = memoryview(data)
+        except TypeError:
+            raise TypeError(f"a {type(data).__name__} is not bytes; `load` and `open` take a path or a file") from None
         if type(data) is bytes:
             head = data[:HEADER_SIZE]
         else:

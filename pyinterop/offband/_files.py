@@ -28,6 +28,10 @@ def dump(obj: Any, file: PathOrFile, *, allow_pickle: bool = False, checksums: b
     A path is replaced atomically and durably: after a failure or a crash it holds the old file or the new one, whole.
     The file keeps its permissions, and arrays that were loaded from it keep their values.
     """
+    if isinstance(file, io.TextIOBase):
+        raise TypeError("the file is open in text mode; open it with 'wb'")
+    if not hasattr(file, "write") and not isinstance(file, str | bytes | os.PathLike):
+        raise TypeError(f"dump takes the value, then a path or a binary file; the second is a {type(file).__name__}")
     blob = plan(obj, allow_pickle=allow_pickle, checksums=checksums)
     if hasattr(file, "write"):
         _write(blob, file)
@@ -86,6 +90,8 @@ def verify(source: PathOrFile | Buffer, *, buffers: Any = None, limits: Limits =
 def _read(file: PathOrFile, read: Callable[[Blob, str | None], Any]) -> Any:
     if hasattr(file, "read"):
         return read(Blob(_next_blob(file)), None)
+    if isinstance(file, bytearray | memoryview) or (isinstance(file, bytes) and b"\0" in file):
+        raise TypeError("this takes a path or a binary file; `loads` and `view` take a blob's bytes")
     path = os.fsdecode(file)
     try:
         return read(Blob(_contents(path)), path)

@@ -86,9 +86,21 @@ def parse_header(head: bytes) -> Header:
     return Header(size, buffers, metadata, tree, tree + tree_size, checksums)
 
 
+_OTHER_FORMATS = {
+    "a pickle": (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"),
+    "a torch checkpoint, .npz or other zip file": (b"PK\x03\x04",),
+    "a .npy file": (b"\x93NUMPY",),
+    "an Arrow file": (b"ARROW1",),
+    "a compressed file": (b"\x1f\x8b", b"x\x01", b"x^", b"x\x9c", b"x\xda", b"BZh", b"\xfd7zXZ", b"(\xb5/\xfd"),
+}
+
+
 def _guess(head: bytes) -> str:
-    if b"\x80\x02" <= head[:2] <= b"\x80\x05":
-        return "it looks like a pickle, which `offband convert` reads"
+    for what, starts in _OTHER_FORMATS.items():
+        if head.startswith(starts):
+            return f"it looks like {what}, which `offband convert` reads"
+    if head[4:10] == b'\0\0\0\0{"':
+        return "it looks like a safetensors file, which `offband convert` reads"
     if b"OFB" in head[:8]:
         return "its first bytes were changed, as by a transfer in text mode"
     if head.startswith(b"version https://git-lfs"):

@@ -230,7 +230,10 @@ class _Lazy(StandIn):
         return self
 
     def __exit__(self, *error: object) -> None:
-        """There is nothing to close: the mapping lasts as long as anything that was read from it."""
+        self.close()
+
+    def close(self) -> None:
+        """Does nothing: the mapping lasts as long as this, or anything that was read from it."""
 
 
 def _heavy_name(data: memoryview) -> str | None:

@@ -4,11 +4,15 @@ A codec module has `describe(obj)`, which returns a name and a payload, or None 
 `BUILDERS`, which maps each of its names to a function of the decoded payload.
 """
 
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, KeysView, Mapping, ValuesView
 from datetime import datetime
 from functools import lru_cache, partial
 from importlib import import_module
+from os import PathLike
 from typing import Any
+
+import numpy as np
 
 from offband._errors import DecodeError, EncodeError, MissingLibraryError, missing_library, type_name
 from offband._values import Named, reading
@@ -32,6 +36,12 @@ _CODEC_OF_NAME = {
 }
 _CODEC_PREFIXES = ("numpy.", "arrow.", "polars.", "pandas.")
 _RESERVED_PREFIXES = (*_CODEC_PREFIXES, "scipy.", "torch.", "msgpack.", "offband.", "pickle:")
+_CONVERSIONS: dict[str, Any] = {
+    "dict": Mapping,
+    "list": (deque, range, KeysView, ValuesView),
+    "str": PathLike,
+    "np.asarray": np.memmap,
+}
 
 _describers: dict[type, Callable[[Any], tuple[str, Any]]] = {}
 _builders: dict[str, Builder] = {}
@@ -62,8 +72,14 @@ def describe(obj: Any) -> tuple[str, Any]:
         return _describe_named(obj)
     described = _describer(kind.__module__)(obj)
     if described is None:
-        raise EncodeError(f"{type_name(kind)} has no portable form; use offband.register or allow_pickle=True")
+        remedies = f"{_remedy(obj)}offband.register or allow_pickle=True"
+        raise EncodeError(f"{type_name(kind)} has no portable form; use {remedies}")
     return described
+
+
+def _remedy(obj: Any) -> str:
+    """Returns the conversion that keeps the contents of an object whose type cannot be kept."""
+    return next((f"{call}(...), " for call, kinds in _CONVERSIONS.items() if issubclass(type(obj), kinds)), "")
 
 
 @lru_cache(256)

@@ -1,0 +1,63 @@
+"""A slip in a call, or the wrong kind of file, gets a message that says what to do."""
+
+import collections
+import gzip
+import io
+import pathlib
+import re
+
+import numpy as np
+import pytest
+
+import offband
+
+
+def test_swapped_and_mistaken_arguments(tmp_path):
+    with pytest.raises(TypeError, match="the value, then a path"):
+        offband.dump("x.ofb", {"a": 1})
+    with (tmp_path / "x.ofb").open("w") as file, pytest.raises(TypeError, match="open it with 'wb'"):
+        offband.dump(1, file)
+    for read in (offband.load, offband.open):
+        with pytest.raises(TypeError, match="`loads` and `view` take"):
+            read(offband.dumps(1))
+    for read in (offband.loads, offband.view):
+        with pytest.raises(TypeError, match="`load` and `open` take a path"):
+            read("x.ofb")
+
+
+@pytest.mark.parametrize(
+    ("save", "what"),
+    [
+        (np.save, "a .npy file"),
+        (np.savez, "other zip file"),
+        (lambda file, array: file.write(gzip.compress(array)), "a compressed file"),
+        (lambda file, _: file.write((7).to_bytes(8, "little") + b'{"a":1}'), "a safetensors file"),
+    ],
+)
+def test_another_format_is_named(save, what):
+    file = io.BytesIO()
+    save(file, np.arange(99))
+    with pytest.raises(offband.DecodeError, match=f"{what}, which `offband convert` reads"):
+        offband.loads(file.getvalue())
+
+
+def test_a_refusal_names_the_conversion_that_works(tmp_path):
+    mapped = np.memmap(tmp_path / "m", mode="w+", shape=3)
+    for name, convert, values in [
+        ("dict", dict, [collections.Counter("ab"), collections.defaultdict(list)]),
+        ("list", list, [range(3), collections.deque([1]), {1: 2}.keys()]),
+        ("str", str, [pathlib.Path("a")]),
+        ("np.asarray", np.asarray, [mapped]),
+    ]:
+        for value in values:
+            with pytest.raises(offband.EncodeError, match=re.escape(f"use {name}(...), offband.register")):
+                offband.dumps(value)
+            assert len(offband.loads(offband.dumps(convert(value)))) == len(convert(value))
+
+
+def test_closing_a_lazy_value_keeps_its_arrays(tmp_path):
+    offband.dump({"a": np.ones(10**5)}, tmp_path / "x.ofb")
+    lazy = offband.open(tmp_path / "x.ofb")
+    array = lazy["a"]
+    lazy.close()
+    assert array.sum() == 10**5
