@@ -17,6 +17,8 @@ var ErrNotFound = errors.New("not found")
 // Get follows a path of map keys and list indices. It passes through names, so
 // that tuples, ordered dicts and objects are looked into like lists and maps.
 // An index also selects along a tensor's first axis, and a str a record's field.
+// In a frame or table, an index selects a row and a str a column, if package
+// table is imported. [Value.Inner] gives a frame's stored parts.
 func (v Value) Get(path ...any) Value {
 	for _, step := range path {
 		if v.err != nil {
@@ -31,9 +33,15 @@ func (v Value) Get(path ...any) Value {
 // container moves through names to something that has items. For an array with a
 // wrapper, that is its fields if byName, and else its elements.
 func (r *reader) container(byName bool) error {
-	for r.Type == namedType && !opaque(r.name()) {
+	for r.Type == namedType && (!opaque(r.name()) || r.form() == frameForm || !byName && r.form() == columnForm) {
 		var err error
-		switch name := r.name(); {
+		switch name, form := r.name(), r.form(); {
+		case !byName && form != notTabular:
+			err = r.tableItems()
+		case form == frameForm || form == seriesForm:
+			err = r.tableEntries()
+		case !byName && r.hasRowsOfObjects():
+			err = r.objectRows()
 		case !byName && name == "torch.tensor":
 			err = r.contents()
 		case !byName && (name == "numpy.objects" || name == "numpy.strings"):
@@ -68,7 +76,12 @@ func (r *reader) get(step any) error {
 		return c.Err
 	}
 	name, byName := key.(string)
-	if err := r.container(byName); err != nil {
+	_, byIndex := key.(int64)
+	if form := r.form(); form == frameForm && byName || form != notTabular && byIndex {
+		r.depth++
+		return r.tablePart(key)
+	}
+	if err := r.container(byName || r.form() == seriesForm); err != nil {
 		return err
 	}
 	r.depth++
@@ -218,13 +231,12 @@ func (r *reader) find(key any) error {
 			entry = ix.entries[at]
 		}
 	}
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
-	case entry < 0:
-		return fmt.Errorf("%w among %d keys", ErrNotFound, entries)
 	}
-	r.at, r.stack = start, r.stack[:stack]
+	if r.at, r.stack = start, r.stack[:stack]; entry < 0 {
+		return r.missing(key, entries, ix.keys)
+	}
 	return r.seek(where, 2*entry+1)
 }
 

@@ -79,10 +79,21 @@ func (s *sequence) fillWith(r *reader, p mem.Ptr, data []byte) error {
 	return nil
 }
 
+// unwrap moves through names to the items that they hold.
+func (s *sequence) unwrap(r *reader) error {
+	if kind := s.elem.typ.Kind(); (kind == reflect.Slice || kind == reflect.Array) && s.elem.typ.Elem().Kind() != reflect.Uint8 && r.hasRowsOfObjects() {
+		return r.objectRows()
+	}
+	if err := r.contents(); err != nil || r.form() == notTabular {
+		return err
+	}
+	return r.tableItems()
+}
+
 func (s *sequence) one(r *reader, p mem.Ptr) error {
 	isBytes := s.elem.dtype == tensor.Uint8
 	if r.Type == namedType {
-		if err := r.contents(); err != nil {
+		if err := s.unwrap(r); err != nil {
 			return err
 		}
 	}

@@ -20,6 +20,7 @@ type source struct {
 	columns map[*byte]*format.Columns
 	indexes map[indexKey]index
 	scanned int
+	grids   []grid
 }
 
 type tensorKey struct {

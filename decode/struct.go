@@ -260,7 +260,14 @@ func (l *keyList) load(src *source) {
 
 // other reads a map under a name, or one record.
 func (s *structure) other(r *reader, p mem.Ptr) error {
+	var class string
+	if r.Type == namedType && strings.HasPrefix(r.name(), inertPrefix) {
+		class = string(r.Data[len(inertPrefix):])
+	}
 	err := r.unwrap()
+	if err == nil && class != "" {
+		err = s.checkObject(r, class)
+	}
 	if err == nil && r.Type == namedType {
 		err = r.contents()
 	}

@@ -194,9 +194,16 @@ func (v Value) Inner() Value {
 }
 
 // Len returns the number of items in a list or map, or along a tensor's first
-// axis. Like [Value.Get], it passes through names.
+// axis, or of rows in a table. Like [Value.Get], it passes through names.
 func (v Value) Len() (n int, err error) {
 	err = v.read(func(r *reader) error {
+		if r.form() != notTabular {
+			g, err := r.grid()
+			if err == nil {
+				n = g.Len()
+			}
+			return err
+		}
 		if err := r.container(false); err != nil {
 			return err
 		}
@@ -208,8 +215,8 @@ func (v Value) Len() (n int, err error) {
 	return n, err
 }
 
-// Items iterates over a list, or a tensor's first axis. If v is neither, the
-// only item carries the error.
+// Items iterates over a list, a tensor's first axis or a table's rows. For any other
+// v, the only item carries the error.
 func (v Value) Items() iter.Seq2[int, Value] {
 	return func(yield func(int, Value) bool) {
 		list := v.move(func(r *reader) error {
@@ -228,8 +235,8 @@ func (v Value) Items() iter.Seq2[int, Value] {
 	}
 }
 
-// Entries iterates over a map's keys and values, in order. If v is not a map,
-// the only key and value carry the error.
+// Entries iterates over a map's keys and values, or a frame's columns, in order.
+// For any other v, the only key and value carry the error.
 func (v Value) Entries() iter.Seq2[Value, Value] {
 	return func(yield func(Value, Value) bool) {
 		m := v.move(func(r *reader) error {

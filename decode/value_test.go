@@ -127,3 +127,54 @@ func ExampleValue_Entries() {
 	// bias float32[1] <nil>
 	// weight float32[3] <nil>
 }
+
+func TestAMissNamesTheLikeliestKeys(t *testing.T) {
+	tree := dict("epoch", 1, value.Tuple{1}, 2, 7, []any{3}, "block.0.weight", 4, "Bias", 5)
+	for _, root := range []decode.Value{parse(tree), decode.ValueOf(tree)} {
+		require.EqualError(t, root.Get("block").Err(), `at $.block: not found among 5 keys, such as "block.0.weight", "Bias", "epoch"`)
+	}
+	many := value.Dict{}
+	for i := range 100 {
+		many = append(many, value.Item{Key: i, Value: i})
+	}
+	root := parse(many)
+	for range 20 { // before the map has an index, and after
+		require.ErrorContains(t, root.Get("0").Err(), "among 100 keys, such as 0, 1, 2")
+	}
+}
+
+func TestArraysOfObjectsHaveRows(t *testing.T) {
+	items, shape := []any{"a", "b", "c", "d", "e", "f"}, []int{2, 3}
+	for _, x := range []any{value.Objects{Shape: shape, Order: "F", Items: items}, value.Strings{Shape: shape, Order: "C", Items: items, Missing: []any{}}} {
+		for _, v := range []decode.Value{parse(x), decode.ValueOf(x)} {
+			require.Equal(t, 2, must(v.Len()))
+			require.Equal(t, "d", must(v.Get(1, 0).Text()))
+			var rows [][]string
+			var flat []string
+			require.NoError(t, v.Unmarshal(&rows))
+			require.NoError(t, v.Unmarshal(&flat))
+			require.Equal(t, [][]string{{"a", "b", "c"}, {"d", "e", "f"}}, rows)
+			require.Len(t, flat, 6)
+		}
+	}
+}
+
+func TestAnObjectWithoutAttributesIsNoEmptyStruct(t *testing.T) {
+	point := parse(value.Named{Name: "pickle:app.Point", Value: dict("$args", value.Tuple{1, 2})})
+	require.ErrorContains(t, point.Unmarshal(new(struct{ X, Y int })), `has only the key "$args"`)
+	var call struct {
+		Args []int `offband:"$args"`
+	}
+	require.NoError(t, point.Unmarshal(&call))
+	require.Equal(t, []int{1, 2}, call.Args)
+
+	failure := dict("$error", "damaged", "x", 1)
+	require.ErrorContains(t, parse(value.Named{Name: "pickle:a.B", Value: failure}).Unmarshal(new(struct{ X int })), "could not be read")
+	require.NoError(t, parse(failure).Unmarshal(new(struct{ X int })))
+}
+
+func TestAFrameIsNoEmptyStruct(t *testing.T) {
+	none := value.RangeIndex{Step: 1}
+	frame := parse(value.Frame{Columns: none, Index: none, Blocks: []any{}})
+	require.ErrorContains(t, frame.Unmarshal(new(struct{ Price []float64 })), `import _ "github.com/offband-format/offband/table"`)
+}

@@ -153,7 +153,7 @@ func TestFrames(t *testing.T) {
 		assert.Equal(t, value.Offset{Kind: "Day", N: 1}, grid.Index.(value.Index).Values.(value.DatetimeColumn).Freq)
 		assert.True(t, grid.Unique)
 		assert.Nil(t, grid.Positions)
-		assert.Equal(t, [][]float64{{0, 2, 4}, {1, 3, 5}}, get[[][]float64](t, root, "grid", "blocks", 0))
+		assert.Equal(t, [][]float64{{0, 2, 4}, {1, 3, 5}}, get[[][]float64](t, root.Get("grid").Inner(), "blocks", 0))
 		assert.Equal(t, value.Tuple{"a", int64(1)}, get[value.Series](t, root, "series", 0).Name)
 		assert.Equal(t, "2h", get[string](t, root, "indexes", 5, "values", "freq"))
 	}

@@ -5,6 +5,9 @@
 // value. Python sees the pyarrow type of the same name. [From] also opens polars
 // and pandas data, and [ToFrame] makes a pandas frame.
 //
+// Importing it also lets all of these be read as plain Go values: a frame as a
+// slice of structs or a struct of slices, and its parts with [decode.Value.Get].
+//
 // Writing copies each buffer once, and of a slice only its own rows. Reading
 // copies nothing: arrays are views of the input, so they must not be used after
 // it is closed or changed. They need no Release. Arrow data is validated when it
@@ -25,6 +28,7 @@ import (
 	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/format"
 	"github.com/offband-format/offband/internal/mem"
+	"github.com/offband-format/offband/internal/tabular"
 	"github.com/offband-format/offband/table/internal/stream"
 	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
@@ -55,6 +59,7 @@ var streams = map[string]struct{ columns, batches int }{
 
 func init() {
 	registerWriters()
+	tabular.Open = openPlain
 	decode.Register(tableFrom)
 	decode.Register(batchFrom)
 	decode.Register(chunkedFrom)

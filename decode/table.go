@@ -1,0 +1,271 @@
+package decode
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/offband-format/offband/internal/tabular"
+	"github.com/offband-format/offband/value"
+)
+
+// A form is what Arrow or pandas data looks like to Get and to plain Go types.
+type form uint8
+
+const (
+	notTabular form = iota
+	// A frame is a list of rows, or a map of columns.
+	frameForm
+	// A series is a list of values, or a map of them by label.
+	seriesForm
+	// A column is a list of values. Those of a MultiIndex are tuples.
+	columnForm
+)
+
+func (t *token) form() form {
+	if t.Type != namedType {
+		return notTabular
+	}
+	switch t.name() {
+	case "arrow.table", "arrow.batch", "polars.frame", "pandas.frame":
+		return frameForm
+	case "pandas.series":
+		return seriesForm
+	case "arrow.chunked", "arrow.array", "polars.series", "pandas.index", "pandas.range_index", "pandas.multi_index",
+		"pandas.datetimes", "pandas.periods", "pandas.nullable", "pandas.categorical", "pandas.intervals", "pandas.sparse",
+		"pandas.strings", "pandas.arrow":
+		return columnForm
+	}
+	return notTabular
+}
+
+// A grid is an opened table.
+type grid struct {
+	tabular.Table
+	form form
+	at   indexKey
+}
+
+// keptGrids is how many opened tables a source keeps. Opening one validates all
+// of it, which a look-up of one row should not do again.
+const keptGrids = 16
+
+func (s *source) grid(at indexKey) (grid, bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if i := slices.IndexFunc(s.grids, func(g grid) bool { return g.at == at }); i >= 0 {
+		return s.grids[i], true
+	}
+	return grid{}, false
+}
+
+func (s *source) keepGrid(g grid) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.grids = append(s.grids[max(0, len(s.grids)+1-keptGrids):], g)
+}
+
+// grid reads the current value, which has a form, as a table.
+func (r *reader) grid() (grid, error) {
+	at, form := r.indexKey(), r.form()
+	if !r.eager { // a whole read checks more than a look-up does
+		if g, ok := r.src.grid(at); ok && g.form == form {
+			return g, r.skipChildren()
+		}
+	}
+	if tabular.Open == nil {
+		return grid{}, fmt.Errorf(`to read the rows and columns of %s, import _ "github.com/offband-format/offband/table"`, r.what())
+	}
+	x, err := r.any()
+	if err != nil {
+		return grid{}, err
+	}
+	t, err := tabular.Open(x, &r.budget, r.src.trusted)
+	if err != nil {
+		return grid{}, err
+	}
+	g := grid{t, form, at}
+	if !r.eager {
+		r.src.keepGrid(g)
+	}
+	return g, nil
+}
+
+// tableItems moves from a table to a list of its rows, or a column's values.
+func (r *reader) tableItems() error {
+	g, err := r.grid()
+	if err != nil {
+		return err
+	}
+	var x any
+	if g.form == seriesForm || g.form == columnForm && len(g.Names()) == 1 {
+		x, err = r.gridColumn(g, 0)
+	} else {
+		x, err = r.gridRows(g, 0, g.Len())
+	}
+	if err != nil {
+		return err
+	}
+	return r.native(x)
+}
+
+// tableEntries moves from a frame to a map of its columns, and from a series to
+// a map of its values.
+func (r *reader) tableEntries() error {
+	g, err := r.grid()
+	if err != nil {
+		return err
+	}
+	var entries value.Dict
+	if g.form == seriesForm {
+		entries, err = r.labelled(g)
+	} else {
+		entries = make(value.Dict, len(g.Names()))
+		for i := 0; i < len(entries) && err == nil; i++ {
+			entries[i].Key = g.Names()[i]
+			entries[i].Value, err = r.gridColumn(g, i)
+		}
+	}
+	if err == nil {
+		err = r.distinct(entries)
+	}
+	if err != nil {
+		return err
+	}
+	return r.native(entries)
+}
+
+// tablePart is get for a frame's column, or for any table's row.
+func (r *reader) tablePart(key any) error {
+	g, err := r.grid()
+	if err != nil {
+		return err
+	}
+	var x any
+	if name, ok := key.(string); ok {
+		i := slices.Index(g.Names(), name)
+		if i < 0 {
+			return notFound(name, len(g.Names()), "columns", func(i int) any { return g.Names()[i] })
+		}
+		if slices.Contains(g.Names()[i+1:], name) {
+			return repeated(name)
+		}
+		x, err = r.gridColumn(g, i)
+	} else if i := key.(int64); i < 0 || i >= int64(g.Len()) {
+		return fmt.Errorf("%w: the length is %d", ErrNotFound, g.Len())
+	} else if rows, bad := r.gridRows(g, int(i), int(i)+1); bad != nil {
+		return bad
+	} else {
+		x = rows[0]
+	}
+	if err != nil {
+		return err
+	}
+	return r.native(x)
+}
+
+func (r *reader) gridColumn(g grid, i int) (any, error) {
+	if t := g.Numbers(i); t != nil {
+		t.SetOwner(r.src.owner)
+		return t, nil
+	}
+	return g.Cells(i, 0, g.Len(), &r.budget)
+}
+
+// gridRows returns rows as dicts if they are a frame's, and else as values.
+func (r *reader) gridRows(g grid, from, to int) ([]any, error) {
+	switch g.form {
+	case seriesForm:
+		return g.Cells(0, from, to, &r.budget)
+	case columnForm:
+		return r.tuples(g, 0, from, to)
+	}
+	names := g.Names()
+	if err := r.budget.SpendEach(to-from, uintptr(1+len(names))*anySize); err != nil {
+		return nil, err
+	}
+	header := make(value.Dict, len(names))
+	items := make([]value.Item, (to-from)*len(names))
+	for j, name := range names {
+		cells, err := g.Cells(j, from, to, &r.budget)
+		if err != nil {
+			return nil, at(name, err)
+		}
+		header[j].Key = name
+		for i, cell := range cells {
+			items[i*len(names)+j] = value.Item{Key: header[j].Key, Value: cell}
+		}
+	}
+	rows := make([]any, to-from)
+	for i := range rows {
+		rows[i] = value.Dict(slices.Clip(items[i*len(names):][:len(names)]))
+	}
+	return rows, r.distinct(header)
+}
+
+// tuples returns rows of the columns from first on: as tuples, unless there is one.
+func (r *reader) tuples(g grid, first, from, to int) ([]any, error) {
+	width := len(g.Names()) - first
+	if width == 1 {
+		return g.Cells(first, from, to, &r.budget)
+	}
+	if err := r.budget.SpendEach(to-from, uintptr(1+width)*anySize); err != nil {
+		return nil, err
+	}
+	rows := make([]any, to-from)
+	for i := range rows {
+		rows[i] = make(value.Tuple, width)
+	}
+	for j := range width {
+		cells, err := g.Cells(first+j, from, to, &r.budget)
+		if err != nil {
+			return nil, err
+		}
+		for i, cell := range cells {
+			rows[i].(value.Tuple)[j] = cell
+		}
+	}
+	return rows, nil
+}
+
+// labelled pairs a series' labels with its values. A table leaves out the default index.
+func (r *reader) labelled(g grid) (value.Dict, error) {
+	if err := r.budget.SpendEach(g.Len(), anySize); err != nil {
+		return nil, err
+	}
+	values, err := g.Cells(0, 0, g.Len(), &r.budget)
+	var labels []any
+	if err == nil && len(g.Names()) > 1 {
+		labels, err = r.tuples(g, 1, 0, g.Len())
+	}
+	if err != nil {
+		return nil, err
+	}
+	entries := make(value.Dict, len(values))
+	for i, x := range values {
+		if entries[i] = (value.Item{Key: int64(i), Value: x}); labels != nil {
+			entries[i].Key = labels[i]
+		}
+	}
+	return entries, nil
+}
+
+// distinct refuses entries of which a map would keep only the last.
+func (r *reader) distinct(entries value.Dict) error {
+	var ix index
+	ix.table.Reset(len(entries))
+	c, keyAt := r.comparer(), func(i int) any { return entries[i].Key }
+	for i, entry := range entries {
+		first := c.Place(&ix.table, entry.Key, i, keyAt)
+		if c.Err != nil {
+			return keyError(c.Err)
+		}
+		if first != i {
+			return repeated(entry.Key)
+		}
+	}
+	return nil
+}
+
+func repeated(label any) error {
+	return fmt.Errorf("the label %s is repeated; an arrow.Table can hold that", spellKey(label))
+}

@@ -1,0 +1,23 @@
+// Package tabular lets package decode read tables as plain Go values without
+// linking Arrow. Package table supplies the means when it is imported.
+package tabular
+
+import (
+	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/tensor"
+)
+
+// A Table is opened pyarrow, polars or pandas data. It is safe for concurrent use.
+type Table interface {
+	// Names returns the name of each column. The caller must not change it.
+	Names() []string
+	Len() int
+	// Cells returns rows from up to to of a column, as the types that package value lists.
+	Cells(column, from, to int, budget *format.Budget) ([]any, error)
+	// Numbers returns a view of a column of numbers in one piece and without nulls, or else nil.
+	Numbers(column int) *tensor.Tensor
+}
+
+// Open opens a value.Arrow, or one of package value's pandas types. It is nil
+// unless package table is imported.
+var Open func(x any, budget *format.Budget, trusted bool) (Table, error)

@@ -1,0 +1,104 @@
+package table
+
+import (
+	"fmt"
+	"math"
+	"sort"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/tabular"
+	"github.com/offband-format/offband/table/internal/stream"
+	"github.com/offband-format/offband/tensor"
+	"github.com/offband-format/offband/value"
+)
+
+// A plain is a table as package decode reads it.
+type plain struct {
+	stream.Contents
+	names []string
+	// ends has, for each column, the row after each of its chunks.
+	ends [][]int
+}
+
+func openPlain(x any, budget *format.Budget, trusted bool) (tabular.Table, error) {
+	o, p := opener{budget, trusted}, new(plain)
+	err := guard(nil, func() (err error) {
+		if a, ok := x.(value.Arrow); ok {
+			p.Contents, err = o.stream(a)
+		} else {
+			p.Contents, err = o.pandas(x)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	if p.Rows > math.MaxInt {
+		return nil, fmt.Errorf("%w: a 32-bit program cannot count %d rows", format.ErrLimit, p.Rows)
+	}
+	for i, chunks := range p.Columns {
+		ends, end := make([]int, len(chunks)), 0
+		for j, arr := range chunks {
+			end += arr.Len()
+			ends[j] = end
+		}
+		p.names, p.ends = append(p.names, p.Schema.Field(i).Name), append(p.ends, ends)
+	}
+	return p, nil
+}
+
+func (p *plain) Names() []string { return p.names }
+
+func (p *plain) Len() int { return int(p.Rows) }
+
+func (p *plain) Cells(column, from, to int, budget *format.Budget) ([]any, error) {
+	if err := budget.SpendEach(to-from, itemCost); err != nil {
+		return nil, err
+	}
+	items, cells, ends := make([]any, to-from), cells{budget: budget}, p.ends[column]
+	return items, guard(nil, func() error {
+		for row, chunk := from, sort.SearchInts(ends, from+1); row < to; chunk++ {
+			arr := p.Columns[column][chunk]
+			for start := ends[chunk] - arr.Len(); row < min(to, ends[chunk]); row++ {
+				items[row-from] = cells.at(arr, row-start)
+			}
+		}
+		return cells.err
+	})
+}
+
+func (p *plain) Numbers(column int) *tensor.Tensor {
+	if chunks := p.Columns[column]; len(chunks) == 1 && chunks[0].NullN() == 0 {
+		return numbersOf(chunks[0])
+	}
+	return nil
+}
+
+func numbersOf(arr arrow.Array) (t *tensor.Tensor) {
+	switch arr := arr.(type) {
+	case *array.Int8:
+		t, _ = tensor.New(arr.Values())
+	case *array.Int16:
+		t, _ = tensor.New(arr.Values())
+	case *array.Int32:
+		t, _ = tensor.New(arr.Values())
+	case *array.Int64:
+		t, _ = tensor.New(arr.Values())
+	case *array.Uint8:
+		t, _ = tensor.New(arr.Values())
+	case *array.Uint16:
+		t, _ = tensor.New(arr.Values())
+	case *array.Uint32:
+		t, _ = tensor.New(arr.Values())
+	case *array.Uint64:
+		t, _ = tensor.New(arr.Values())
+	case *array.Float32:
+		t, _ = tensor.New(arr.Values())
+	case *array.Float64:
+		t, _ = tensor.New(arr.Values())
+	}
+	return t
+}
