@@ -173,7 +173,11 @@ func (r *reader) named() (any, error) {
 		r.depth-- // the codec counts the name itself
 		err := r.into(targetCodec(target.Type()), mem.PtrOf(target))
 		r.depth++
-		return target.Elem().Interface(), err
+		x := target.Elem().Interface()
+		if sparse, ok := x.(value.Sparse); ok && r.verifying && err == nil {
+			err = r.checkIndices(sparse)
+		}
+		return x, err
 	}
 	name, err := r.text()
 	if err == nil {
@@ -182,8 +186,11 @@ func (r *reader) named() (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	x, err := r.nextAny()
-	return value.Named{Name: name, Value: x}, err
+	n := value.Named{Name: name}
+	if n.Value, err = r.nextAny(); err != nil {
+		return nil, err
+	}
+	return n, checkNamed(n)
 }
 
 func (r *reader) collection(name string) (any, error) {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/offband-format/offband/internal/fields"
 	"github.com/offband-format/offband/internal/names"
+	"github.com/offband-format/offband/internal/records"
 	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
 )
@@ -16,8 +17,19 @@ func opaque(name string) bool {
 	return names.IsLeaf(name) || names.IsArrow(name) || name == "pickle" || name == "numpy.masked_constant"
 }
 
-// unwrap moves through names to the value under them.
-func (r *reader) unwrap() error { return r.unwrapWhile(func(string) bool { return true }) }
+// unwrap moves through names to the value under them, for a target that wants a map.
+func (r *reader) unwrap() error {
+	if r.Type != namedType {
+		return nil
+	}
+	if err := r.unwrapWhile(func(string) bool { return r.form() == notTabular }); err != nil {
+		return err
+	}
+	if form := r.form(); form == frameForm || form == seriesForm {
+		return r.tableEntries()
+	}
+	return nil
+}
 
 func (r *reader) unwrapWhile(pass func(name string) bool) error {
 	for levels := 1; r.Type == namedType && !opaque(r.name()) && pass(r.name()); levels++ {
@@ -45,7 +57,7 @@ func (r *reader) contents() error {
 			return err
 		}
 		switch r.name() {
-		case "numpy.scalar", "torch.tensor", "numpy.objects", "numpy.strings", "pandas.series", "pandas.index":
+		case "numpy.scalar", "torch.tensor", "numpy.objects", "numpy.strings", "numpy.records", "pandas.series", "pandas.index":
 		default:
 			return nil
 		}
@@ -59,6 +71,12 @@ func (r *reader) contents() error {
 			x = wrapper.Items
 		case value.Strings:
 			x = wrapper.Items
+		case value.Records:
+			if err == nil {
+				var rows value.Objects
+				rows, err = records.Rows(wrapper, &r.budget)
+				x = rows.Items
+			}
 		case value.Series:
 			x = wrapper.Values
 		case value.Index:

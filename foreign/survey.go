@@ -78,6 +78,10 @@ func (s *survey) weigh(x any, depth int) (float64, error) {
 		if s.verifying {
 			return s.once(identity{mem.Boxed(&x, true), -1}, func() (float64, error) { return 0, s.validateFrame(x, depth) })
 		}
+	case value.Sparse:
+		if s.verifying {
+			return 0, s.validateSparse(x)
+		}
 	case *tensor.Tensor: // writers store it once, and their output is metered
 		return 0, nil
 	case value.Dict:
@@ -164,6 +168,18 @@ func (s *survey) validate(x value.Arrow) error {
 	}
 	_, err := table.From(decode.ValueOf(x, s.options...))
 	return err
+}
+
+func (s *survey) validateSparse(x value.Sparse) error {
+	for _, t := range x.Indices {
+		if err := s.budget.Spend(int64(t.Size())); err != nil {
+			return err
+		}
+	}
+	if err := x.CheckIndices(); err != nil {
+		return format.Corrupt("scipy.sparse: %w", err)
+	}
+	return nil
 }
 
 func (s *survey) validateFrame(x any, depth int) error {

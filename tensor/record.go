@@ -25,6 +25,15 @@ type Field struct {
 	Title  *string // numpy's second name for the field, or nil
 }
 
+// Size returns the bytes that a field of a record takes.
+func (f Field) Size() int {
+	size := f.DType.Size()
+	for _, n := range f.Shape {
+		size *= n
+	}
+	return size
+}
+
 type record struct {
 	fields  []Field
 	index   map[string]int // by name and by title

@@ -11,6 +11,7 @@ import (
 func init() {
 	Register[Objects]("numpy.objects")
 	Register[Strings]("numpy.strings")
+	Register[Records]("numpy.records")
 	Register[Masked]("numpy.masked")
 	Register[Sparse]("scipy.sparse")
 	Register[Torch]("torch.tensor")
@@ -40,8 +41,8 @@ type Objects struct {
 
 // Validate reports whether the fields agree.
 func (o Objects) Validate() error {
-	if o.Order != "C" && o.Order != "F" {
-		return fmt.Errorf("order is %q, not C or F", o.Order)
+	if err := checkOrder(o.Order); err != nil {
+		return err
 	}
 	count := 1.0 // cannot overflow, and is exact for any length that a slice can have
 	for _, size := range o.Shape {
@@ -50,6 +51,44 @@ func (o Objects) Validate() error {
 	negative := slices.ContainsFunc(o.Shape, func(size int) bool { return size < 0 })
 	if negative || len(o.Shape) > 64 || count != float64(len(o.Items)) {
 		return fmt.Errorf("%d items do not fill shape %v", len(o.Items), o.Shape)
+	}
+	return nil
+}
+
+func checkOrder(order string) error {
+	if order != "C" && order != "F" {
+		return fmt.Errorf("order is %.64q, not C or F", order)
+	}
+	return nil
+}
+
+// shapeOf returns the shape of what Python holds in a plain ndarray.
+func shapeOf(array any) (shape []int, ok bool) {
+	switch array := array.(type) {
+	case *tensor.Tensor:
+		if array != nil {
+			return array.Shape(), true
+		}
+	case Objects:
+		return array.Shape, true
+	case Strings:
+		return array.Shape, true
+	case Records:
+		return array.Shape, true
+	}
+	return nil, false
+}
+
+// Validate checks the value under numpy's names that have no Go type. Under any
+// other name, any value passes.
+func (n Named) Validate() error {
+	switch shape, isArray := shapeOf(n.Value); {
+	case n.Name == "numpy.masked_constant" && n.Value != nil:
+		return errors.New("the value is not nil")
+	case n.Name == "numpy.recarray" && !isArray:
+		return errors.New("the value is not an array")
+	case n.Name == "numpy.matrix" && len(shape) != 2:
+		return errors.New("the value is not an array with two axes")
 	}
 	return nil
 }
@@ -91,52 +130,41 @@ type Masked struct {
 
 // Validate reports whether the fields agree.
 func (m Masked) Validate() error {
-	var shape []int
-	switch data := m.Data.(type) {
-	case *tensor.Tensor:
-		if data == nil {
-			return errors.New("the data is missing")
-		}
-		shape = data.Shape()
-	case Objects:
-		shape = data.Shape
-	case Strings:
-		shape = data.Shape
-	case Named:
-		return nil
-	default:
+	data := m.Data
+	if n, ok := data.(Named); ok && (n.Name == "numpy.matrix" || n.Name == "numpy.recarray") {
+		data = n.Value
+	}
+	shape, ok := shapeOf(data)
+	if !ok {
 		return errors.New("the data is not an array")
 	}
-	if m.Mask != nil && !slices.Equal(m.Mask.Shape(), shape) {
+	if axes, ok := shapeOf(m.Fill); m.Fill != nil && (!ok || len(axes) > 0) {
+		return errors.New("the fill value is not an array with no axes")
+	}
+	if m.Mask == nil {
+		return nil
+	}
+	if !slices.Equal(m.Mask.Shape(), shape) {
 		return fmt.Errorf("the mask has shape %v and the data %v", m.Mask.Shape(), shape)
 	}
-	return nil
+	d, err := dtypeOf(data, 1)
+	if err == nil && !masks(m.Mask.DType(), d) {
+		err = fmt.Errorf("the mask is of %s, not of a bool for each value", m.Mask.DType().Name())
+	}
+	return err
 }
 
-// Sparse is a scipy sparse array or matrix.
-type Sparse struct {
-	// Format is csr, csc, bsr, coo, dia, lil (held as csr) or dok (held as coo).
-	Format string `offband:"format"`
-	// Matrix is true for scipy's matrix classes, false for its arrays.
-	Matrix bool           `offband:"matrix"`
-	Shape  []int64        `offband:"shape,list"`
-	Data   *tensor.Tensor `offband:"data"`
-	// Indices holds the indices and index pointers of csr, csc and bsr, the
-	// coordinates on each axis of coo, or the offsets of dia.
-	Indices []*tensor.Tensor `offband:"indices"`
-}
-
-// Validate reports whether the fields agree. It does not read the indices.
-func (s Sparse) Validate() error {
-	parts := map[string]int{"csr": 2, "csc": 2, "bsr": 2, "lil": 2, "coo": len(s.Shape), "dok": len(s.Shape), "dia": 1}
-	want, ok := parts[s.Format]
-	if !ok {
-		return fmt.Errorf("unknown sparse format %q", s.Format)
+// masks reports whether mask has a bool for each part of an element of data.
+func masks(mask, data tensor.DType) bool {
+	if data.Kind() != tensor.KindRecord {
+		return mask == tensor.Bool
 	}
-	if s.Data == nil || len(s.Indices) != want || slices.Contains(s.Indices, nil) {
-		return fmt.Errorf("format %s needs data and %d index tensors", s.Format, want)
-	}
-	return nil
+	end := 0
+	return mask.Kind() == tensor.KindRecord && slices.EqualFunc(mask.Fields(), data.Fields(), func(m, d tensor.Field) bool {
+		start := end
+		end += m.Size()
+		return m.Name == d.Name && m.Offset == start && slices.Equal(m.Shape, d.Shape) && masks(m.DType, d.DType)
+	}) && end == mask.Size()
 }
 
 // Torch is a torch tensor or Parameter. It also unmarshals wherever a plain

@@ -13,7 +13,7 @@
 //	datetime            time.Time if it has a zone, else DateTime
 //	timedelta           time.Duration
 //	Decimal, UUID       Decimal, uuid.UUID
-//	numpy array         *tensor.Tensor; Objects, Strings, Masked
+//	numpy array         *tensor.Tensor; Objects, Strings, Records, Masked
 //	numpy scalar        Scalar
 //	sparse, torch       Sparse, Torch
 //	Arrow, polars       Arrow

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/offband-format/offband/internal/mem"
+	"github.com/offband-format/offband/internal/records"
 	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
 )
@@ -40,13 +41,19 @@ func (p *printer) array(x any, mask *tensor.Tensor) {
 		if p.ok(x.Validate()) && p.fits(x.Shape) {
 			p.objects(x.Shape, p.hide(x.Items, mask))
 		}
+	case value.Records:
+		if mask != nil { // rows have no place for it
+			p.dict(value.Dict{{Key: "data", Value: x}, {Key: "mask", Value: mask}}, "numpy.masked")
+		} else if rows, err := records.Rows(x, p.budget); p.ok(err) {
+			p.array(rows, nil)
+		}
 	case value.Masked:
 		if p.ok(x.Validate()) {
 			p.array(x.Data, x.Mask)
 		}
 	case value.Named:
-		if t, ok := x.Value.(*tensor.Tensor); ok && mask != nil {
-			p.array(value.Masked{Data: t, Mask: mask}, nil)
+		if mask != nil {
+			p.array(value.Masked{Data: x.Value, Mask: mask}, nil)
 		} else {
 			p.value(x)
 		}

@@ -53,8 +53,10 @@ type longList struct{ items decode.Value }
 // load is Any, but leaves out the long lists within that many levels of maps.
 func load(v decode.Value, levels int) (any, error) {
 	const long = 1000
+	if levels == 0 || v.Kind() == decode.KindNamed {
+		return v.Any()
+	}
 	switch n, _ := v.Len(); {
-	case levels == 0:
 	case v.Kind() == decode.KindList && n > long && !isLeaf(v.Get(0)):
 		return longList{v}, nil
 	case v.Kind() == decode.KindMap && n <= 16:
@@ -136,7 +138,7 @@ func (p *printer) container(x any) {
 		p.dict(x, "")
 	case value.Named:
 		p.named(x.Name, x.Value)
-	case *tensor.Tensor, value.Scalar, value.Torch, value.Objects, value.Strings, value.Masked:
+	case *tensor.Tensor, value.Scalar, value.Torch, value.Objects, value.Strings, value.Records, value.Masked:
 		p.array(x, nil)
 	case value.Marshaler:
 		if standIn, err := x.MarshalOffband(); p.ok(err) {

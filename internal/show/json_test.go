@@ -45,7 +45,7 @@ func raw(dtype, data string, shape ...int) *tensor.Tensor {
 	return must(tensor.FromBytes([]byte(data), must(tensor.ParseDType(dtype)), shape, tensor.C))
 }
 
-func records(data string, fields ...tensor.Field) *tensor.Tensor {
+func recordArray(data string, fields ...tensor.Field) *tensor.Tensor {
 	return must(tensor.FromBytes([]byte(data), must(tensor.NewRecord(fields, len(data), false)), []int{1}, tensor.C))
 }
 
@@ -107,8 +107,8 @@ func TestJSON(t *testing.T) {
 		`[["a"],[null]]`:                      value.Masked{Data: objects, Mask: raw("|b1", "\x00\x01", 2, 1)},
 		`[[null,2]]`:                          value.Masked{Data: value.Named{Name: "numpy.matrix", Value: raw("|u1", "\x01\x02", 1, 2)}, Mask: raw("|b1", "\x01\x00", 1, 2)},
 		`[{"a":7,"b":null}]`: value.Masked{
-			Data: records("\x07\x08", field("a", tensor.Int8, 0), field("b", tensor.Int8, 1)),
-			Mask: records("\x00\x01", field("a", tensor.Bool, 0), field("b", tensor.Bool, 1)),
+			Data: recordArray("\x07\x08", field("a", tensor.Int8, 0), field("b", tensor.Int8, 1)),
+			Mask: recordArray("\x00\x01", field("a", tensor.Bool, 0), field("b", tensor.Bool, 1)),
 		},
 
 		`[{"n":1,"s":"a"},{"n":2,"s":null}]`:         twoColumns("n", "s"),

@@ -10,6 +10,7 @@ import (
 
 	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/internal/mem"
+	"github.com/offband-format/offband/internal/records"
 	"github.com/offband-format/offband/value"
 )
 
@@ -140,12 +141,20 @@ func (p place) get(key any) (decode.Value, error) {
 	switch i, isIndex := key.(int64); {
 	case p.table != nil:
 		x, err = tablePart(p.Value, p.table, key)
+	case p.Name() == "numpy.recarray" && p.Inner().Name() == "numpy.records":
+		return place{Value: p.Inner()}.get(key)
+	case isIndex && p.Name() == "numpy.records":
+		return p.recordRow(i)
 	case isIndex && p.Name() == "numpy.masked":
 		x, err = p.maskedRow(i)
 	case isIndex && (p.Name() == "numpy.objects" || p.Name() == "numpy.strings") && p.Get("shape", 1).Err() == nil:
 		x, err = p.objectRow(i)
 	default:
-		v := p.Get(key)
+		v := p.Value
+		if strings.HasPrefix(v.Name(), "pandas.") { // it has no Arrow form, and is printed as it is stored
+			v = v.Inner()
+		}
+		v = v.Get(key)
 		err = v.Err()
 		if cause := (*value.PathError)(nil); errors.As(err, &cause) {
 			err = cause.Err
@@ -178,6 +187,22 @@ func (p place) objectRow(i int64) (any, error) {
 	}
 	row := len(o.Items) / o.Shape[0]
 	return value.Objects{Shape: o.Shape[1:], Order: o.Order, Items: o.Items[int(i)*row:][:row]}, o.Validate()
+}
+
+func (p place) recordRow(i int64) (decode.Value, error) {
+	var r value.Records
+	if err := p.Unmarshal(&r); err != nil {
+		return p.Value, err
+	}
+	rows, err := records.Rows(r, p.Budget())
+	if err != nil {
+		return p.Value, err
+	}
+	all := place{Value: reopen(p.Value, rows)}
+	if i < 0 {
+		i += all.length()
+	}
+	return all.get(i)
 }
 
 func (p place) maskedRow(i int64) (any, error) {

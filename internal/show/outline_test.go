@@ -112,7 +112,7 @@ func TestOneBadValueLeavesTheRest(t *testing.T) {
 
 func TestReportsHoldNoControlCharacters(t *testing.T) {
 	const evil = "\x1b]0;\a\u009b\u202e\x7f\r"
-	fields := records("1", tensor.Field{Name: evil, DType: tensor.Int8})
+	fields := recordArray("1", tensor.Field{Name: evil, DType: tensor.Int8})
 	r := inBlob(dict(evil, value.Named{Name: evil, Value: []any{evil, fields, fields}}, value.Tuple{evil}, twoColumns(evil, "s")))
 	r.File, r.Globals, r.Metadata = evil, []string{evil}, map[string]string{evil: evil}
 	var out strings.Builder

@@ -32,8 +32,8 @@ def _is_foreign_long_double(code: str) -> bool:
     return code[1:] in ("f16", "c32") and np.finfo(np.longdouble).nmant != 63
 
 
-def spell(dtype: DType, depth: int = 1) -> Any:
-    """Returns the stored form of a dtype."""
+def spell(dtype: DType, depth: int = 1, *, objects: bool = False) -> Any:
+    """Returns the stored form of a dtype. `objects` lets it have "|O", which no blob may."""
     if dtype.metadata:
         raise EncodeError(f"the metadata of dtype {dtype} cannot be stored")
     if dtype.names is not None:
@@ -41,7 +41,10 @@ def spell(dtype: DType, depth: int = 1) -> Any:
             raise EncodeError(f"record dtypes nest more than {_MAX_RECORD_DEPTH} deep")
         if dtype.kind != "V":
             raise EncodeError(f"the union dtype {dtype} cannot be stored")
-        return [dtype.itemsize, dtype.isalignedstruct, [_spell_field(dtype, name, depth) for name in dtype.names]]
+        fields = [_spell_field(dtype, name, depth, objects) for name in dtype.names]
+        return [dtype.itemsize, dtype.isalignedstruct, fields]
+    if objects and dtype.kind == "O":
+        return "|O"
     kind: Any = dtype.type
     spelling = None if dtype.subdtype else _spell_simple(kind, dtype.str)
     if spelling is None:
@@ -57,25 +60,25 @@ def _spell_simple(kind: type, code: str) -> str | None:
     return code if portable else None
 
 
-def _spell_field(record: Any, name: str, depth: int) -> list[Any]:
+def _spell_field(record: Any, name: str, depth: int, objects: bool) -> list[Any]:
     dtype, offset, *titles = record.fields[name]
     title = titles[0] if titles else None
     if title is not None and type(title) is not str:
         raise EncodeError(f"the title of field {name!r} is not a str")
-    return [str(name), spell(dtype.base, depth + 1), offset, list(dtype.shape), title]
+    return [str(name), spell(dtype.base, depth + 1, objects=objects), offset, list(dtype.shape), title]
 
 
-def parse(spelling: Any, depth: int = 1) -> DType:
+def parse(spelling: Any, depth: int = 1, *, objects: bool = False) -> DType:
     """Returns the dtype of a stored form."""
     if type(spelling) is str:
-        return _parse_simple(spelling)
+        return np.dtype(object) if objects and spelling == "|O" else _parse_simple(spelling)
     if depth > _MAX_RECORD_DEPTH:
         raise DecodeError(f"record dtypes nest more than {_MAX_RECORD_DEPTH} deep")
     size, aligned, fields = parts(spelling, 3)
     form: Any = {"names": [], "formats": [], "offsets": [], "titles": [], "itemsize": within(size, 0, _MAX_ITEM)}
     for field in expect(fields, list):
         name, inner, offset, shape, title = parts(field, 5)
-        dtype = parse(inner, depth + 1)
+        dtype = parse(inner, depth + 1, objects=objects)
         shape, nbytes = parse_shape(shape, dtype.itemsize)
         if within(offset) + nbytes > size:
             raise DecodeError(f"field {brief(name)} does not end within its record")

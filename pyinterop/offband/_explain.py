@@ -107,7 +107,7 @@ def _look(path: Path, obj: Any) -> Leaf | Iterator[tuple[Path, Any]]:
         if not obj or (len(obj) > _LISTED and not odd_keys and all(map(_is_plain, values))):
             return Leaf(path, label, "copied", f"{len(obj):,} plain values")
         return chain(odd_keys, (((*path, key), x) for key, x in (obj.items() if kind is dict else enumerate(obj))))
-    if kind is np.ndarray and obj.dtype.kind not in "OT":
+    if kind is np.ndarray and not obj.dtype.hasobject:
         _dtypes.spell(obj.dtype)
         label = f"{obj.dtype.name}{list(obj.shape)}"
         if obj.flags.forc:

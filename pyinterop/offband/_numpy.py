@@ -3,12 +3,13 @@
 import math
 import sys
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from offband import _dtypes
-from offband._errors import DecodeError, EncodeError
+from offband._errors import DecodeError, EncodeError, brief
 from offband._values import Array, Named, expect, fields, parts, spend
 
 
@@ -21,7 +22,6 @@ def describe(obj: Any) -> tuple[str, Any] | None:
     if isinstance(obj, np.dtype):
         return "numpy.dtype", _dtypes.spell(obj)
     if kind is np.recarray or kind is np.matrix:
-        _dtypes.spell(obj.dtype)
         return f"numpy.{kind.__name__}", obj.view(np.ndarray)
     if kind is np.ma.MaskedArray:
         return "numpy.masked", _describe_masked(obj)
@@ -39,15 +39,42 @@ def _describe_scalar(scalar: Any) -> list[Any]:
 
 def _describe_items(array: Any) -> tuple[str, Any]:
     dtype = array.dtype
+    if dtype.names and dtype.hasobject:
+        return "numpy.records", _describe_records(array)
     if dtype.kind not in "OT" or dtype.metadata:
         _dtypes.spell(dtype)  # says what is wrong
     items = array.ravel().tolist()
-    payload = {"shape": list(array.shape), "order": "F" if array.flags.fnc else "C", "items": items}
+    payload = {"shape": list(array.shape), "order": _order(array), "items": items}
     if dtype.kind == "O":
         return "numpy.objects", payload
     missing = [dtype.na_object] if hasattr(dtype, "na_object") else []
     payload["items"] = [item if type(item) is str else None for item in items] if missing else items
     return "numpy.strings", payload | {"coerce": dtype.coerce, "missing": missing}
+
+
+def _order(array: Array) -> str:
+    return "F" if array.flags.fnc else "C"
+
+
+def _describe_records(array: Array) -> dict[str, Any]:
+    size, aligned, members = _dtypes.spell(array.dtype, objects=True)
+    if _overlaps(array.dtype):
+        raise EncodeError(f"dtype {array.dtype} holds objects, and its fields overlap")
+    names, _, offsets, _, titles = map(list, zip(*members, strict=True))
+    return {
+        "shape": list(array.shape),
+        "order": _order(array),
+        "fields": {name: array[name] for name in names},
+        "offsets": offsets,
+        "titles": titles,
+        "size": size,
+        "aligned": aligned,
+    }
+
+
+def _overlaps(record: Any) -> bool:
+    spans = sorted((record.fields[name][1], record[name].itemsize) for name in record.names)
+    return any(start + size > later for (start, size), (later, _) in pairwise(spans))
 
 
 def _describe_masked(array: Any) -> dict[str, Any]:
@@ -99,6 +126,32 @@ def _strings(stored: Any) -> Array:
     return _arrange(np.array(items, dtype), shape, order)
 
 
+def _records(stored: Any) -> Array:
+    sizes, order, arrays, offsets, titles, size, aligned = fields(
+        stored, shape=list, order=str, fields=dict, offsets=list, titles=list, size=int, aligned=bool
+    )
+    shape, _ = _dtypes.parse_shape(sizes, 1)
+    members = []
+    for (name, array), offset, title in zip(arrays.items(), offsets, titles or [None] * len(arrays), strict=True):
+        if expect(array, np.ndarray).shape[: len(shape)] != shape:
+            raise DecodeError(f"field {brief(name)} has shape {array.shape}, which does not start with {shape}")
+        members.append([name, _dtypes.spell(array.dtype, objects=True), offset, list(array.shape[len(shape) :]), title])
+        spend(array.size * _leaves(array.dtype))
+    dtype = _dtypes.parse([size, aligned, members], objects=True)
+    if not members or _overlaps(dtype):
+        raise DecodeError("there are no fields, or they overlap")
+    spend(math.prod(shape) * size)
+    records = np.zeros(shape, dtype, _dtypes.parse_order(order))
+    for name, array in arrays.items():
+        records[name] = array
+    return records
+
+
+def _leaves(dtype: Any) -> int:
+    """Counts what numpy visits to copy one element, which may have no bytes at all."""
+    return math.prod(dtype.shape) * (1 + sum(_leaves(dtype.base[name]) for name in dtype.base.names or ()))
+
+
 def _masked(stored: Any) -> Any:
     data, mask, fill, hard = fields(stored, data=object, mask=object, fill=object, hard=bool)
     expect(data, np.ndarray, np.matrix, np.recarray)
@@ -133,6 +186,7 @@ BUILDERS: dict[str, Callable[[Any], Any]] = {
     "numpy.matrix": _matrix,
     "numpy.objects": _objects,
     "numpy.strings": _strings,
+    "numpy.records": _records,
     "numpy.masked": _masked,
     "numpy.masked_constant": _masked_constant,
 }

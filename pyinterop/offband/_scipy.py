@@ -39,8 +39,8 @@ def _sparse(stored: Any) -> Any:
     for index in indices:
         if expect(index, np.ndarray).dtype.kind not in "iu" or index.ndim != 1:
             raise DecodeError("indices must be 1-D tensors of integers")
-    if data.dtype.kind not in "biufc":
-        raise DecodeError(f"the data has dtype {data.dtype}")
+    if data.dtype.kind not in "biufc" or data.ndim != {"bsr": 3, "dia": 2}.get(form, 1):
+        raise DecodeError(f"the data has dtype {data.dtype} and {data.ndim} axes")
     # Checking reads every index, and many matrices could share them.
     spend(sum(index.nbytes for index in indices) + data.size)
     built = _build(_STORED_AS[form], matrix, tuple(map(within, sizes)), data, indices)

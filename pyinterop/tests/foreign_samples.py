@@ -3,6 +3,8 @@
 import numpy as np
 import scipy.sparse
 
+from record_samples import OBJECT_RECORDS
+
 
 def filled(dtype, count=2):
     dtype = np.dtype(dtype)
@@ -27,6 +29,7 @@ ARRAYS = {
     "titled": filled([(("title", "name"), "<i4"), ("名", "u1")]),
     "wide": filled([(f"field_{i}", "u1") for i in range(4000)]),
     "objects": np.array([["k", None], [3, (1.5,)]], dtype=object),
+    **{f"objects-{name}": OBJECT_RECORDS[name] for name in ("plain", "nested", "fortran", "every dtype")},
     "boxed": np.array({"w": np.ones(2)}, dtype=object),
 }
 SPARSE = {

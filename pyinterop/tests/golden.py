@@ -63,6 +63,12 @@ def written_by_python():
             np.ma.array(grid, mask=grid > 3, fill_value=-1),
             np.rec.array([(1, 2.5)], names="a,b"),
         ],
+        "records": np.rec.array(
+            [("ann", 1.5, [(1, None), (2, "k")]), ("bob", 2.5, [(3, 4), (5, b"")])],
+            np.dtype(
+                [(("Name", "name"), "O"), ("score", "<f4"), ("tags", [("n", "u1"), ("x", "O")], (2,))], align=True
+            ),
+        ),
         "columns": {
             "ints": list(range(-35, 35)),
             "floats": [i / 2 for i in range(70)],

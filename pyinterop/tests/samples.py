@@ -12,6 +12,7 @@ import numpy as np
 import scipy.sparse
 
 import offband
+from record_samples import OBJECT_RECORDS
 
 PARIS = ZoneInfo("Europe/Paris")
 SIGNALLING_NAN = struct.unpack("<d", bytes.fromhex("230100000000f0ff"))[0]
@@ -147,7 +148,10 @@ def _arrays():
             np.array(None),
             np.empty((0, 2), object),
         ],
+        "records with objects": list(OBJECT_RECORDS.values()),
+        "matrix of objects": objects.view(np.matrix),
         "masked": [
+            np.ma.array(OBJECT_RECORDS["plain"], mask=[(0, 1), (1, 0)]),
             np.ma.array([1.0, 2.0], mask=[0, 1], fill_value=-9, hard_mask=True),
             np.ma.array(cube.astype("i1")),
             np.ma.array(cube, mask=cube % 2).T,

@@ -94,7 +94,7 @@ def outcome(read, *errors):
 
 
 # Go carries these without building them, so it may pass on what their library then refuses.
-CARRIED = {"python-sparse", "python-arrow", "python-polars", "python-pandas", "python-pandas-parts", "python-numpy"}
+CARRIED = {"python-sparse", "python-arrow", "python-polars", "python-pandas", "python-pandas-parts"}
 
 
 @pytest.mark.filterwarnings("ignore")

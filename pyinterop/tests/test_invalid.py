@@ -137,6 +137,11 @@ INVALID = {
             ("numpy.strings", {"shape": [1], "order": "C", "items": [None]}),
             ("numpy.masked", {"data": 1}),
             ("scipy.sparse", {"format": "csr"}),
+            ("numpy.records", {"shape": [], "order": "C", "size": 0}),
+            ("numpy.masked_constant", 0),
+            ("numpy.matrix", [[1]]),
+            ("numpy.recarray", None),
+            ("msgpack.ext", [128, b""]),
         ]
     },
 }
@@ -170,7 +175,9 @@ def test_refused(name, through_go):
         sparse("zip", [2, 2]),
     ],
 )
-def test_sparse_indices_that_would_crash_scipy(blob):
+def test_sparse_indices_that_would_crash_scipy(blob, through_go):
+    with pytest.raises(through_go.Error, match=r"scipy\.sparse"):
+        through_go(blob, "verify")
     with pytest.raises(offband.DecodeError, match=r"scipy\.sparse"):
         offband.loads(blob)
 

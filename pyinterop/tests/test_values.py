@@ -186,7 +186,7 @@ REFUSED = {
     "lone surrogate": "a\ud800",
     "strided memoryview": memoryview(b"abcd")[::2],
     "dtype metadata": np.ones(2, np.dtype("f8", metadata={"a": 1})),
-    "object field": np.zeros(2, "O,i4"),
+    "overlap beside objects": np.zeros(2, {"names": list("abc"), "formats": list("Oii"), "offsets": [0, 8, 8]}),
     "object dtype": np.dtype(object),
     "int4": np.zeros(2, ml_dtypes.int4),
     "NUL-ended numpy string": np.str_("a\0"),

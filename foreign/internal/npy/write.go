@@ -12,8 +12,8 @@ import (
 	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/encode"
 	"github.com/offband-format/offband/foreign/internal/arrays"
-	"github.com/offband-format/offband/foreign/internal/source"
 	"github.com/offband-format/offband/tensor"
+	"github.com/offband-format/offband/value"
 )
 
 const alignment = 64
@@ -32,11 +32,14 @@ func plan(v decode.Value, pickle Pickler, target string) (file encode.Deferred, 
 		}
 		return after(headerFor("'|O'", false, shape), -1, func(w io.Writer) error { return pickle(w, v) }), nil
 	}
+	if v.Name() == "numpy.records" || v.Name() == "numpy.recarray" && v.Inner().Name() == "numpy.records" {
+		return planRecords(v, pickle, target)
+	}
 	t, err := arrays.Tensor(v, target)
 	if err != nil {
 		return file, err
 	}
-	descr, err := describe(t.DType())
+	descr, err := describe(t.DType(), nil)
 	if err != nil {
 		return file, arrays.Refuse(v, fmt.Errorf("%s cannot hold %w", target, err))
 	}
@@ -52,6 +55,21 @@ func plan(v decode.Value, pickle Pickler, target string) (file encode.Deferred, 
 		_, err := t.WriteTo(w)
 		return err
 	}), nil
+}
+
+func planRecords(v decode.Value, pickle Pickler, target string) (file encode.Deferred, err error) {
+	if v.Name() == "numpy.recarray" {
+		v = v.Inner()
+	}
+	var r value.Records
+	if err := v.Unmarshal(&r); err != nil {
+		return file, err
+	}
+	descr, err := describe(tensor.DType{}, r)
+	if err != nil {
+		return file, arrays.Refuse(v, fmt.Errorf("%s cannot hold %w", target, err))
+	}
+	return after(headerFor(descr, r.Order == "F", r.Shape), -1, func(w io.Writer) error { return pickle(w, v) }), nil
 }
 
 // after puts a header in front of a body.
@@ -90,8 +108,19 @@ func tuple(sizes []int) string {
 	return "(" + strings.ReplaceAll(strings.Trim(fmt.Sprint(sizes), "[]"), " ", ", ") + ")"
 }
 
-// describe spells a dtype in Python. Go's escapes are all Python's too.
-func describe(d tensor.DType) (string, error) {
+// describe spells a dtype in Python: that of array if it holds objects, and else
+// d. Go's escapes are all Python's too.
+func describe(d tensor.DType, array any) (_ string, err error) {
+	arrays := make(value.Dict, len(d.Fields()))
+	switch array := array.(type) {
+	case value.Objects:
+		return "'|O'", nil
+	case value.Records:
+		if d, err = array.DType(); err != nil {
+			return "", err
+		}
+		arrays = array.Fields
+	}
 	if d.Kind() != tensor.KindRecord {
 		if !strings.ContainsAny(d.String()[:1], "<>|") {
 			return "", fmt.Errorf("dtype %s; .safetensors and .ofb can", d.Name())
@@ -105,14 +134,13 @@ func describe(d tensor.DType) (string, error) {
 			items = append(items, fmt.Sprintf("('', '|V%d')", offset-end))
 		}
 	}
-	for _, f := range d.Fields() {
+	for i, f := range d.Fields() {
 		if f.Offset < end || f.Name == "" {
 			return "", errors.New("fields that overlap, are out of order or have no name")
 		}
 		pad(f.Offset)
-		size, _ := source.ByteSize(f.DType, f.Shape)
-		end = f.Offset + size
-		item, err := describe(f.DType)
+		end = f.Offset + f.Size()
+		item, err := describe(f.DType, arrays[i].Value)
 		if err != nil {
 			return "", err
 		}

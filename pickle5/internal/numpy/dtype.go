@@ -44,23 +44,10 @@ func spelledDType(m *vm.Machine, o *vm.Object) any {
 	if len(o.Args) == 3 || HoldsObjects(o) {
 		return o
 	}
-	args := want.Args(o, 1, 2)
-	spec, ok := args[0].(value.Dict)
-	if !ok {
-		return dtypeOf(args[0])
+	if _, ok := want.Args(o, 1, 2)[0].(value.Dict); ok {
+		return record(m, o)
 	}
-	want.That(len(spec) <= 5, "the description has unknown keys")
-	part := func(key string) []any {
-		x, _ := spec.Get(key)
-		return want.List(m, x, key)
-	}
-	names, formats, offsets, titles := part("names"), part("formats"), part("offsets"), part("titles")
-	fields := make([]tensor.Field, len(names))
-	for i, name := range names {
-		fields[i] = field(m, name, want.At(formats, i), want.At(offsets, i), want.At(titles, i))
-	}
-	size, _ := spec.Get("itemsize")
-	return want.OK(tensor.NewRecord(fields, want.Int(size, "the item size"), want.Bool(want.At(args, 1), "align")))
+	return dtypeOf(o.Args[0])
 }
 
 func dtypeOf(x any) tensor.DType {
@@ -90,7 +77,7 @@ func builtDType(m *vm.Machine, o *vm.Object) any {
 		return o
 	}
 	if state[stateNames] != nil {
-		return record(m, o, state)
+		return record(m, o)
 	}
 	if class, ok := want.At(o.Args, 0).(*vm.Global); ok {
 		if class.In("numpy") && class.Name == "record" {
@@ -131,24 +118,80 @@ func unit(metadata any) string {
 	return "[" + strconv.Itoa(count) + name + "]"
 }
 
-func record(m *vm.Machine, o *vm.Object, state []any) any {
+// A layout is a record dtype, whose fields may hold objects.
+type layout struct {
+	fields  []member
+	size    int
+	aligned bool
+}
+
+type member struct {
+	name   string
+	offset int
+	// title is a string or nil.
+	dtype, title any
+}
+
+func newMember(m *vm.Machine, name, dtype, offset, title any) member {
+	f := member{name: want.Text(name, "a field's name"), offset: want.Int(offset, "an offset"), dtype: dtype}
+	if title != nil {
+		f.title = want.Text(title, "a field's title")
+	}
+	m.Spend(fieldSize + int64(len(f.name)))
+	return f
+}
+
+// layoutOf reads a record dtype from its state, or else from its arguments.
+func layoutOf(m *vm.Machine, dtype any) (l layout) {
+	o, _ := dtype.(*vm.Object)
+	if !o.Is("numpy", "dtype") || o.Err != nil {
+		panic(want.Unexpected(dtype, "the dtype"))
+	}
+	if spec, ok := want.At(o.Args, 0).(value.Dict); ok {
+		want.That(len(spec) <= 5, "the description has unknown keys")
+		part := func(key string) []any {
+			x, _ := spec.Get(key)
+			return want.List(m, x, key)
+		}
+		formats, offsets, titles := part("formats"), part("offsets"), part("titles")
+		for i, name := range part("names") {
+			l.fields = append(l.fields, newMember(m, name, want.At(formats, i), want.At(offsets, i), want.At(titles, i)))
+		}
+		size, _ := spec.Get("itemsize")
+		l.size, l.aligned = want.Int(size, "the item size"), want.Bool(want.At(o.Args, 1), "align")
+		return l
+	}
+	state := want.Items(o.State, 7, 9, "the state")
 	described := want.As[value.Dict](state[stateFields], "the fields")
 	m.Spend(64 * int64(len(described)))
 	byName := make(map[string]any, len(described))
 	for _, entry := range described {
 		byName[want.Text(entry.Key, "a field's name")] = entry.Value
 	}
-	var fields []tensor.Field
 	for _, name := range want.List(m, state[stateNames], "the names") {
 		parts := want.Items(byName[want.Text(name, "a field's name")], 2, 3, "a field")
-		base, _ := subarray(parts[0])
+		l.fields = append(l.fields, newMember(m, name, parts[0], parts[1], want.At(parts, 2)))
+	}
+	flags, _ := want.At(state, stateFlags).(int64)
+	l.size, l.aligned = want.Int(state[stateItemSize], "the item size"), flags&alignedFlag != 0
+	return l
+}
+
+func record(m *vm.Machine, o *vm.Object) any {
+	l := layoutOf(m, o)
+	fields := make([]tensor.Field, len(l.fields))
+	for i, f := range l.fields {
+		base, shape := subarray(f.dtype)
 		if inert, ok := base.(*vm.Object); ok && inert.Err == nil {
 			return o
 		}
-		fields = append(fields, field(m, name, parts[0], parts[1], want.At(parts, 2)))
+		fields[i] = tensor.Field{Name: f.name, DType: dtypeOf(base), Offset: f.offset, Shape: shape}
+		if title, ok := f.title.(string); ok {
+			fields[i].Title = &title
+		}
+		payFor(m, fields[i].DType)
 	}
-	flags, _ := want.At(state, stateFlags).(int64)
-	return want.OK(tensor.NewRecord(fields, want.Int(state[stateItemSize], "the item size"), flags&alignedFlag != 0))
+	return want.OK(tensor.NewRecord(fields, l.size, l.aligned))
 }
 
 // subarray splits a field's type into that of its elements and a shape.
@@ -173,17 +216,6 @@ func subarray(x any) (base any, shape []int) {
 	}
 }
 
-func field(m *vm.Machine, name, dtype, offset, title any) tensor.Field {
-	base, shape := subarray(dtype)
-	f := tensor.Field{Name: want.Text(name, "a field's name"), DType: dtypeOf(base), Offset: want.Int(offset, "an offset"), Shape: shape}
-	if title != nil {
-		f.Title = new(want.Text(title, "a field's title"))
-	}
-	m.Spend(int64(len(f.Name)))
-	payFor(m, f.DType)
-	return f
-}
-
 // Records that share records can stand for far more fields than they spell.
 func payFor(m *vm.Machine, d tensor.DType) {
 	m.Spend(fieldSize)
@@ -202,11 +234,7 @@ func maskDType(m *vm.Machine, d tensor.DType) tensor.DType {
 	for _, f := range d.Fields() {
 		m.Spend(fieldSize)
 		f.DType, f.Offset = maskDType(m, f.DType), offset
-		size := f.DType.Size()
-		for _, n := range f.Shape {
-			size *= n
-		}
-		fields, offset = append(fields, f), offset+size
+		fields, offset = append(fields, f), offset+f.Size()
 	}
 	return want.OK(tensor.NewRecord(fields, offset, false))
 }

@@ -17,6 +17,8 @@ var handlers = map[string]*vm.Handler{
 	"_frombuffer":    want.Call(fromBuffer),
 	"ndarray":        want.Call(constructed),
 	"ndarray.view":   want.Call(view),
+	"rec.fromarrays": want.Call(fromArrays),
+	"ndarray.astype": want.Call(asType),
 	"scalar":         want.Call(scalar),
 	"_mareconstruct": want.Build(masked),
 	"MaskedArray":    want.Call(constructedMasked),
@@ -67,6 +69,9 @@ func array(m *vm.Machine, dims, dtype, isFortran, data any) any {
 		}
 		return want.Valid(s)
 	}
+	if o, _ := dtype.(*vm.Object); o.Is("numpy", "dtype") && o.Err == nil {
+		return fromTuples(m, layoutOf(m, o), shape, letter, want.List(m, data, "the data"), 1)
+	}
 	d := dtypeOf(dtype)
 	t, err := tensor.FromBytes(want.Bytes(m, data, "the data"), d, shape, order(fortran))
 	return want.Owned(m, t, err)
@@ -75,13 +80,13 @@ func array(m *vm.Machine, dims, dtype, isFortran, data any) any {
 // ofClass returns an array as one of that class.
 func ofClass(class, array any) any {
 	g := want.As[*vm.Global](class, "the class")
-	_, plain := array.(*tensor.Tensor)
+	named := value.Named{Name: "numpy." + g.Name, Value: array}
 	switch name := g.Name; {
 	case !g.In("numpy"):
 	case name == "ndarray" || name == "memmap":
 		return array
-	case plain && (name == "matrix" || name == "recarray"):
-		return value.Named{Name: "numpy." + name, Value: array}
+	case (name == "matrix" || name == "recarray") && named.Validate() == nil:
+		return named
 	}
 	// What a subclass means is its own affair, but its elements can be had.
 	return &vm.Object{Class: &vm.Global{Module: "numpy", Name: "ndarray.view"}, Args: value.Tuple{array, g}}
@@ -89,7 +94,8 @@ func ofClass(class, array any) any {
 
 func view(_ *vm.Machine, o *vm.Object) any {
 	args := want.Args(o, 2, 2)
-	return ofClass(args[1], want.As[*tensor.Tensor](args[0], "the array"))
+	want.Valid(value.Named{Name: "numpy.recarray", Value: args[0]}) // it is an array
+	return ofClass(args[1], args[0])
 }
 
 func fromBuffer(m *vm.Machine, o *vm.Object) any {
@@ -136,11 +142,14 @@ func masked(m *vm.Machine, o *vm.Object) any {
 	class, _ := args[0].(*vm.Global)
 	want.That(class.In("numpy") && class.Name == "MaskedArray", "the class is not MaskedArray")
 	maskType := tensor.Bool
-	if dtype, ok := state[2].(tensor.DType); ok {
-		maskType = maskDType(m, dtype)
+	data := array(m, state[1], state[2], state[3], state[4])
+	switch data := data.(type) {
+	case *tensor.Tensor:
+		maskType = maskDType(m, data.DType())
+	case value.Records:
+		maskType = maskDType(m, want.OK(data.DType()))
 	}
-	data := ofClass(args[1], array(m, state[1], state[2], state[3], state[4]))
-	return newMasked(data, array(m, state[1], maskType, state[3], state[5]), state[6], false)
+	return newMasked(ofClass(args[1], data), array(m, state[1], maskType, state[3], state[5]), state[6], false)
 }
 
 // constructedMasked reads MaskedArray(data, mask, dtype, copy, subok, ndmin, fill, keep_mask, hard).
@@ -158,8 +167,13 @@ func newMasked(data, mask, fill any, hard bool) value.Masked {
 	if mask != nil {
 		a.Mask = want.As[*tensor.Tensor](mask, "the mask")
 	}
-	if s, ok := fill.(value.Scalar); ok {
-		a.Fill = want.OK(s.Tensor())
+	switch x := fill.(type) { // old releases kept a scalar
+	case value.Scalar:
+		a.Fill = want.OK(x.Tensor())
+	case bool, int64, uint64, float64, complex128:
+		a.Fill = want.OK(number(x).Reshape())
+	case string:
+		a.Fill = value.Objects{Shape: []int{}, Order: "C", Items: []any{x}}
 	}
 	return want.Valid(a)
 }

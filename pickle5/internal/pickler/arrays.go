@@ -27,6 +27,8 @@ func arrayForm(x any) any {
 		return objects(want.Valid(x), objectDType)
 	case value.Strings:
 		return stringArray(want.Valid(x))
+	case value.Records:
+		return records(x)
 	case value.Masked:
 		var mask any = global{"numpy.ma", "nomask"}
 		if want.Valid(x).Mask != nil {
@@ -85,9 +87,25 @@ func dtype(d tensor.DType) call {
 	if d.Kind() != tensor.KindRecord {
 		return fn("numpy", "dtype", spelling(d))
 	}
+	return recordDType(d, nil)
+}
+
+// recordDType spells d. If it is that of a Records, arrays has the fields' values.
+func recordDType(d tensor.DType, arrays value.Dict) call {
 	var names, formats, offsets, titles list
-	for _, f := range d.Fields() {
-		format := spelling(f.DType)
+	for i, f := range d.Fields() {
+		var array, format any
+		if arrays != nil {
+			array = arrays[i].Value
+		}
+		switch array := array.(type) {
+		case value.Objects:
+			format = objectDType
+		case value.Records:
+			format = recordDType(f.DType, array.Fields)
+		default:
+			format = spelling(f.DType)
+		}
 		if len(f.Shape) > 0 {
 			format = tuple{format, ints(f.Shape)}
 		}
@@ -111,6 +129,17 @@ func objects(a value.Objects, dtype call) call {
 		a.Items = []any{}
 	}
 	return empty.with(tuple{1, ints(a.Shape), dtype, a.Order == "F", a.Items})
+}
+
+// records goes by field, where numpy's own pickle has a tuple for each record.
+func records(r value.Records) call {
+	dtype := recordDType(want.OK(r.DType()), r.Fields)
+	arrays := make(list, len(r.Fields))
+	for i, field := range r.Fields {
+		arrays[i] = field.Value
+	}
+	recarray := fn("numpy", "rec.fromarrays", arrays, dtype, ints(r.Shape))
+	return fn("numpy", "ndarray.astype", recarray, dtype, r.Order, "unsafe", false)
 }
 
 func stringArray(s value.Strings) call {

@@ -105,7 +105,7 @@ func named(x value.Named) any {
 	switch x.Name {
 	case "numpy.matrix", "numpy.recarray":
 		class := global{"numpy", strings.TrimPrefix(x.Name, "numpy.")}
-		return fn("numpy", "ndarray.view", want.As[*tensor.Tensor](x.Value, "the array"), class)
+		return fn("numpy", "ndarray.view", want.Valid(x).Value, class)
 	case "numpy.masked_constant":
 		return fn("numpy.ma.core", "MaskedConstant")
 	case "timedelta":

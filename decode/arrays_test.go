@@ -1,0 +1,117 @@
+package decode_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/offband-format/offband/decode"
+	"github.com/offband-format/offband/encode"
+	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/tensor"
+	"github.com/offband-format/offband/value"
+)
+
+func TestRecordsGoIntoStructs(t *testing.T) {
+	type tag struct {
+		N uint8
+		X any
+	}
+	type row struct {
+		Name  string
+		Score float32
+		Tags  []tag
+	}
+	var rows []row
+	require.NoError(t, decode.ReadFile("../testdata/valid/python-records.ofb", &rows))
+	require.Equal(t, []row{{"ann", 1.5, []tag{{1, nil}, {2, "k"}}}, {"bob", 2.5, []tag{{3, int64(4)}, {5, []byte{}}}}}, rows)
+
+	moment := time.Date(2024, 5, 6, 7, 8, 9, 0, time.UTC)
+	r := value.Records{Shape: []int{1}, Order: "C", Offsets: []int{0, 8, 16, 24}, ItemSize: 32, Fields: dict(
+		"at", must(tensor.FromTimes([]time.Time{moment})), "xy", must(tensor.New([]float32{1, 2}, 1, 2)),
+		"word", must(tensor.FromStrings([]string{"hé"})), "note", value.Objects{Shape: []int{1}, Order: "C", Items: []any{nil}})}
+	type event struct {
+		At   time.Time
+		XY   [2]float64
+		Word string
+		Note *string
+	}
+	for _, v := range []decode.Value{parse(r), decode.ValueOf(r)} {
+		var events []event
+		require.NoError(t, v.Unmarshal(&events))
+		require.Equal(t, []event{{moment, [2]float64{1, 2}, "hé", nil}}, events)
+		require.ErrorContains(t, v.Unmarshal(new([]struct{ Note string })), "[0]")
+	}
+}
+
+func TestRecordsWithNoElementsHaveAPrice(t *testing.T) {
+	shape := []int{1 << 30, 1 << 30, 1 << 30}
+	none := value.Objects{Shape: append(shape[:3:3], 0), Order: "C"}
+	v := parse(value.Records{Shape: shape, Order: "C", Fields: dict("a", none), Offsets: []int{0}})
+	require.ErrorIs(t, v.Unmarshal(new([]struct{})), format.ErrLimit)
+}
+
+func TestBadPayloadsOfArrays(t *testing.T) {
+	pair := must(tensor.New([]int32{1, 2}))
+	records := func(fields value.Dict, offsets ...any) value.Named {
+		return value.Named{Name: "numpy.records", Value: dict("shape", []any{2}, "order", "C", "fields", fields, "offsets", offsets, "size", 8)}
+	}
+	for want, x := range map[string]value.Named{
+		"not of a bool":     {Name: "numpy.masked", Value: dict("data", pair, "mask", pair)},
+		"fill value":        {Name: "numpy.masked", Value: dict("data", pair, "fill", pair)},
+		"data is not an":    {Name: "numpy.masked", Value: dict("data", value.Named{Name: "other", Value: pair})},
+		"not nil":           {Name: "numpy.masked_constant", Value: false},
+		"two axes":          {Name: "numpy.matrix", Value: pair},
+		"not an array":      {Name: "numpy.recarray", Value: []any{}},
+		"valid type":        {Name: "msgpack.ext", Value: []any{-1, []byte("short")}},
+		"overlap":           records(dict("a", pair, "b", pair), 0, 3),
+		"outside":           records(dict("a", pair), 5),
+		"0 offsets":         records(dict("a", pair)),
+		"name is not":       records(dict(1, pair), 0),
+		"shape starts with": records(dict("a", must(tensor.New([]int32{1}))), 0),
+	} {
+		blob := must(encode.Marshal(x))
+		for _, err := range []error{decode.Verify(blob), decode.Unmarshal(blob, new(any))} {
+			require.ErrorIs(t, err, format.ErrCorrupt, want)
+			require.ErrorContains(t, err, want)
+		}
+	}
+}
+
+func TestVerifyReadsSparseIndices(t *testing.T) {
+	for _, c := range []struct {
+		format  string
+		data    []int
+		indices [][]int32
+		want    string
+	}{
+		{"csr", []int{2}, [][]int32{{3, 0}, {0, 1, 2}}, ""},
+		{"csr", []int{2}, [][]int32{{3, 9}, {0, 1, 1}}, ""}, // scipy leaves room past the last pointer
+		{"csr", []int{2}, [][]int32{{4, 0}, {0, 1, 2}}, "index 4"},
+		{"csr", []int{2}, [][]int32{{3, 0}, {1, 1, 2}}, "must rise"},
+		{"csr", []int{2}, [][]int32{{3, 0}, {0, 2, 1}}, "must rise"},
+		{"lil", []int{2}, [][]int32{{3, 0}, {0, 1, 3}}, "must rise"},
+		{"csr", []int{2}, [][]int32{{3}, {0, 1, 1}}, "1 indices"},
+		{"csc", []int{2}, [][]int32{{1, 0}, {0, 1, 2}}, "3 index pointers"},
+		{"csc", []int{2}, [][]int32{{2, 0}, {0, 1, 2, 2, 2}}, "index 2"},
+		{"bsr", []int{1, 1, 2}, [][]int32{{1}, {0, 1, 1}}, ""},
+		{"bsr", []int{1, 1, 2}, [][]int32{{2}, {0, 1, 1}}, "index 2"},
+		{"coo", []int{2}, [][]int32{{1, 0}, {3, -1}}, "index -1"},
+		{"dok", []int{2}, [][]int32{{1, 0}, {3}}, "1 coordinates"},
+		{"dia", []int{2, 1}, [][]int32{{1, 1}}, "repeated"},
+	} {
+		s := value.Sparse{Format: c.format, Shape: []int64{2, 4}, Data: must(tensor.New([]float32{1, 2}, c.data...))}
+		for _, index := range c.indices {
+			s.Indices = append(s.Indices, must(tensor.New(index)))
+		}
+		blob := must(encode.Marshal(s))
+		require.NoError(t, decode.Unmarshal(blob, new(any)))
+		if err := decode.Verify(blob); c.want == "" {
+			require.NoError(t, err, c)
+		} else {
+			require.ErrorIs(t, err, format.ErrCorrupt, c)
+			require.ErrorContains(t, err, c.want)
+		}
+	}
+}

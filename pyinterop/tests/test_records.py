@@ -1,0 +1,53 @@
+"""Record arrays that hold objects, by way of Go's pickles and the command."""
+
+import json
+import pickle
+import subprocess
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import offband
+from pickle_driver import go  # noqa: F401
+from record_samples import OBJECT_RECORDS
+from same import assert_same
+from trips import ALL, travel
+
+# ruff: noqa: F811
+
+FRAME = pd.DataFrame({"name": ["ann", None], "score": [1.5, 2], "at": pd.to_datetime(["2024-05-06 07:08", None])})
+SAMPLES = OBJECT_RECORDS | {
+    "to_records": FRAME.to_records(),
+    "masked": np.ma.array(OBJECT_RECORDS["plain"], mask=[(0, 1), (1, 0)]),
+}
+
+
+@pytest.mark.parametrize("way", ALL)
+def test_the_records_of_a_frame(way, through_go):
+    assert_same(travel(SAMPLES["to_records"], way, through_go), SAMPLES["to_records"])
+
+
+@pytest.mark.parametrize("protocol", [0, 2, 5])
+@pytest.mark.parametrize("name", SAMPLES)
+def test_go_reads_numpys_pickle(go, name, protocol):
+    data = pickle.dumps(SAMPLES[name], protocol)
+    assert go("problems", data) == [b""]
+    assert_same(offband.loads(go("blob", data)[0]), pickle.loads(data))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", SAMPLES)
+def test_both_read_the_pickle_that_go_writes(go, name):
+    original = pickle.dumps(SAMPLES[name])
+    (data,), want = go("pickle", original), pickle.loads(original)
+    assert_same(pickle.loads(data), want)
+    assert_same(offband.loads(go("blob", data)[0]), want)
+    if name == "plain":
+        assert type(pickle.loads(data)[0]) is np.void
+
+
+@pytest.mark.parametrize(("path", "want"), [("$", [{"name": "ann", "n": 1}, {"name": None, "n": -2}]), ("[-1].n", -2)])
+def test_cat_prints_rows(command, tmp_path, path, want):
+    offband.dump(SAMPLES["recarray"], tmp_path / "x.ofb")
+    assert json.loads(subprocess.check_output([command, "cat", tmp_path / "x.ofb", path])) == want
