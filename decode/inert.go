@@ -1,7 +1,10 @@
 package decode
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/offband-format/offband/format"
 )
@@ -25,4 +28,65 @@ func (s *structure) checkObject(r *reader, class string) error {
 		}
 	}
 	return nil
+}
+
+// spellInert is spell for a pickled object. A path is its text, and a global,
+// such as torch.bfloat16, is its name. Any other object stays as it is.
+func (r *reader) spellInert() error {
+	class, object := string(r.Data[len(inertPrefix):]), r.here()
+	text := class
+	switch {
+	case isPosixPath(class):
+		var parts []string
+		for _, part := range object.Get("$args").Items() {
+			if errors.Is(part.Err(), ErrNotFound) { // the current folder has no parts
+				break
+			}
+			if part.Kind() != KindString {
+				return fmt.Errorf("a %q is not made of strings", class)
+			}
+			s, err := part.Text()
+			if err = cmp.Or(err, r.budget.Spend(anySize+int64(len(s)))); err != nil {
+				return err
+			}
+			parts = append(parts, s)
+		}
+		text = joinPath(parts)
+	case object.Inner().Kind() != KindNil:
+		return nil
+	}
+	if err := r.budget.Spend(int64(len(text))); err != nil {
+		return err
+	}
+	if err := r.skipChildren(); err != nil {
+		return err
+	}
+	return r.native(text)
+}
+
+func isPosixPath(class string) bool {
+	switch class {
+	case "pathlib.PosixPath", "pathlib.PurePosixPath", "pathlib._local.PosixPath", "pathlib._local.PurePosixPath":
+		return true
+	}
+	return false
+}
+
+// joinPath is Python's posixpath.join. Unlike path.Join it keeps "..", which
+// may follow a link.
+func joinPath(parts []string) string {
+	var path []byte
+	for _, part := range parts {
+		if strings.HasPrefix(part, "/") {
+			path = path[:0]
+		} else if len(path) > 0 && path[len(path)-1] != '/' {
+			path = append(path, '/')
+		}
+		path = append(path, part...)
+	}
+	return cmp.Or(string(path), ".")
+}
+
+func (t *token) isInert() bool {
+	return t.Type == namedType && strings.HasPrefix(t.name(), inertPrefix)
 }

@@ -261,7 +261,7 @@ func (l *keyList) load(src *source) {
 // other reads a map under a name, or one record.
 func (s *structure) other(r *reader, p mem.Ptr) error {
 	var class string
-	if r.Type == namedType && strings.HasPrefix(r.name(), inertPrefix) {
+	if r.isInert() {
 		class = string(r.Data[len(inertPrefix):])
 	}
 	err := r.unwrap()

@@ -1,10 +1,12 @@
 package decode
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/offband-format/offband/internal/tabular"
+	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
 )
 
@@ -161,6 +163,20 @@ func (r *reader) tablePart(key any) error {
 		return err
 	}
 	return r.native(x)
+}
+
+// columnTensor views an Arrow column.
+func (r *reader) columnTensor() (*tensor.Tensor, error) {
+	g, err := r.grid()
+	if err != nil {
+		return nil, err
+	}
+	t := g.Numbers(0)
+	if t == nil {
+		return nil, errors.New("a column is a tensor only if it is numbers in one piece, without nulls")
+	}
+	t.SetOwner(r.src.owner)
+	return t, nil
 }
 
 func (r *reader) gridColumn(g grid, i int) (any, error) {

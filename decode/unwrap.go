@@ -126,6 +126,9 @@ func (r *reader) single() error {
 // spell is single for a target that wants text: it also moves from a decimal or
 // UUID to its usual spelling.
 func (r *reader) spell() error {
+	if r.isInert() {
+		return r.spellInert()
+	}
 	if r.Type == namedType && r.name() != "decimal" && r.name() != "uuid" && r.name() != "numpy.scalar" {
 		return r.unwrapWhile(plainName)
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/offband-format/offband/format"
 	"github.com/offband-format/offband/internal/mem"
+	"github.com/offband-format/offband/internal/names"
 	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
 )
@@ -343,10 +344,14 @@ func (v Value) Text() (string, error) { return as[string](v) }
 func (v Value) Bytes() ([]byte, error) { return as[[]byte](v) }
 
 // Tensor returns a view of a tensor, or of the one inside a torch tensor, a
-// numpy scalar or a plain pandas series.
+// numpy scalar, a plain pandas series or an Arrow column of numbers.
 func (v Value) Tensor() (t *tensor.Tensor, err error) {
 	err = v.read(func(r *reader) (err error) {
-		t, err = r.asTensor()
+		if r.form() == columnForm && names.IsArrow(r.name()) {
+			t, err = r.columnTensor()
+		} else {
+			t, err = r.asTensor()
+		}
 		return err
 	})
 	return t, err

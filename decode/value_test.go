@@ -178,3 +178,20 @@ func TestAFrameIsNoEmptyStruct(t *testing.T) {
 	frame := parse(value.Frame{Columns: none, Index: none, Blocks: []any{}})
 	require.ErrorContains(t, frame.Unmarshal(new(struct{ Price []float64 })), `import _ "github.com/offband-format/offband/table"`)
 }
+
+func TestPickledPathsAndGlobalsAreText(t *testing.T) {
+	path := func(parts ...any) value.Named {
+		return value.Named{Name: "pickle:pathlib.PosixPath", Value: dict("$args", value.Tuple(parts))}
+	}
+	items := []any{
+		path("/", "a", "..", "b"), path("a/b"), path("a", "/b"), value.Named{Name: "pickle:pathlib.PosixPath", Value: dict()},
+		value.Named{Name: "pickle:torch.bfloat16"}, "last",
+	}
+	for _, v := range []decode.Value{parse(items), decode.ValueOf(items)} {
+		var texts []string
+		require.NoError(t, v.Unmarshal(&texts))
+		require.Equal(t, []string{"/a/../b", "a/b", "/b", ".", "torch.bfloat16", "last"}, texts)
+	}
+	_, err := parse(value.Named{Name: "pickle:app.Colour", Value: dict("$args", value.Tuple{1})}).Text()
+	require.ErrorContains(t, err, `cannot read a "pickle:app.Colour" value into string`)
+}

@@ -118,3 +118,11 @@ func TestPlainValuesCountTowardsTheLimit(t *testing.T) {
 		require.ErrorIs(t, decode.Parse(marshal(t, x)).Unmarshal(new([]any)), format.ErrLimit)
 	}
 }
+
+func TestAColumnOfNumbersIsATensor(t *testing.T) {
+	number := arrow.PrimitiveTypes.Float32
+	whole := decode.Parse(marshal(t, parse(t, number, `[1, 2]`)))
+	require.Equal(t, []float32{1, 2}, ok(tensor.View[float32](ok(whole.Tensor()))))
+	_, err := decode.Parse(marshal(t, parse(t, number, `[1, null]`))).Tensor()
+	require.ErrorContains(t, err, "only if it is numbers in one piece, without nulls")
+}
