@@ -16,7 +16,7 @@ import (
 // Writing to a view never changes the file.
 type File struct {
 	root   Value
-	memory io.Closer
+	memory *mmap.Mapping
 }
 
 // Open maps a file and checks its header. Its time does not depend on the size.
@@ -29,11 +29,8 @@ func Open(path string, opts ...Option) (*File, error) {
 	if root.err != nil {
 		return nil, errors.Join(fmt.Errorf("%s: %w", path, root.err), m.Close())
 	}
-	return NewFile(root, m), nil
+	return &File{root, m}, nil
 }
-
-// NewFile returns a File for a value whose memory is given back by closing memory.
-func NewFile(root Value, memory io.Closer) *File { return &File{root, memory} }
 
 // Root returns the file's value.
 func (f *File) Root() Value { return f.root }

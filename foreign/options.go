@@ -3,11 +3,11 @@ package foreign
 import "github.com/offband-format/offband/format"
 
 type config struct {
-	limits      format.Limits
-	trusted     bool
-	allowPickle bool
-	progress    func(done, total int64)
-	metadata    map[string]string
+	limits     format.Limits
+	trusted    bool
+	allowInert bool
+	progress   func(done, total int64)
+	metadata   map[string]string
 }
 
 // An Option changes how a file is read or written.
@@ -27,9 +27,9 @@ func WithLimits(limits format.Limits) Option { return func(c *config) { c.limits
 // Trusted skips the validation of Arrow data when it is read.
 func Trusted() Option { return func(c *config) { c.trusted = true } }
 
-// AllowPickle lets [WriteFile] write a pickle that names the classes and
+// AllowInert lets [WriteFile] write a pickle that names the classes and
 // functions of inert objects. Python runs those when it loads the file.
-func AllowPickle() Option { return func(c *config) { c.allowPickle = true } }
+func AllowInert() Option { return func(c *config) { c.allowInert = true } }
 
 // Progress has [WriteFile] report the bytes written so far, and about how many
 // there will be, or -1 if that is not known. In the last report they are equal.

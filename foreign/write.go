@@ -55,10 +55,10 @@ func (c *config) pickle(w io.Writer, v decode.Value) error {
 		return err
 	}
 	options := []pickle5.Option{pickle5.WithLimits(v.Limits())}
-	if c.allowPickle {
+	if c.allowInert {
 		options = append(options, pickle5.AllowInert())
 	}
-	return pickle5.MarshalWrite(w, tree, options...)
+	return pickle5.Write(w, tree, options...)
 }
 
 // bounded returns v as Go values, unless they share their parts so much that

@@ -101,7 +101,7 @@ func TestWriteRefuses(t *testing.T) {
 		left, _ := os.ReadDir(folder)
 		assert.Empty(t, left)
 	}
-	assert.Equal(t, []string{"os.system"}, rewrite(t, inert, ".pkl", foreign.AllowPickle()).Globals())
+	assert.Equal(t, []string{"os.system"}, rewrite(t, inert, ".pkl", foreign.AllowInert()).Globals())
 	assert.Error(t, foreign.CheckExtension("x"))
 	assert.NoError(t, foreign.CheckExtension("x.npy"))
 }

@@ -81,7 +81,7 @@ type Columns struct {
 // Append appends the ext.
 func (c *Columns) Append(b []byte) []byte {
 	start := len(b)
-	b = BeginExt(b)
+	b = beginExt(b)
 	switch c.Type {
 	case Array:
 		b = c.Values.append(msgp.AppendString(msgp.AppendArrayHeader(b, 2), "list"))
@@ -90,7 +90,7 @@ func (c *Columns) Append(b []byte) []byte {
 	default:
 		b = msgp.AppendInt(msgp.AppendString(msgp.AppendArrayHeader(b, 2), "bytes"), c.Buffer)
 	}
-	return EndExt(b, start, ExtColumns)
+	return endExt(b, start, ExtColumns)
 }
 
 func (c *Column) append(b []byte) []byte {
@@ -184,7 +184,7 @@ func (p *columnParser) body(c *Column, depth int) {
 	switch c.Kind {
 	case NumberColumn:
 		c.DType, c.Buffer = p.dtype(1), p.size()
-		if !IsNumber(c.DType) {
+		if !isNumber(c.DType) {
 			p.fail(Corrupt("a number column cannot have dtype %v", c.DType))
 			return
 		}
@@ -213,8 +213,8 @@ func (p *columnParser) body(c *Column, depth int) {
 	}
 }
 
-// IsNumber reports whether a number column can have dtype d.
-func IsNumber(d tensor.DType) bool {
+// isNumber reports whether a number column can have dtype d.
+func isNumber(d tensor.DType) bool {
 	switch d.Kind() {
 	case tensor.KindBool, tensor.KindInt, tensor.KindUint:
 		return !d.BigEndian()

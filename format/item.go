@@ -153,14 +153,14 @@ func Skip(b []byte, n int) (_ []byte, err error) {
 // AppendName starts a named value. The value must be appended next.
 func AppendName(b []byte, name string) []byte {
 	b = msgp.AppendArrayHeader(b, 2)
-	return EndExt(append(BeginExt(b), name...), len(b), ExtName)
+	return endExt(append(beginExt(b), name...), len(b), ExtName)
 }
 
-// BeginExt leaves room for the head of an ext, whose payload is appended next.
-func BeginExt(b []byte) []byte { return append(b, 0, 0, 0) }
+// beginExt leaves room for the head of an ext, whose payload is appended next.
+func beginExt(b []byte) []byte { return append(b, 0, 0, 0) }
 
-// EndExt completes the ext that [BeginExt] began at offset start.
-func EndExt(b []byte, start int, ext byte) []byte {
+// endExt completes the ext that beginExt began at offset start.
+func endExt(b []byte, start int, ext byte) []byte {
 	size := len(b) - start - 3
 	if size <= math.MaxUint8 {
 		b[start], b[start+1], b[start+2] = 0xc7, byte(size), ext

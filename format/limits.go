@@ -6,9 +6,6 @@ import (
 	"math"
 )
 
-// MaxRank is the most axes that a tensor can have.
-const MaxRank = 64
-
 // Limits bounds what one read may cost. Zero fields take their defaults.
 type Limits struct {
 	// Depth is how far lists, maps and names may nest. The default is 1,024.

@@ -31,9 +31,9 @@ type Tensor struct {
 // Append appends the tensor's ext.
 func (t *Tensor) Append(b []byte) []byte {
 	start := len(b)
-	b = msgp.AppendArrayHeader(BeginExt(b), 5)
+	b = msgp.AppendArrayHeader(beginExt(b), 5)
 	b = msgp.AppendInt(msgp.AppendInt(b, t.Buffer), t.Offset)
-	return EndExt(t.Layout.append(b), start, ExtTensor)
+	return endExt(t.Layout.append(b), start, ExtTensor)
 }
 
 func (l *Layout) append(b []byte) []byte {
@@ -130,8 +130,8 @@ func (p *payload) layout(l *Layout) int {
 
 func (p *payload) shape(shape []int) []int {
 	rank := p.array()
-	if rank > MaxRank {
-		p.fail(fmt.Errorf("%w: a tensor has %d axes, and the rank limit is %d", ErrLimit, rank, MaxRank))
+	if rank > tensor.MaxRank {
+		p.fail(fmt.Errorf("%w: a tensor has %d axes, and the rank limit is %d", ErrLimit, rank, tensor.MaxRank))
 		return nil
 	}
 	for range rank {

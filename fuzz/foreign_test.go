@@ -148,7 +148,7 @@ func checkFile(t *testing.T, data []byte) {
 	folder := t.TempDir()
 	for _, extension := range foreign.Extensions() {
 		path := filepath.Join(folder, "out"+extension)
-		inProportion(t, v.Budget(), func() { err = foreign.WriteFile(path, v, foreign.AllowPickle()) })
+		inProportion(t, v.Budget(), func() { err = foreign.WriteFile(path, v, foreign.AllowInert()) })
 		if err != nil || !valid {
 			continue
 		}

@@ -33,9 +33,9 @@ func Marshal(v any, options ...Option) ([]byte, error) {
 	return plan.Bytes()
 }
 
-// MarshalWrite is like [Marshal], but writes to w and holds no copy of any
+// Write is like [Marshal], but writes to w and holds no copy of any
 // array. It writes nothing if v is refused.
-func MarshalWrite(w io.Writer, v any, options ...Option) error {
+func Write(w io.Writer, v any, options ...Option) error {
 	plan, err := configure(options).plan(v)
 	if err != nil {
 		return err

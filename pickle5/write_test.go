@@ -42,7 +42,7 @@ func roundTrip(t *testing.T, x any) {
 	assert.True(t, bytes.Equal(want, blob(t, load(t, data))), "in band")
 
 	var stream bytes.Buffer
-	require.NoError(t, pickle5.MarshalWrite(&stream, x))
+	require.NoError(t, pickle5.Write(&stream, x))
 	assert.True(t, bytes.Equal(data, stream.Bytes()), "streamed")
 
 	var buffers [][]byte
@@ -127,7 +127,7 @@ func TestInertNodesAreWrittenOnlyIfAsked(t *testing.T) {
 		"cos\nsystem\n(Vtrue\ntR", "cos\nsystem\n", "Pid\n", "ca\nb\n)R)R", "ca\nb\n)}Vk\nNs\x92K\x01aVk\nNsNb",
 	} {
 		x := load(t, []byte("}Vjob\n]"+node+"as."))
-		err := pickle5.MarshalWrite(failing{}, x)
+		err := pickle5.Write(failing{}, x)
 		require.ErrorIs(t, err, pickle5.ErrInert)
 		require.ErrorContains(t, err, "$.job[0]")
 		assert.Equal(t, x, load(t, marshal(t, x, pickle5.AllowInert())))
@@ -203,11 +203,11 @@ func (failing) Write([]byte) (int, error) { return 0, errFull }
 
 func TestWriteErrors(t *testing.T) {
 	for _, x := range []any{nil, make([]float64, 1<<16)} {
-		require.ErrorIs(t, pickle5.MarshalWrite(failing{}, x), errFull)
+		require.ErrorIs(t, pickle5.Write(failing{}, x), errFull)
 	}
 	closed := vector[int8](t, 1)
 	closed.SetOwner(&owner{tensor.ErrClosed})
-	require.ErrorIs(t, pickle5.MarshalWrite(io.Discard, closed), tensor.ErrClosed)
+	require.ErrorIs(t, pickle5.Write(io.Discard, closed), tensor.ErrClosed)
 	_, err := pickle5.Marshal(closed)
 	require.ErrorIs(t, err, tensor.ErrClosed)
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"slices"
 	"sync/atomic"
 
 	"github.com/offband-format/offband/encode"
@@ -97,15 +96,10 @@ func (c *Client) CreateBytes(size int64, opts ...Option) ([]byte, *Draft, error)
 // all. They must not be used after the draft is sealed or aborted.
 func Create[T tensor.Element](c *Client, shape []int, opts ...Option) ([]T, *Draft, error) {
 	dtype := tensor.DTypeOf[T]()
-	size := int64(dtype.Size())
-	for _, n := range shape {
-		if n < 0 || len(shape) > 64 || n > 0 && size > math.MaxInt64/8/int64(n) {
-			return nil, nil, fmt.Errorf("%w: no tensor has the shape %v", ErrInvalid, shape)
-		}
-		size *= int64(max(n, 1))
-	}
-	if slices.Contains(shape, 0) {
-		size = 0
+	bytes, err := tensor.SizeOf(dtype, shape)
+	size := int64(bytes)
+	if err != nil || size > math.MaxInt64/8 { // the blob's size must not overflow either
+		return nil, nil, fmt.Errorf("%w: no tensor has the shape %v", ErrInvalid, shape)
 	}
 	tree := (&format.Tensor{Layout: format.Layout{DType: dtype, Shape: shape, Order: tensor.C}}).Append(nil)
 	h := format.Header{Minor: format.Minor, Metadata: format.HeaderSize, Buffers: 1, TreeSize: int64(len(tree))}

@@ -17,7 +17,8 @@ import (
 	"github.com/offband-format/offband/internal/mem"
 )
 
-const maxAxes = 64
+// MaxRank is the most axes that a tensor can have.
+const MaxRank = 64
 
 // Order is the way in which the elements of a dense tensor follow each other.
 type Order byte
@@ -103,14 +104,21 @@ func FromStrides(data []byte, d DType, shape, strides []int, offset int) (*Tenso
 	return &Tensor{data: data, first: offset - low, count: n, shape: slices.Clip(shape), strides: slices.Clip(strides), dtype: d, order: C}, nil
 }
 
+// SizeOf returns the bytes that a tensor would take, or why there can be none
+// of that shape.
+func SizeOf(d DType, shape []int) (int, error) {
+	n, err := count(d, shape)
+	return n * d.Size(), err
+}
+
 // count returns the number of elements in shape, having checked that neither
 // it nor any stride overflows.
 func count(d DType, shape []int) (int, error) {
 	if d.kind == 0 {
 		return 0, errors.New("the dtype is missing")
 	}
-	if len(shape) > maxAxes {
-		return 0, fmt.Errorf("%d axes are more than the %d allowed", len(shape), maxAxes)
+	if len(shape) > MaxRank {
+		return 0, fmt.Errorf("%d axes are more than the %d allowed", len(shape), MaxRank)
 	}
 	n, size := 1, uint(max(d.size, 1))
 	for _, length := range shape {

@@ -91,7 +91,7 @@ func (w walk) copyTo(dst []byte, threads int) error {
 
 // within is the one bounds check that stands for all those that the kernels leave out.
 func (w walk) within(room int) bool {
-	var shape, src, dst [maxAxes]int
+	var shape, src, dst [MaxRank]int
 	n := len(w.axes)
 	for i, a := range w.axes {
 		if shape[i], src[i], dst[i] = a.n, a.src, a.dst; a.n < 1 {

@@ -49,7 +49,7 @@ func (o Objects) Validate() error {
 		count *= float64(size)
 	}
 	negative := slices.ContainsFunc(o.Shape, func(size int) bool { return size < 0 })
-	if negative || len(o.Shape) > 64 || count != float64(len(o.Items)) {
+	if negative || len(o.Shape) > tensor.MaxRank || count != float64(len(o.Items)) {
 		return fmt.Errorf("%d items do not fill shape %v", len(o.Items), o.Shape)
 	}
 	return nil

@@ -29,7 +29,7 @@ only once it is complete.`,
 		Args: arguments(2, 2),
 	}
 	path := c.Flags().String("path", "", "write only the value at this `path`, as for cat")
-	allowPickle := c.Flags().Bool("allow-pickle", false, "let a .pkl name the classes and functions that IN names, which Python runs on loading")
+	allowInert := c.Flags().Bool("allow-inert", false, "let a .pkl name the classes and functions that IN names, which Python runs on loading")
 	quiet := c.Flags().BoolP("quiet", "q", false, "show no progress")
 	files := newOpener(c).offerTrust(c)
 
@@ -46,8 +46,8 @@ only once it is complete.`,
 				return err
 			}
 			options := append(files.options(), foreign.WithMetadata(f.Metadata()))
-			if *allowPickle {
-				options = append(options, foreign.AllowPickle())
+			if *allowInert {
+				options = append(options, foreign.AllowInert())
 			}
 			if !*quiet && isTerminal(c.ErrOrStderr()) {
 				p := progress{w: c.ErrOrStderr(), from: time.Now().Add(progressDelay)}
@@ -55,7 +55,7 @@ only once it is complete.`,
 				options = append(options, foreign.Progress(p.show))
 			}
 			if err = foreign.WriteFile(args[1], v, options...); errors.Is(err, pickle5.ErrInert) {
-				err = fmt.Errorf("%w (--allow-pickle writes it, if you trust %s)", err, args[0])
+				err = fmt.Errorf("%w (--allow-inert writes it, if you trust %s)", err, args[0])
 			}
 			return err
 		})

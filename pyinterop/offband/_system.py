@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 
 _MAP_FIXED = 0x10
 # Without this, Linux refuses a private writable mapping that is larger than its memory.
-_MAP_NORESERVE = 0x4000 if sys.platform == "linux" else 0
+MAP_NORESERVE = 0x4000 if sys.platform == "linux" else 0
 
 
 def map_file(descriptor: int, size: int, offset: int = 0, *, shared: bool = False) -> mmap.mmap:
@@ -21,7 +21,7 @@ def map_file(descriptor: int, size: int, offset: int = 0, *, shared: bool = Fals
     if sys.platform == "win32":
         return mmap.mmap(descriptor, size, access=mmap.ACCESS_WRITE if shared else mmap.ACCESS_COPY, offset=offset)
     # An mmap of a file holds a descriptor for life, so the file is laid over an anonymous one.
-    mapping = mmap.mmap(-1, size, mmap.MAP_PRIVATE | _MAP_NORESERVE)
+    mapping = mmap.mmap(-1, size, mmap.MAP_PRIVATE | MAP_NORESERVE)
     remap(mapping, descriptor, offset, shared=shared)
     return mapping
 
@@ -29,9 +29,14 @@ def map_file(descriptor: int, size: int, offset: int = 0, *, shared: bool = Fals
 def remap(mapping: mmap.mmap, descriptor: int, offset: int, *, shared: bool = False) -> None:
     """Puts part of a file at the mapping's address. Not for Windows."""
     address = ctypes.addressof(ctypes.c_char.from_buffer(mapping))
-    flags = _MAP_FIXED | (mmap.MAP_SHARED if shared else mmap.MAP_PRIVATE | _MAP_NORESERVE)
-    if _c_mmap()(address, len(mapping), mmap.PROT_READ | mmap.PROT_WRITE, flags, descriptor, offset) != address:
-        raise OSError(ctypes.get_errno(), f"cannot map the file: {os.strerror(ctypes.get_errno())}")
+    overlay(address, len(mapping), mmap.PROT_READ | mmap.PROT_WRITE, descriptor, offset, shared=shared)
+
+
+def overlay(address: int, size: int, protection: int, descriptor: int, offset: int, *, shared: bool) -> None:
+    """Puts part of a file at addresses that the caller owns."""
+    flags = _MAP_FIXED | (mmap.MAP_SHARED if shared else mmap.MAP_PRIVATE | MAP_NORESERVE)
+    if _c_mmap()(address, size, protection, flags, descriptor, offset) != address:
+        raise OSError(ctypes.get_errno(), f"cannot map {size} bytes: {os.strerror(ctypes.get_errno())}")
 
 
 @cache

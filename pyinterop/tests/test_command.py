@@ -141,8 +141,8 @@ def test_a_pickle_is_listed_and_not_run(run, tmp_path):
     path.write_bytes(pickle.dumps(Trap()))
     assert strict(run("inspect", "--json", path))["globals"] == ["posix.mkdir"]
     assert strict(run("cat", path))["$name"] == "pickle:posix.mkdir"
-    assert "--allow-pickle" in run("convert", path, tmp_path / "out.pkl", code=1)
-    run("convert", path, tmp_path / "out.pkl", "--allow-pickle")
+    assert "--allow-inert" in run("convert", path, tmp_path / "out.pkl", code=1)
+    run("convert", path, tmp_path / "out.pkl", "--allow-inert")
     assert not (tmp_path / "ran").exists()
 
 

@@ -141,8 +141,8 @@ func parseRecord(items []any) (tensor.DType, error) {
 		if err != nil {
 			return tensor.DType{}, err
 		}
-		size, ok := source.ByteSize(f.DType, f.Shape)
-		if !ok || size > math.MaxInt32-offset {
+		size, err := tensor.SizeOf(f.DType, f.Shape)
+		if err != nil || size > math.MaxInt32-offset {
 			return tensor.DType{}, errors.New("a record is larger than 2 GiB")
 		}
 		f.Offset, offset = offset, offset+size

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/tensor"
 )
 
 // scanner reads the few shapes of JSON that a header has. It is several times
@@ -93,7 +93,7 @@ func (s *scanner) unescape(quoted string) (text string) {
 
 // sizes appends an array of whole numbers to dst.
 func (s *scanner) sizes(dst []int) []int {
-	limit := len(dst) + format.MaxRank
+	limit := len(dst) + tensor.MaxRank
 	s.each('[', ']', func() {
 		s.skipSpace()
 		end := s.at

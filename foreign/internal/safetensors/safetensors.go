@@ -161,7 +161,7 @@ func (e entry) read(src *source.Source, data []byte) (any, error) {
 	if !known {
 		return e.readPacked(src, data)
 	}
-	if size, ok := source.ByteSize(d, e.shape); !ok || size != len(data) {
+	if size, err := tensor.SizeOf(d, e.shape); err != nil || size != len(data) {
 		return nil, e.misfit(data)
 	}
 	t, _, err := src.Tensor(data, d, e.shape, tensor.C)

@@ -3,9 +3,9 @@ package source
 import (
 	"math"
 
-	"github.com/offband-format/offband/format"
 	"github.com/offband-format/offband/pickle5"
 	"github.com/offband-format/offband/pickle5/vm"
+	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
 )
 
@@ -40,7 +40,7 @@ func (s *Source) note(r vm.Result) {
 // Sizes returns a pickled shape or strides: a tuple of ints that are not negative.
 func Sizes(x any) ([]int, bool) {
 	items, ok := x.(value.Tuple)
-	if !ok || len(items) > format.MaxRank {
+	if !ok || len(items) > tensor.MaxRank {
 		return nil, false
 	}
 	sizes := make([]int, len(items))

@@ -6,7 +6,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"math"
 	"sync"
 	"sync/atomic"
 
@@ -95,8 +94,8 @@ func (s *Source) Ignore(rest []byte, after string) {
 
 // Tensor returns the tensor at the start of data, and the bytes after it.
 func (s *Source) Tensor(data []byte, d tensor.DType, shape []int, order tensor.Order) (*tensor.Tensor, []byte, error) {
-	size, ok := ByteSize(d, shape)
-	if !ok || size > len(data) {
+	size, err := tensor.SizeOf(d, shape)
+	if err != nil || size > len(data) {
 		return nil, nil, fmt.Errorf("%w: %d bytes are too few for %s of shape %v", format.ErrTruncated, len(data), d.Name(), shape)
 	}
 	t, err := tensor.FromBytes(data[:size:size], d, shape, order)
@@ -105,16 +104,4 @@ func (s *Source) Tensor(data []byte, d tensor.DType, shape []int, order tensor.O
 	}
 	t.SetOwner(s)
 	return t, data[size:], nil
-}
-
-// ByteSize returns the size of a dense array, if it is valid and fits an int.
-func ByteSize(d tensor.DType, shape []int) (size int, ok bool) {
-	size = d.Size()
-	for _, n := range shape {
-		if n < 0 || n > 0 && size > math.MaxInt/n {
-			return 0, false
-		}
-		size *= n
-	}
-	return size, true
 }

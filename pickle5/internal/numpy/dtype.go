@@ -212,7 +212,7 @@ func subarray(x any) (base any, shape []int) {
 		}
 		more := want.Ints(inner, "a field's shape")
 		x, shape = parts[0], append(shape, more...)
-		want.That(len(more) > 0 && len(shape) <= 64, "a field's shape has no axes or too many")
+		want.That(len(more) > 0 && len(shape) <= tensor.MaxRank, "a field's shape has no axes or too many")
 	}
 }
 

@@ -170,9 +170,7 @@ func newMasked(data, mask, fill any, hard bool) value.Masked {
 	switch x := fill.(type) { // old releases kept a scalar
 	case value.Scalar:
 		a.Fill = want.OK(x.Tensor())
-	case bool, int64, uint64, float64, complex128:
-		a.Fill = want.OK(number(x).Reshape())
-	case string:
+	case bool, int64, uint64, float64, complex128, string:
 		a.Fill = value.Objects{Shape: []int{}, Order: "C", Items: []any{x}}
 	}
 	return want.Valid(a)

@@ -2,7 +2,6 @@ package numpy
 
 import (
 	"encoding/binary"
-	"math"
 	"slices"
 	"time"
 
@@ -85,15 +84,17 @@ func joined(m *vm.Machine, arrays []any) (items []any) {
 }
 
 func packed(m *vm.Machine, d tensor.DType, shape, inner []int, items []any) *tensor.Tensor {
-	field := tensor.Field{DType: d, Shape: inner}
-	want.OK(tensor.NewRecord([]tensor.Field{field}, math.MaxInt32, false)) // so that its size is sound
-	size := field.Size()
+	size := want.OK(tensor.SizeOf(d, inner))
 	if err := m.Budget.SpendEach(len(items), uintptr(max(size, 1))); err != nil {
 		m.Fail(err)
 	}
 	data := mem.Aligned(size * len(items))
-	for i, x := range items {
-		pack(m, data[i*size:][:size], d, x)
+	if len(inner) == 0 && d.Kind() <= tensor.KindComplex && size <= 8 {
+		want.NoError(numbers(m, d, items...).ConvertTo(data, d))
+	} else {
+		for i, x := range items {
+			pack(m, data[i*size:][:size], d, x)
+		}
 	}
 	return want.OK(tensor.FromBytes(data, d, shape, tensor.C))
 }
@@ -130,9 +131,9 @@ func pack(m *vm.Machine, dst []byte, d tensor.DType, x any) {
 			dst = dst[4:]
 		}
 	case tensor.KindDatetime, tensor.KindTimedelta:
-		convert(dst, tensor.Int64.WithByteOrder(d.BigEndian()), one(ticks(d, x)))
+		convert(dst, tensor.Int64.WithByteOrder(d.BigEndian()), numbers(m, tensor.Int64, ticks(d, x)))
 	default:
-		convert(dst, d, number(x))
+		convert(dst, d, numbers(m, d, x))
 	}
 }
 
@@ -142,22 +143,13 @@ func convert(dst []byte, d tensor.DType, t *tensor.Tensor) {
 	copy(dst, room)
 }
 
-func one[T tensor.Element](x T) *tensor.Tensor { return want.OK(tensor.New([]T{x})) }
-
-func number(x any) *tensor.Tensor {
-	switch x := x.(type) {
-	case bool:
-		return one(x)
-	case int64:
-		return one(x)
-	case uint64:
-		return one(x)
-	case float64:
-		return one(x)
-	case complex128:
-		return one(x)
+// numbers packs Python's numbers in the widest dtype of d's kind.
+func numbers(m *vm.Machine, d tensor.DType, items ...any) *tensor.Tensor {
+	widest := [...]tensor.DType{
+		tensor.KindBool: tensor.Bool, tensor.KindInt: tensor.Int64, tensor.KindUint: tensor.Uint64,
+		tensor.KindFloat: tensor.Float64, tensor.KindComplex: tensor.Complex128,
 	}
-	panic(want.Unexpected(x, "a field's number"))
+	return want.Numbers(m, widest[d.Kind()], items)
 }
 
 // numpy gives a bare count for any unit that is not here, and for Y and M in a

@@ -181,7 +181,7 @@ func Int(x any, what string) int {
 
 // Ints expects one integer for each axis of an array.
 func Ints(x any, what string) []int {
-	items := Items(x, 0, 64, what)
+	items := Items(x, 0, tensor.MaxRank, what)
 	ints := make([]int, len(items))
 	for i, item := range items {
 		ints[i] = Int(item, what)

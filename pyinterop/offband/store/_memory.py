@@ -1,7 +1,5 @@
 """Maps files at addresses that allow huge pages, and without a descriptor for each mapping."""
 
-import ctypes
-import functools
 import mmap
 import os
 import weakref
@@ -9,13 +7,12 @@ from typing import Any, Literal
 
 import numpy as np
 
+from offband._system import MAP_NORESERVE, overlay
 from offband.store._errors import StoreError
 
 Mode = Literal["read", "write", "copy"]
 
 _HUGE_PAGE = 2 << 20
-_MAP_FIXED = 0x10
-_MAP_NORESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000 if hasattr(mmap, "MADV_DONTDUMP") else 0)
 # A process may have about 65,000 mappings in all, and each of these counts as up to three.
 _MAX_MAPPINGS = 4096
 
@@ -34,7 +31,7 @@ def crowded() -> bool:
 def reserve(size: int, protection: int) -> mmap.mmap:
     """Returns zeros that take addresses but no memory."""
     try:
-        return mmap.mmap(-1, size, mmap.MAP_PRIVATE | _MAP_NORESERVE, protection)
+        return mmap.mmap(-1, size, mmap.MAP_PRIVATE | MAP_NORESERVE, protection)
     except (OSError, OverflowError) as error:
         raise StoreError(f"cannot map {size} bytes: {error}") from error
 
@@ -58,10 +55,10 @@ def map_file(fd: int, offset: int, size: int, mode: Mode) -> memoryview:
 def remap(view: memoryview, fd: int, offset: int, mode: Mode) -> None:
     """Lays a range of a file over a view from `map_file`."""
     skip = offset % mmap.PAGESIZE
-    flags = _MAP_FIXED | (mmap.MAP_PRIVATE | _MAP_NORESERVE if mode == "copy" else mmap.MAP_SHARED)
-    address = address_of(view) - skip
-    if _mmap()(address, skip + len(view), _protection(mode), flags, fd, offset - skip) != address:
-        raise StoreError(f"cannot map {len(view)} bytes: {os.strerror(ctypes.get_errno())}")
+    try:
+        overlay(address_of(view) - skip, skip + len(view), _protection(mode), fd, offset - skip, shared=mode != "copy")
+    except OSError as error:
+        raise StoreError(error.strerror) from error
 
 
 def read_file(fd: int, offset: int, size: int) -> memoryview:
@@ -78,11 +75,3 @@ def read_file(fd: int, offset: int, size: int) -> memoryview:
 
 def _protection(mode: Mode) -> int:
     return mmap.PROT_READ if mode == "read" else mmap.PROT_READ | mmap.PROT_WRITE
-
-
-@functools.cache
-def _mmap() -> Any:
-    function = ctypes.CDLL(None, use_errno=True).mmap
-    function.restype = ctypes.c_void_p
-    function.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_long]
-    return function

@@ -5,7 +5,9 @@ from typing import Any, NamedTuple, Self, TypedDict, Unpack
 
 import numpy as np
 
-from offband import Limits, loads, view
+from offband._lazy import view
+from offband._load import loads
+from offband._values import Limits
 from offband.store._client import Client
 from offband.store._errors import UnavailableError
 from offband.store._session import Session, sessions

@@ -8,8 +8,9 @@ from typing import Any, Literal, Self, Unpack
 
 import numpy as np
 
-from offband import loads, view
 from offband._encode import plan
+from offband._lazy import view
+from offband._load import loads
 from offband.store import _server, _wire
 from offband.store._client import Client
 from offband.store._draft import Draft, draft_array

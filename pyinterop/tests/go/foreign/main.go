@@ -78,7 +78,7 @@ func serve(q request, r *reply) error {
 	}
 	options := []foreign.Option{foreign.WithMetadata(f.Metadata())}
 	if q.AllowPickle {
-		options = append(options, foreign.AllowPickle())
+		options = append(options, foreign.AllowInert())
 	}
 	return foreign.WriteFile(q.Out, v, options...)
 }

@@ -79,7 +79,7 @@ func answer(verb string, data []byte, buffers [][]byte) (parts [][]byte, err err
 		first, err = encode.Marshal(result.Value)
 	case "pickle":
 		var stream bytes.Buffer
-		err = pickle5.MarshalWrite(&stream, result.Value)
+		err = pickle5.Write(&stream, result.Value)
 		first = stream.Bytes()
 	case "frames":
 		first, err = pickle5.Marshal(result.Value, pickle5.BufferCallback(func(b []byte) { parts = append(parts, b) }))
