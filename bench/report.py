@@ -13,6 +13,7 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 import psutil
+
 from suites.harness import Row
 
 BENCH = Path(__file__).parent

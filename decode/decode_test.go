@@ -211,7 +211,7 @@ func TestSlicesOwnTheirMemoryUnlessTheyBorrow(t *testing.T) {
 func TestSlicesFromOneColumnDoNotShareRoom(t *testing.T) {
 	var got [][]string
 	require.NoError(t, parse(slices.Repeat([][]string{{"a"}}, 64)).Unmarshal(&got))
-	_ = append(got[0], "spilled")
+	got[0] = append(got[0], "spilled")
 	require.Equal(t, []string{"a"}, got[1])
 }
 

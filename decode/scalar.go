@@ -123,12 +123,12 @@ func (c *codec) bulkNumbers(r *reader, column *format.Column, start int, rows me
 	}
 	size := column.DType.Size()
 	data := column.Data[start*size:][:rows.Len*size]
-	switch {
-	case c.dtype == tensor.Bool: // a stored true need not be 1, as Go's must
+	switch c.dtype {
+	case tensor.Bool: // a stored true need not be 1, as Go's must
 		for i, b := range data {
 			*mem.As[bool](rows.At(i)) = b != 0
 		}
-	case c.dtype == column.DType:
+	case column.DType:
 		return true, scatter(rows, data, size)
 	default:
 		t, err := tensor.FromBytes(data, column.DType, []int{rows.Len}, tensor.C)

@@ -52,7 +52,7 @@ func (s *source) tensor(ref *format.Tensor) (*tensor.Tensor, error) {
 	key := tensorKey{buffer: ref.Buffer, offset: ref.Offset}
 	t := s.tensors[key]
 	if t != nil && (!t.DType().Equal(ref.DType) || !slices.Equal(t.Shape(), ref.Shape) || !hasOrder(t, ref.Order)) {
-		key.layout = fmt.Sprint(format.AppendDType(nil, ref.DType), ref.Shape, ref.Order)
+		key.layout = fmt.Sprintf("%x %v %v", format.AppendDType(nil, ref.DType), ref.Shape, ref.Order)
 		t = s.tensors[key]
 	}
 	if t != nil {

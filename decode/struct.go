@@ -208,10 +208,15 @@ func (s *structure) nextField(r *reader, keys *keyList) (*field, error) {
 		}
 	}
 	if fields.Builtin(s.typ) { // it may be part of a whole load, which checks every value
-		if _, err := r.any(); err != nil {
+		key, err := r.any()
+		if err != nil {
 			return nil, err
 		}
-		_, err := r.nextAny()
+		c := r.comparer()
+		if c.Check(key); c.Err != nil {
+			return nil, keyError(c.Err)
+		}
+		_, err = r.nextAny()
 		return nil, err
 	}
 	if err := r.skipChildren(); err != nil {

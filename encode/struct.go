@@ -116,7 +116,8 @@ func (s *structure) one(e *encoder, p mem.Ptr) error {
 	e.tree = msgp.AppendMapHeader(e.tree, uint32(count))
 	for i := range s.fields {
 		f := &s.fields[i]
-		place, present := p, true
+		var place mem.Ptr
+		present := true
 		if s.optional {
 			place, present = s.find(f, p)
 		} else {

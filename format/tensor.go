@@ -33,7 +33,7 @@ func (t *Tensor) Append(b []byte) []byte {
 	start := len(b)
 	b = msgp.AppendArrayHeader(beginExt(b), 5)
 	b = msgp.AppendInt(msgp.AppendInt(b, t.Buffer), t.Offset)
-	return endExt(t.Layout.append(b), start, ExtTensor)
+	return endExt(t.append(b), start, ExtTensor)
 }
 
 func (l *Layout) append(b []byte) []byte {
