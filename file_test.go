@@ -102,7 +102,7 @@ func TestBadFilesSayWhatIsWrong(t *testing.T) {
 		"empty":       {nil, format.ErrTruncated, "truncated"},
 		"cut header":  {good[:20], format.ErrTruncated, "20 bytes"},
 		"cut":         {good[:len(good)-1], format.ErrTruncated, fmt.Sprint(len(good)-1, " bytes of ", len(good))},
-		"foreign":     {[]byte("PK\x03\x04"), format.ErrNotBlob, "PK"},
+		"foreign":     {[]byte("PK\x03\x04"), format.ErrNotBlob, "zip file, which foreign.Open reads"},
 		"pickle":      {[]byte("\x80\x05N."), format.ErrNotBlob, "pickle"},
 		"text mode":   {bytes.Replace(good, []byte("\r\n"), []byte("\n"), 1), format.ErrNotBlob, "text mode"},
 		"newer":       {patched(8, 2), format.ErrVersion, "version 2.0"},
