@@ -47,7 +47,8 @@ def compare(client, case, hosts):
     until(lambda: proportional_memory(client) < idle + GIB / 20)  # a store keeps free pages for a while
     their_time, their_memory, _ = measure(client, x, *theirs)
     # The goal is at most 1.2 GiB a host. Ours is under 1 GiB a host as the store's server has a share of each page.
-    yield Row("Dask, workers' memory (PSS)", case, our_memory, PEER, their_memory, their_memory / 1.2 / hosts, "GiB")
+    target = round(their_memory / 1.2 / hosts, 2)
+    yield Row("Dask, workers' memory (PSS)", case, our_memory, PEER, their_memory, target, "GiB")
     yield Row("Dask, send and sum", case, our_time, PEER, their_time)
 
 
