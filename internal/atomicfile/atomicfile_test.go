@@ -59,6 +59,6 @@ func TestPermissionsAreRespected(t *testing.T) {
 	require.ErrorIs(t, put("kept", "x"), fs.ErrPermission)
 
 	require.NoError(t, os.Mkdir("drop", 0o300))
-	defer os.Chmod("drop", 0o700)
+	defer func() { require.NoError(t, os.Chmod("drop", 0o700)) }()
 	require.NoError(t, put("drop/file", "x"))
 }
