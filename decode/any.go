@@ -174,8 +174,8 @@ func (r *reader) named() (any, error) {
 		err := r.into(targetCodec(target.Type()), mem.PtrOf(target))
 		r.depth++
 		x := target.Elem().Interface()
-		if sparse, ok := x.(value.Sparse); ok && r.verifying && err == nil {
-			err = r.checkIndices(sparse)
+		if err == nil {
+			err = r.checkBuilt(x)
 		}
 		return x, err
 	}

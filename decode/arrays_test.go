@@ -27,6 +27,20 @@ func TestRecordsGoIntoStructs(t *testing.T) {
 	require.NoError(t, decode.ReadFile("../testdata/valid/python-records.ofb", &rows))
 	require.Equal(t, []row{{"ann", 1.5, []tag{{1, nil}, {2, "k"}}}, {"bob", 2.5, []tag{{3, int64(4)}, {5, []byte{}}}}}, rows)
 
+	f := must(decode.Open("../testdata/valid/python-records.ofb"))
+	defer f.Close()
+	root := f.Root()
+	require.Equal(t, 2, must(root.Len()))
+	require.Equal(t, "bob", must(root.Get("name", 1).Text()))
+	require.Equal(t, "k", must(root.Get(0, "tags", 1, "x").Text()))
+	var columns struct {
+		Name []string
+		Tags [][]tag
+	}
+	require.NoError(t, root.Unmarshal(&columns))
+	require.Equal(t, []string{"ann", "bob"}, columns.Name)
+	require.Equal(t, [][]tag{rows[0].Tags, rows[1].Tags}, columns.Tags)
+
 	moment := time.Date(2024, 5, 6, 7, 8, 9, 0, time.UTC)
 	r := value.Records{Shape: []int{1}, Order: "C", Offsets: []int{0, 8, 16, 24}, ItemSize: 32, Fields: dict(
 		"at", must(tensor.FromTimes([]time.Time{moment})), "xy", must(tensor.New([]float32{1, 2}, 1, 2)),
@@ -37,6 +51,9 @@ func TestRecordsGoIntoStructs(t *testing.T) {
 		Word string
 		Note *string
 	}
+	var twice []struct{ Word []string }
+	require.NoError(t, parse([]any{r, r, dict("word", []any{"last"})}).Unmarshal(&twice))
+	require.Equal(t, []struct{ Word []string }{{[]string{"hé"}}, {[]string{"hé"}}, {[]string{"last"}}}, twice)
 	for _, v := range []decode.Value{parse(r), decode.ValueOf(r)} {
 		var events []event
 		require.NoError(t, v.Unmarshal(&events))

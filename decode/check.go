@@ -2,6 +2,7 @@ package decode
 
 import (
 	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
 )
 
@@ -21,6 +22,28 @@ func checkNamed(n value.Named) error {
 		}
 	}
 	return format.Corrupt("the name %s is not over a valid type and payload", n.Name)
+}
+
+// checkBuilt does what a type's own Validate has no budget for.
+func (r *reader) checkBuilt(x any) error {
+	switch x := x.(type) {
+	case value.Sparse:
+		if r.verifying {
+			return r.checkIndices(x)
+		}
+	case value.Masked:
+		if x.Mask != nil { // Validate has walked its dtype, which a column spells once for all rows
+			return r.budget.SpendEach(fieldCount(x.Mask.DType()), anySize)
+		}
+	}
+	return nil
+}
+
+func fieldCount(d tensor.DType) (n int) {
+	for _, f := range d.Fields() {
+		n += 1 + fieldCount(f.DType)
+	}
+	return n
 }
 
 // checkIndices pays first, as many matrices could share their indices.

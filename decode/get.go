@@ -40,6 +40,12 @@ func (r *reader) container(byName bool) error {
 			err = r.tableItems()
 		case form == frameForm || form == seriesForm:
 			err = r.tableEntries()
+		case r.isRecords() && byName:
+			if err = r.next(); err == nil {
+				err = r.get("fields")
+			}
+		case r.isRecords():
+			err = r.recordRows()
 		case !byName && r.hasRowsOfObjects():
 			err = r.objectRows()
 		case !byName && name == "torch.tensor":

@@ -81,6 +81,13 @@ func (s *sequence) fillWith(r *reader, p mem.Ptr, data []byte) error {
 
 // unwrap moves through names to the items that they hold.
 func (s *sequence) unwrap(r *reader) error {
+	err := r.unwrapWhile(plainName)
+	if err == nil && r.isRecords() {
+		err = r.recordRows()
+	}
+	if err != nil {
+		return err
+	}
 	if kind := s.elem.typ.Kind(); (kind == reflect.Slice || kind == reflect.Array) && s.elem.typ.Elem().Kind() != reflect.Uint8 && r.hasRowsOfObjects() {
 		return r.objectRows()
 	}

@@ -3,6 +3,7 @@ package decode
 import (
 	"fmt"
 
+	"github.com/offband-format/offband/internal/records"
 	"github.com/offband-format/offband/value"
 )
 
@@ -37,3 +38,28 @@ func (r *reader) objectRows() error {
 	}
 	return r.native(rows)
 }
+
+// recordRows moves from a numpy.records to an array of objects, each a dict.
+func (r *reader) recordRows() error {
+	x, err := r.natural()
+	if err != nil {
+		return err
+	}
+	rows, err := records.Rows(x.(value.Records), &r.budget)
+	if err != nil {
+		return err
+	}
+	return r.native(rows)
+}
+
+// recordFields moves from a numpy.records to the map of its fields' arrays. It
+// reads all of the value, so that whatever follows comes next.
+func (r *reader) recordFields() error {
+	x, err := r.natural()
+	if err != nil {
+		return err
+	}
+	return r.native(x.(value.Records).Fields)
+}
+
+func (t *token) isRecords() bool { return t.Type == namedType && t.name() == "numpy.records" }

@@ -7,7 +7,6 @@ import (
 
 	"github.com/offband-format/offband/internal/fields"
 	"github.com/offband-format/offband/internal/names"
-	"github.com/offband-format/offband/internal/records"
 	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
 )
@@ -22,8 +21,11 @@ func (r *reader) unwrap() error {
 	if r.Type != namedType {
 		return nil
 	}
-	if err := r.unwrapWhile(func(string) bool { return r.form() == notTabular }); err != nil {
+	if err := r.unwrapWhile(func(string) bool { return r.form() == notTabular && !r.isRecords() }); err != nil {
 		return err
+	}
+	if r.isRecords() {
+		return r.recordFields()
 	}
 	if form := r.form(); form == frameForm || form == seriesForm {
 		return r.tableEntries()
@@ -57,7 +59,7 @@ func (r *reader) contents() error {
 			return err
 		}
 		switch r.name() {
-		case "numpy.scalar", "torch.tensor", "numpy.objects", "numpy.strings", "numpy.records", "pandas.series", "pandas.index":
+		case "numpy.scalar", "torch.tensor", "numpy.objects", "numpy.strings", "pandas.series", "pandas.index":
 		default:
 			return nil
 		}
@@ -71,12 +73,6 @@ func (r *reader) contents() error {
 			x = wrapper.Items
 		case value.Strings:
 			x = wrapper.Items
-		case value.Records:
-			if err == nil {
-				var rows value.Objects
-				rows, err = records.Rows(wrapper, &r.budget)
-				x = rows.Items
-			}
 		case value.Series:
 			x = wrapper.Values
 		case value.Index:

@@ -10,7 +10,6 @@ import (
 
 	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/internal/mem"
-	"github.com/offband-format/offband/internal/records"
 	"github.com/offband-format/offband/value"
 )
 
@@ -112,7 +111,7 @@ func (p place) literal(text string) (decode.Value, error) {
 }
 
 func (p place) isList() bool {
-	return p.table != nil || isArray(p.Name()) || plain(p.Value).Kind() != decode.KindMap
+	return p.table != nil || isArray(p.Name()) || isRecords(p.Value) || plain(p.Value).Kind() != decode.KindMap
 }
 
 func isArray(name string) bool {
@@ -141,14 +140,8 @@ func (p place) get(key any) (decode.Value, error) {
 	switch i, isIndex := key.(int64); {
 	case p.table != nil:
 		x, err = tablePart(p.Value, p.table, key)
-	case p.Name() == "numpy.recarray" && p.Inner().Name() == "numpy.records":
-		return place{Value: p.Inner()}.get(key)
-	case isIndex && p.Name() == "numpy.records":
-		return p.recordRow(i)
 	case isIndex && p.Name() == "numpy.masked":
 		x, err = p.maskedRow(i)
-	case isIndex && (p.Name() == "numpy.objects" || p.Name() == "numpy.strings") && p.Get("shape", 1).Err() == nil:
-		x, err = p.objectRow(i)
 	default:
 		v := p.Value
 		if strings.HasPrefix(v.Name(), "pandas.") { // it has no Arrow form, and is printed as it is stored
@@ -175,34 +168,6 @@ func stepError(key any, err error) error {
 		return fmt.Errorf("key %q: %w", name, err)
 	}
 	return fmt.Errorf("index %v: %w", key, err)
-}
-
-func (p place) objectRow(i int64) (any, error) {
-	var o value.Objects
-	if err := errors.Join(p.Get("shape").Unmarshal(&o.Shape), p.Get("items").Unmarshal(&o.Items)); err != nil {
-		return nil, err
-	}
-	if o.Order = "C"; i < 0 || i >= int64(o.Shape[0]) {
-		return nil, fmt.Errorf("%w: there are %d rows", decode.ErrNotFound, o.Shape[0])
-	}
-	row := len(o.Items) / o.Shape[0]
-	return value.Objects{Shape: o.Shape[1:], Order: o.Order, Items: o.Items[int(i)*row:][:row]}, o.Validate()
-}
-
-func (p place) recordRow(i int64) (decode.Value, error) {
-	var r value.Records
-	if err := p.Unmarshal(&r); err != nil {
-		return p.Value, err
-	}
-	rows, err := records.Rows(r, p.Budget())
-	if err != nil {
-		return p.Value, err
-	}
-	all := place{Value: reopen(p.Value, rows)}
-	if i < 0 {
-		i += all.length()
-	}
-	return all.get(i)
 }
 
 func (p place) maskedRow(i int64) (any, error) {

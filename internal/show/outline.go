@@ -259,6 +259,8 @@ func (w *walker) table(n *Node, v decode.Value, t arrow.Table, depth int) {
 func (w *walker) container(n *Node, v decode.Value, depth int) {
 	if name := v.Name(); (name == "numpy.objects" || name == "numpy.strings") && v.Get("shape").Unmarshal(&n.Shape) == nil {
 		v = v.Get("items")
+	} else if isRecords(v) && plain(v).Get("shape").Unmarshal(&n.Shape) == nil {
+		v = plain(v).Get("fields")
 	}
 	v = plain(v)
 	length, err := v.Len()

@@ -56,6 +56,11 @@ func plain(v decode.Value) decode.Value {
 	return v
 }
 
+// isRecords reports whether v is a record array that holds objects.
+func isRecords(v decode.Value) bool {
+	return v.Name() == "numpy.records" || v.Name() == "numpy.recarray" && v.Inner().Name() == "numpy.records"
+}
+
 func isLeaf(v decode.Value) bool {
 	switch v.Kind() {
 	case decode.KindList, decode.KindMap, decode.KindTensor, decode.KindInvalid:

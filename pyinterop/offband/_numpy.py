@@ -136,7 +136,7 @@ def _records(stored: Any) -> Array:
         if expect(array, np.ndarray).shape[: len(shape)] != shape:
             raise DecodeError(f"field {brief(name)} has shape {array.shape}, which does not start with {shape}")
         members.append([name, _dtypes.spell(array.dtype, objects=True), offset, list(array.shape[len(shape) :]), title])
-        spend(array.size * _leaves(array.dtype))
+        spend(array.size * _leaves(array.dtype) + 32 * len(repr(members[-1])))  # many arrays may share a large dtype
     dtype = _dtypes.parse([size, aligned, members], objects=True)
     if not members or _overlaps(dtype):
         raise DecodeError("there are no fields, or they overlap")

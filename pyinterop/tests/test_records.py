@@ -47,7 +47,9 @@ def test_both_read_the_pickle_that_go_writes(go, name):
         assert type(pickle.loads(data)[0]) is np.void
 
 
-@pytest.mark.parametrize(("path", "want"), [("$", [{"name": "ann", "n": 1}, {"name": None, "n": -2}]), ("[-1].n", -2)])
+@pytest.mark.parametrize(
+    ("path", "want"), [("$", [{"name": "ann", "n": 1}, {"name": None, "n": -2}]), ("[-1].n", -2), ("n", [1, -2])]
+)
 def test_cat_prints_rows(command, tmp_path, path, want):
     offband.dump(SAMPLES["recarray"], tmp_path / "x.ofb")
     assert json.loads(subprocess.check_output([command, "cat", tmp_path / "x.ofb", path])) == want
