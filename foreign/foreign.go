@@ -85,6 +85,6 @@ func (f *File) Metadata() map[string]string { return f.metadata }
 // Bytes returns the file's bytes, which are valid until Close.
 func (f *File) Bytes() []byte { return f.data }
 
-// Verify checks all that the format allows and Open left out: checksums, Arrow
-// and pandas data, and that nothing follows the content.
+// Verify checks all that the format allows and Open left out: checksums, Arrow,
+// pandas and sparse data, and that nothing follows the content.
 func (f *File) Verify() error { return f.source.Verify() }

@@ -23,7 +23,7 @@ type survey struct {
 	limits  format.Limits
 	budget  *format.Budget // for the Arrow data
 	options []decode.Option
-	// verifying checks pandas data too, which may take a copy of it.
+	// verifying checks pandas and sparse data too, which may take a copy of it.
 	verifying bool
 	weights   map[identity]float64
 }
