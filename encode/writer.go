@@ -78,14 +78,13 @@ func (w *Writer) Append(v any) error {
 // so it takes no memory of its own, and is valid until Commit or Close.
 func (w *Writer) Reserve(key string, dtype tensor.DType, shape ...int) (t *tensor.Tensor, err error) {
 	shape = slices.Clone(shape)
-	// A tensor whose elements are all in one place checks the shape, and has the size.
-	like, err := tensor.FromStrides(make([]byte, dtype.Size()), dtype, shape, make([]int, len(shape)), 0)
+	size, err := tensor.SizeOf(dtype, shape)
 	if err != nil {
 		return nil, at(key, err)
 	}
 	err = w.entry(key, func(e *encoder) error {
 		ref := format.Tensor{Layout: format.Layout{DType: dtype, Shape: shape, Order: tensor.C}, Buffer: w.buffers()}
-		memory, err := w.reserve(like.Size())
+		memory, err := w.reserve(size)
 		if err != nil {
 			w.err = err
 			return err

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import random
 import subprocess
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 import pytest
 
 import offband
-from pickle_driver import go  # noqa: F401
+from pickle_driver import RefusedError, go  # noqa: F401
 from record_samples import OBJECT_RECORDS
 from same import assert_same
 from trips import ALL, travel
@@ -53,3 +54,17 @@ def test_both_read_the_pickle_that_go_writes(go, name):
 def test_cat_prints_rows(command, tmp_path, path, want):
     offband.dump(SAMPLES["recarray"], tmp_path / "x.ofb")
     assert json.loads(subprocess.check_output([command, "cat", tmp_path / "x.ofb", path])) == want
+
+
+def test_go_survives_damaged_pickles(go):
+    rand, outcomes = random.Random(0), set()
+    originals = [pickle.dumps(SAMPLES[name], 4) for name in ("nested", "every dtype", "masked")]
+    for original in originals + [go("pickle", data)[0] for data in originals]:
+        for _ in range(300):
+            data, at = bytearray(original), rand.randrange(len(original))
+            data[at] = rand.choice([0, data[at] + 1, data[at] - 1, rand.choice(original)]) % 256
+            try:
+                outcomes.add(bool(go("blob", data)))
+            except RefusedError:
+                outcomes.add(False)
+    assert outcomes == {True, False}

@@ -2,7 +2,6 @@ package npy
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/foreign/internal/arrays"
@@ -29,7 +28,7 @@ func asSparse(arrays value.Dict) (s value.Sparse, ok bool) {
 		return t
 	}
 	name, shape := get("format"), get("shape")
-	if name == nil || shape == nil || len(name.Shape()) != 0 || shape.Len() > 64 || name.Size() > 16 {
+	if name == nil || shape == nil || len(name.Shape()) != 0 || shape.Len() > tensor.MaxRank || name.Size() > 16 {
 		return s, false
 	}
 	text, _ := name.At()
@@ -53,7 +52,7 @@ func asSparse(arrays value.Dict) (s value.Sparse, ok bool) {
 			s.Indices = append(s.Indices, get(name))
 		}
 	}
-	return s, used == len(arrays) && s.Validate() == nil && !slices.ContainsFunc(s.Shape, func(n int64) bool { return n < 0 })
+	return s, used == len(arrays) && s.Validate() == nil
 }
 
 // sparseMembers returns the arrays that save_npz would write.
