@@ -136,6 +136,14 @@ func (v Value) Err() error {
 // Path returns where v is, from the root.
 func (v Value) Path() string { return v.place.path().String() }
 
+// String says what and where v is, without reading it.
+func (v Value) String() string {
+	if err := v.Err(); err != nil {
+		return "an error: " + err.Error()
+	}
+	return v.head.what() + " at " + v.Path()
+}
+
 // Kind returns what v is.
 func (v Value) Kind() Kind {
 	if v.Err() != nil {

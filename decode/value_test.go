@@ -72,7 +72,7 @@ func TestAMissIsCarriedToTheFirstError(t *testing.T) {
 	}
 	for _, list := range root.Entries() {
 		for _, item := range list.Items() {
-			require.Equal(t, "$.layers[0]", item.Path())
+			require.Equal(t, "an int at $.layers[0]", fmt.Sprint(item))
 		}
 	}
 }

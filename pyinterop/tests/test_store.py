@@ -286,6 +286,7 @@ def test_mistakes_are_named(store, tmp_path, monkeypatch):
         "no object has -1": lambda: store.create_bytes(-1),
         "no room for": lambda: store.create_bytes(2**59),
         "positive number of bytes": lambda: offband.Store(memory=0),
+        "--memory": lambda: offband.Store(memory="lots"),
         "not a directory": lambda: offband.Store(directory=tmp_path / "file"),
         "Store.shared": lambda: offband.Store(store.address, memory=MIB),
         "unavailable: No such file": lambda: offband.Store(tmp_path / "nothing"),

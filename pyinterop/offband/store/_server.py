@@ -15,10 +15,12 @@ Process = subprocess.Popen[bytes]
 _private: weakref.WeakSet[Process] = weakref.WeakSet()
 
 
-def options(memory: int | None, directory: Path | None, disk: int | None) -> list[str]:
+def options(memory: int | str | None, directory: Path | None, disk: int | str | None) -> list[str]:
     flags = [] if directory is None else [f"--directory={os.path.abspath(directory)}"]
     for name, size in ("memory", memory), ("disk", disk):
-        if size is not None:
+        if isinstance(size, str):  # such as "2GiB", which the server reads
+            flags.append(f"--{name}={size}")
+        elif size is not None:
             size = int(size) if isinstance(size, float) else operator.index(size)
             if size <= 0:
                 raise StoreError(f"{name} must be a positive number of bytes, not {size}")

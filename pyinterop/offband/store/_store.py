@@ -27,17 +27,17 @@ class Store:
     """A shared-memory store. Threads may share it, and a forked child may go on using it.
 
     With no address it starts a private server, which ends when the store is closed or this process ends. `memory` is
-    the size of its arena in bytes, by default a third of what the machine or cgroup has. `directory` keeps durable and
-    spilled objects, and `disk` limits their bytes. With an address it attaches to a running server.
+    the size of its arena in bytes or as "2GiB", by default a third of what the machine or cgroup has. `directory`
+    keeps durable and spilled objects, and `disk` limits their bytes. With an address it attaches to a running server.
     """
 
     def __init__(
         self,
         address: Path | None = None,
         *,
-        memory: int | None = None,
+        memory: int | str | None = None,
         directory: Path | None = None,
-        disk: int | None = None,
+        disk: int | str | None = None,
     ) -> None:
         _check_system()
         flags = _server.options(memory, directory, disk)
@@ -57,9 +57,9 @@ class Store:
         address: Path,
         *,
         linger: float = 10.0,
-        memory: int | None = None,
+        memory: int | str | None = None,
         directory: Path | None = None,
-        disk: int | None = None,
+        disk: int | str | None = None,
     ) -> Self:
         """Attaches to the store at `address`, first starting it if no other process has.
 
