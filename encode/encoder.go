@@ -103,7 +103,7 @@ func (e *encoder) encode(v any) error {
 		return mem.Guard(nil, func() error { return e.dynamic(&e.root) })
 	}
 	err := attempt()
-	if err != nil && e.madeColumns {
+	if err != nil && e.madeColumns && !errors.Is(err, errAddresses) {
 		e.reset()
 		e.noColumns = true
 		if exact := attempt(); exact != nil {

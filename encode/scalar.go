@@ -109,6 +109,8 @@ func (e *encoder) times(r rows) (*format.Column, error) {
 	return namedColumn(names.Datetime, r.Len, e.numbers(tensor.Int64, data)), nil
 }
 
+var errAddresses = errors.New("do not fit in this program's memory")
+
 // strings stores rows that are strings, or byte slices, which start alike.
 func (e *encoder) strings(kind format.ColumnKind, r rows) (*format.Column, error) {
 	total := int64(r.Len)
@@ -116,7 +118,7 @@ func (e *encoder) strings(kind format.ColumnKind, r rows) (*format.Column, error
 		total += int64(len(*mem.As[string](r.at(i))))
 	}
 	if total > math.MaxInt-format.Alignment { // rows that share their memory, with 32 bits
-		return nil, fmt.Errorf("%d bytes of strings do not fit in this program's memory", total)
+		return nil, fmt.Errorf("%d bytes of strings %w", total, errAddresses)
 	}
 	size := int(total)
 	if kind == format.BytesColumn && size/bufferBytes > r.Len {
