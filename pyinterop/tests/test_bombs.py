@@ -50,7 +50,7 @@ CASES = {
     bombs.sparse_series: ("expansion", "rows cat .arrow", "any verify python .ofb"),
     bombs.shared_tensor: ("expansion", "cat .npz .safetensors", "any verify python .ofb .pkl"),
     bombs.overlapping_tensors: ("expansion", "cat .ofb .pkl .npz .safetensors", "any verify python"),
-    bombs.shared_sparse_matrix: ("expansion", "verify python cat", "any .ofb"),
+    bombs.shared_sparse_matrix: ("expansion", "verify python cat .ofb", "any"),
     bombs.arrow_nulls: ("expansion", "rows cat", "verify python .arrow"),
     bombs.arrow_dictionary: ("expansion", "rows cat", "verify python .arrow"),
     bombs.arrow_batches_of_one_dictionary: (None, "", "rows verify python cat .arrow"),
