@@ -13,8 +13,6 @@ from pathlib import Path
 from suites import harness
 from suites.harness import Row
 
-PASSES = 3
-
 # For each benchmark, its job's name and the first target whose pattern fits "case/peer".
 JOBS: dict[str, tuple[str, dict[str, float | None]]] = {
     "Encode": ("Go encodes structs", {"*/msgp": None, "scalars/*": 1, "*": 3}),
@@ -35,12 +33,12 @@ JOBS: dict[str, tuple[str, dict[str, float | None]]] = {
 APART = {"msgp"}
 
 
-def measure(pattern: str) -> dict[tuple[str, str], dict[str, float]]:
+def measure(pattern: str, passes: int = 3) -> dict[tuple[str, str], dict[str, float]]:
     """Returns each library's median seconds, by job and case. Passes repeat, so that libraries take turns."""
     samples: dict[tuple[str, str], dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     command = ["go", "test", "-run=^$", f"-bench={pattern}", "-benchtime=0.25s", "-timeout=30m"]
     environment = {**os.environ, "OFFBAND_PYTHON": sys.executable}
-    for _ in range(PASSES):
+    for _ in range(passes):
         output = subprocess.check_output(command, cwd=Path(__file__).parents[1], env=environment, text=True)
         for job, case, library, nanoseconds in re.findall(
             r"^Benchmark(\w+)/(\S+)/(\S+?)(?:-\d+)?\s+\d+\s+([\d.]+) ns/op", output, re.MULTILINE

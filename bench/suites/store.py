@@ -13,7 +13,7 @@ import numpy as np
 import ray
 
 import offband
-from suites import harness
+from suites import go, harness
 from suites.harness import Row, race
 from suites.workloads import workloads
 
@@ -125,7 +125,27 @@ def crowded():
     yield Row("store", "put and get among a million objects", times["many"], "offband among 1,000", times["few"], 0.8)
 
 
+GO_CASES = {
+    "put and get of message": {"message": ""},
+    "get of 1 GiB": {"borrow-1GiB": ", by Borrow", "get-1GiB": ", by Get"},
+    "1 GiB put into fresh memory": {"put-1GiB-fresh": ""},
+    "1 GiB put into reused memory": {"put-1GiB-reused": ""},
+    "first pass over 1 GiB in another process": {"first-pass-1GiB": ""},
+    "start to first put": {"start": ""},
+}
+
+
 def run() -> Iterator[Row]:
+    rows = list(from_python())
+    yield from rows
+    times = go.measure("^BenchmarkStore$/^(message|.*1GiB.*|start)$", passes=1)
+    for row in rows:
+        for case, how in GO_CASES.get(row.case, {}).items():
+            ours = times["Store", case]["offband"]
+            yield Row("store, from Go", row.case + how, ours, "offband from Python", row.ours, 1)
+
+
+def from_python() -> Iterator[Row]:
     def start_ours():
         store = stack.enter_context(offband.Store(memory=MEMORY))
         return store, store.put(1)
