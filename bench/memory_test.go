@@ -36,28 +36,30 @@ func BenchmarkInto(b *testing.B) {
 	for _, mebibytes := range []int{64, 1024} {
 		xs := randomFloats(mebibytes << 20)
 		src, dst := mem.Bytes(xs), bytes.Repeat([]byte{1}, mebibytes<<20+4096)
-		b.Run(fmt.Sprintf("%dMiB/offband", mebibytes), func(b *testing.B) {
-			var plan *encode.Plan
-			for b.Loop() {
-				plan = must(encode.New(map[string]any{"x": xs}))
-				must(0, plan.Into(dst))
-			}
-			checkFloats(b, decode.Parse(dst[:plan.Size()]), xs)
-		})
-		b.Run(fmt.Sprintf("%dMiB/parallel-copy", mebibytes), func(b *testing.B) {
-			threads := runtime.GOMAXPROCS(0)
-			for b.Loop() {
-				var wg sync.WaitGroup
-				for i := range threads {
-					from, to := len(src)/threads*i, min(len(src)/threads*(i+1)+threads, len(src))
-					wg.Go(func() { copy(dst[from:to], src[from:to]) })
+		for range 5 { // in turns, as a shared machine's bandwidth drifts
+			b.Run(fmt.Sprintf("%dMiB/offband", mebibytes), func(b *testing.B) {
+				var plan *encode.Plan
+				for b.Loop() {
+					plan = must(encode.New(map[string]any{"x": xs}))
+					must(0, plan.Into(dst))
 				}
-				wg.Wait()
-			}
-			if !bytes.Equal(dst[:len(src)], src) {
-				b.Fatal("the copy differs")
-			}
-		})
+				checkFloats(b, decode.Parse(dst[:plan.Size()]), xs)
+			})
+			b.Run(fmt.Sprintf("%dMiB/parallel-copy", mebibytes), func(b *testing.B) {
+				threads := runtime.GOMAXPROCS(0)
+				for b.Loop() {
+					var wg sync.WaitGroup
+					for i := range threads {
+						from, to := len(src)/threads*i, min(len(src)/threads*(i+1)+threads, len(src))
+						wg.Go(func() { copy(dst[from:to], src[from:to]) })
+					}
+					wg.Wait()
+				}
+				if !bytes.Equal(dst[:len(src)], src) {
+					b.Fatal("the copy differs")
+				}
+			})
+		}
 	}
 }
 

@@ -68,11 +68,10 @@ func (s *sequence) fillWith(r *reader, p mem.Ptr, data []byte) error {
 		if err := r.budget.Spend(int64(len(data))); err != nil {
 			return err
 		}
-		own := mem.Uninitialized(len(data))
-		if err := mem.Copy(own, data); err != nil {
+		var err error
+		if data, err = mem.Clone(data); err != nil {
 			return err
 		}
-		data = own
 	}
 	rows.First = mem.PtrTo(&data[0])
 	setSlice(p, rows)

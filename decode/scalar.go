@@ -5,8 +5,8 @@ import (
 	"math"
 	"math/big"
 	"reflect"
-	"unicode/utf8"
 
+	"github.com/segmentio/asm/utf8"
 	"golang.org/x/exp/constraints"
 
 	"github.com/offband-format/offband/format"

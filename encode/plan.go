@@ -121,8 +121,8 @@ func (p *Plan) Into(dst []byte) error {
 	})
 }
 
-// copyData gives each thread an equal stretch of the blob, whether that is part
-// of one buffer or many small ones.
+// copyData shares out equal stretches of the blob, whether each is part of
+// one buffer or many small ones.
 func (p *Plan) copyData(dst []byte) error {
 	if len(p.buffers) == 0 {
 		return nil
@@ -131,9 +131,8 @@ func (p *Plan) copyData(dst []byte) error {
 	if threads == 1 {
 		return mem.Guard(nil, func() error { p.copyRange(dst, 0, p.Size()); return nil })
 	}
-	share := format.Align(p.Size()/int64(threads) + 1)
-	return mem.Parallel(threads, threads, func(i int) error {
-		p.copyRange(dst, int64(i)*share, int64(i+1)*share)
+	return mem.Parallel(int(p.Size()/mem.Share)+1, threads, func(i int) error {
+		p.copyRange(dst, int64(i)*mem.Share, int64(i+1)*mem.Share)
 		return nil
 	})
 }

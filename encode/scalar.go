@@ -6,8 +6,8 @@ import (
 	"math"
 	"reflect"
 	"time"
-	"unicode/utf8"
 
+	"github.com/segmentio/asm/utf8"
 	"github.com/tinylib/msgp/msgp"
 	"golang.org/x/exp/constraints"
 

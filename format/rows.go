@@ -2,7 +2,8 @@ package format
 
 import (
 	"math"
-	"unicode/utf8"
+
+	"github.com/segmentio/asm/utf8"
 
 	"github.com/offband-format/offband/tensor"
 )

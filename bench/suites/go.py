@@ -41,7 +41,7 @@ def measure(pattern: str, passes: int = 3) -> dict[tuple[str, str], dict[str, fl
     for _ in range(passes):
         output = subprocess.check_output(command, cwd=Path(__file__).parents[1], env=environment, text=True)
         for job, case, library, nanoseconds in re.findall(
-            r"^Benchmark(\w+)/(\S+)/(\S+?)(?:-\d+)?\s+\d+\s+([\d.]+) ns/op", output, re.MULTILINE
+            r"^Benchmark(\w+)/(\S+)/(\S+?)(?:#\d+)?(?:-\d+)?\s+\d+\s+([\d.]+) ns/op", output, re.MULTILINE
         ):
             samples[job, case][library].append(float(nanoseconds) / 1e9)
     return {key: {name: statistics.median(times) for name, times in found.items()} for key, found in samples.items()}

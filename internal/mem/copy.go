@@ -11,11 +11,14 @@ import (
 
 const (
 	alignment = 64
-	// One thread copies this much in about the time that it takes to wake another.
-	parallelShare = 1 << 20
 	// Memory bandwidth runs out long before the cores of a large machine do.
 	maxThreads = 8
 )
+
+// Share is what one thread copies at a time. It takes longer than waking a thread
+// does, and from this size Go's copy bypasses the cache. Threads take shares as
+// they come, so that a slow core holds up no other.
+const Share = 1 << 20
 
 // Aligned returns n zero bytes that start on a multiple of 64.
 func Aligned(n int) []byte {
@@ -33,10 +36,10 @@ func align(b []byte, n int) []byte {
 
 // Threads returns how many goroutines are worth using to move size bytes.
 func Threads(size int64) int {
-	if size < 2*parallelShare {
+	if size < 2*Share {
 		return 1
 	}
-	return int(min(size/parallelShare, maxThreads, int64(runtime.GOMAXPROCS(0))))
+	return int(min(size/Share, maxThreads, int64(runtime.GOMAXPROCS(0))))
 }
 
 // Parallel runs job(0) to job(n-1) on that many threads, each under [Guard],
@@ -69,12 +72,21 @@ func Copy(dst, src []byte) error {
 	if threads == 1 {
 		return Guard(nil, func() error { copy(dst[:len(src)], src); return nil })
 	}
-	share := (len(src)/threads + alignment) &^ (alignment - 1)
-	return Parallel(threads, threads, func(i int) error {
-		part := src[i*share:]
-		copy(dst[i*share:len(src)], part[:min(share, len(part))])
+	return Parallel((len(src)+Share-1)/Share, threads, func(i int) error {
+		part := src[i*Share:]
+		copy(dst[i*Share:len(src)], part[:min(Share, len(part))])
 		return nil
 	})
+}
+
+// Clone returns a copy of src that is aligned for any number whose size divides
+// its length. It must run under [Guard].
+func Clone(src []byte) ([]byte, error) {
+	if len(src) < Share {
+		return append([]byte(nil), src...), nil
+	}
+	dst := Uninitialized(len(src))
+	return dst, Copy(dst, src)
 }
 
 // Swap reverses the bytes of each size-byte number in b.

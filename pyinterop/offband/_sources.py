@@ -119,7 +119,7 @@ def copy(memory: Array, placed: Iterable[tuple[int, Source]]) -> None:
 
     def jobs() -> Iterator[tuple[int, Array]]:
         for offset, source in placed:
-            for block in blocks(source):
+            for block in blocks(source) if type(source) in SCATTERED else _stretches(source):
                 yield offset, block
                 offset += block.nbytes
 
@@ -128,6 +128,13 @@ def copy(memory: Array, placed: Iterable[tuple[int, Source]]) -> None:
         np.ndarray(block.shape, block.dtype, memory, offset)[...] = block
 
     share(run, jobs(), len(memory))
+
+
+def _stretches(source: Source) -> Iterator[Array]:
+    """Cuts dense bytes into one piece a thread. The C library bypasses the cache only for very long copies."""
+    data = np.frombuffer(source, UINT8)
+    step = min(max(BLOCK, -(-len(data) // min(_cores(), _MAX_THREADS))), 1 << 30)
+    return (data[start : start + step] for start in range(0, len(data), step))
 
 
 def share(run: Callable[[Any], None], jobs: Iterator[Any], nbytes: int) -> None:
