@@ -101,7 +101,7 @@ func BenchmarkOpen(b *testing.B) {
 	for i := range words {
 		words[i] = fmt.Sprint(i)
 	}
-	for name, size := range map[string]int64{"offband": 10e9, "100MB-file": 100e6} {
+	for name, size := range map[string]int64{"offband": 10e9, "offband-100MB": 100e6} {
 		b.Run("10GB-file/"+name, func(b *testing.B) {
 			path := filepath.Join(b.TempDir(), "x.ofb")
 			w := must(encode.Create(path, encode.Checksums(false)))

@@ -18,7 +18,7 @@ from suites.harness import Row
 
 BENCH = Path(__file__).parent
 PAGE = BENCH.parent / "docs" / "performance.md"
-SUITES = ["go", "pickles", "values", "frames", "files", "store", "pools", "cluster"]
+SUITES = ["go", "pickles", "values", "frames", "files", "growth", "store", "pools", "cluster"]
 PEERS = ["numpy", "msgpack", "pandas", "pyarrow", "safetensors", "joblib", "msgspec", "pyfory", "ray", "distributed"]
 
 
@@ -75,7 +75,7 @@ def chart(rows: list[Row], path: Path) -> None:
     """Draws each job's range of ratios, so that its worst case shows as plainly as its best."""
     ratios: dict[str, list[float]] = {}
     for row in rows:
-        if row.target is not None:
+        if row.target is not None and not row.peer.startswith(("offband", "the goal")):
             ratios.setdefault(row.job, []).append(row.ratio)
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "offband", "font.size": 9})
     _, axes = plt.subplots(figsize=(8, 0.24 * len(ratios) + 0.8), layout="constrained")
@@ -87,7 +87,7 @@ def chart(rows: list[Row], path: Path) -> None:
     axes.xaxis.set_major_formatter(lambda x, _: f"{x:,g}×")
     axes.set_yticks(range(len(ratios)), [job[0].upper() + job[1:] for job in ratios])
     axes.set_ylim(len(ratios) - 0.4, -0.6)
-    axes.set_xlabel("times better than the peer; one dot for each case that has a target")
+    axes.set_xlabel("times better than the peer; a dot for each case with a target")
     axes.grid(axis="x", color="#eeeeee")
     axes.set_axisbelow(True)
     axes.spines[["top", "right"]].set_visible(False)

@@ -79,7 +79,7 @@ func (r *reader) skip(n int) error {
 	if err := r.resume(); err != nil {
 		return err
 	}
-	return r.at.skip(n)
+	return r.skipIn(&r.at, n)
 }
 
 // skipChildren passes over all that is inside the current token.

@@ -190,7 +190,7 @@ func (r *reader) seek(key indexKey, i int) error {
 	}
 	if ix.offsets != nil {
 		r.at.data, r.at.left = start.data[ix.offsets[i]:], start.left-i
-	} else if err := r.at.skip(i); err != nil {
+	} else if err := r.skipIn(&r.at, i); err != nil {
 		return err
 	} else if len(start.data)-len(r.at.data) > shortScan {
 		if ix.scans++; ix.scans >= scansBeforeIndex {

@@ -100,7 +100,7 @@ func (v Value) children(step func() place, yield func(Value) bool) {
 			if child.err = r.next(); child.err == nil {
 				child = r.here()
 			}
-			return at.skip(1)
+			return r.skipIn(&at, 1)
 		})
 		child.place = step()
 		if child.place.parent = &v.place; lost != nil {

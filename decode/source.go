@@ -20,6 +20,8 @@ type source struct {
 	columns map[*byte]*format.Columns
 	indexes map[indexKey]index
 	scanned int
+	// lengths has the bytes of each long container that a deep look-up has passed.
+	lengths map[*byte]int
 	grids   []grid
 }
 

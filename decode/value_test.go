@@ -195,3 +195,22 @@ func TestPickledPathsAndGlobalsAreText(t *testing.T) {
 	_, err := parse(value.Named{Name: "pickle:app.Colour", Value: dict("$args", value.Tuple{1})}).Text()
 	require.ErrorContains(t, err, `cannot read a "pickle:app.Colour" value into string`)
 }
+
+func TestDeepLookUpsFindWhatLiesBesideThem(t *testing.T) {
+	var deep any
+	for level := range 40 {
+		deep = dict("before", []any{strings.Repeat("x", 600)}, "in", value.Tuple{deep, level}, "after", level)
+	}
+	v := parse(deep)
+	for level := int64(39); level >= 0; level-- {
+		require.Equal(t, level, must(v.Get("after").Int()))
+		require.Equal(t, level, must(v.Get("in", 1).Int()))
+		var keys []string
+		for key := range v.Entries() {
+			keys = append(keys, must(key.Text()))
+		}
+		require.Equal(t, []string{"before", "in", "after"}, keys)
+		v = v.Get("in", 0)
+	}
+	require.Equal(t, decode.KindNil, v.Kind())
+}

@@ -117,7 +117,7 @@ def peak_memory(folder: Path) -> Iterator[Row]:
 
 def import_time(folder: Path) -> Iterator[Row]:
     seconds = statistics.median(measure("-X", f"pycache_prefix={folder}", "-c", IMPORT_TIME) for _ in range(7))
-    yield Row("import offband", "beyond numpy and msgpack", seconds, "the goal", 0.02, 1)
+    yield Row("Python, import offband", "beyond numpy and msgpack", seconds, "the goal", 0.02, 1)
 
 
 def run() -> Iterator[Row]:

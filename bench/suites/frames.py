@@ -49,11 +49,11 @@ def _compare(case: str, value: Any, target: float | None) -> Iterator[Row]:
 
     ours = _as_frames(offband.dumps, offband.loads, value)
     times = race({"ours": ours, "pickle": _as_frames(pickle.dumps, pickle.loads, value, protocol=5)}, check)
-    yield Row("Python, round trip as frames", case, times["ours"], "pickle 5, out of band", times["pickle"], target)
+    yield Row("Python, tables as frames", case, times["ours"], "pickle 5, out of band", times["pickle"], target)
     if len(value) > 1000:
         ours, theirs = lambda: offband.loads(offband.dumps(value)), lambda: pickle.loads(pickle.dumps(value, 5))
         times = race({"ours": ours, "pickle": theirs}, check, rounds=3)
-        yield Row("Python, round trip as one blob", case, times["ours"], "pickle 5", times["pickle"])
+        yield Row("Python, tables as bytes", case, times["ours"], "pickle 5", times["pickle"])
 
 
 def run() -> Iterator[Row]:

@@ -108,7 +108,7 @@ def check_against(value):
 
 
 def run() -> Iterator[Row]:
-    job = "Python round trip as frames"
+    job = "Python, values as frames"
     ratios = {}
     for make in (workloads, real_data):
         values = make()
@@ -126,14 +126,14 @@ def run() -> Iterator[Row]:
 
 
 def sizes() -> Iterator[Row]:
-    for case, size in {"100 B": 100, "100 KB": 10**5, "100 MB": 10**8}.items():
+    for case, size in {"100 B": 100, "100 KB": 10**5, "100 MB": 10**8, "4 GiB": 4 << 30}.items():
         if harness.only in case:
             value = {"x": np.arange(size // 4, dtype="f4")}
             runs = {
                 "offband": lambda value=value: offband.loads(offband.dumps(value)),
                 "pickle 5": lambda value=value: pickle.loads(pickle.dumps(value, 5)),
             }
-            times = race(runs, check_against(value), seconds=0.3)
+            times = race(runs, check_against(value), seconds=0.3, rounds=7 if size < 10**9 else 3)
             yield Row(
-                "Python round trip as bytes", f"one array of {case}", times["offband"], "pickle 5", times["pickle 5"]
+                "Python, values as bytes", f"one array of {case}", times["offband"], "pickle 5", times["pickle 5"]
             )
