@@ -13,7 +13,7 @@ type slab[T any] struct {
 	used  int
 }
 
-const minChunk, maxChunk = 8, 4096
+const minChunk, maxChunk = 8, 1024
 
 func (s *slab[T]) refill(n int) {
 	s.chunk, s.used = make([]T, max(n, minChunk, min(2*len(s.chunk), maxChunk))), 0

@@ -135,8 +135,9 @@ func grow[T any](m *Machine, xs []T, n int) []T {
 // end, whereas append would copy it five times over.
 func (m *Machine) capacity(n int) int {
 	const long = 2000
-	if n < long {
-		return n + n/2
+	// So near the start, the rest says nothing: it may be arrays, as in a checkpoint.
+	if n < long || m.pos < len(m.data)/256 {
+		return 2 * n
 	}
 	return int(float64(n) * min(max(1.05*float64(len(m.data))/float64(m.pos), 1.25), 16))
 }
