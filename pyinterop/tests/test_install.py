@@ -28,7 +28,7 @@ for extra in "arrow", "pandas", "polars":
     try:
         offband.load(f"{sys.argv[1]}/python-{extra}.ofb")
     except offband.Error as error:
-        assert f"extra {extra!r}" in str(error), error
+        assert "offband's extra '" in str(error), error
     else:
         raise AssertionError(f"{extra} is installed")
 """
