@@ -134,7 +134,8 @@ func (p *printer) part(t, mask *tensor.Tensor, view func(*tensor.Tensor) (*tenso
 	if err == nil && mask != nil {
 		mask, err = view(mask)
 	}
-	if p.ok(err) {
+	// A view costs far more than the brackets that may be all it prints.
+	if p.ok(err) && p.ok(p.budget.Spend(24)) {
 		p.tensor(t, mask)
 	}
 }
