@@ -20,6 +20,7 @@ import (
 	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/format"
 	"github.com/offband-format/offband/internal/mem"
+	. "github.com/offband-format/offband/internal/testkit"
 	"github.com/offband-format/offband/tensor"
 )
 
@@ -30,18 +31,18 @@ func write(t *testing.T, v any) string {
 }
 
 func open(t *testing.T, path string) *offband.File {
-	f := must(offband.Open(path))
+	f := Must(offband.Open(path))
 	t.Cleanup(func() { require.NoError(t, f.Close()) })
 	return f
 }
 
 func TestTensorsAreViewsOfTheBlob(t *testing.T) {
-	w := must(tensor.New([]float32{1, 2, 3, 4, 5, 6}, 2, 3))
-	blob := must(offband.Marshal(map[string]any{"in": w, "out": w}))
+	w := Must(tensor.New([]float32{1, 2, 3, 4, 5, 6}, 2, 3))
+	blob := Must(offband.Marshal(map[string]any{"in": w, "out": w}))
 	var got struct{ In, Out *tensor.Tensor }
 	require.NoError(t, offband.Unmarshal(blob, &got))
 	require.Same(t, got.In, got.Out)
-	xs := must(tensor.View[float32](got.In))
+	xs := Must(tensor.View[float32](got.In))
 	require.Equal(t, []float32{1, 2, 3, 4, 5, 6}, xs)
 	require.Equal(t, mem.Address(blob[len(blob)-64:]), mem.Address(mem.Bytes(xs)))
 	require.Equal(t, 1, bytes.Count(blob, mem.Bytes(xs)))
@@ -57,7 +58,7 @@ func TestEveryArrayInAFileIsAligned(t *testing.T) {
 	for _, group := range root.Items() {
 		for _, item := range group.Items() {
 			if item.Kind() == decode.KindTensor {
-				require.Zero(t, mem.Address(must(must(item.Tensor()).Bytes()))%64, item.Path())
+				require.Zero(t, mem.Address(Must(Must(item.Tensor()).Bytes()))%64, item.Path())
 				checked++
 			}
 		}
@@ -75,9 +76,9 @@ func TestReachingOneItemAllocatesLittle(t *testing.T) {
 
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
-	f := must(offband.Open(path))
-	xs := must(tensor.View[float64](must(f.Root().Get("layers", 0, "weight").Tensor())))
-	word, last := must(f.Root().Get("words", 123_456).Text()), xs[len(xs)-1]
+	f := Must(offband.Open(path))
+	xs := Must(tensor.View[float64](Must(f.Root().Get("layers", 0, "weight").Tensor())))
+	word, last := Must(f.Root().Get("words", 123_456).Text()), xs[len(xs)-1]
 	runtime.ReadMemStats(&after)
 
 	require.NoError(t, f.Close())
@@ -87,7 +88,7 @@ func TestReachingOneItemAllocatesLittle(t *testing.T) {
 }
 
 func TestBadFilesSayWhatIsWrong(t *testing.T) {
-	good := must(os.ReadFile(write(t, []float64{1, 2, 3})))
+	good := Must(os.ReadFile(write(t, []float64{1, 2, 3})))
 	patched := func(offset int, b byte) []byte {
 		blob := bytes.Clone(good)
 		blob[offset] = b
@@ -130,7 +131,7 @@ func TestReadFileChecksArraysToo(t *testing.T) {
 	for _, v := range []any{[]int8{'a', 'b', 'c'}, repeat("abc", 64), "abc"} {
 		require.NoError(t, offband.WriteFile(path, v))
 		require.NoError(t, offband.ReadFile(path, new(any)))
-		require.NoError(t, os.WriteFile(path, bytes.Replace(must(os.ReadFile(path)), []byte("abc"), []byte("abd"), 1), 0o600))
+		require.NoError(t, os.WriteFile(path, bytes.Replace(Must(os.ReadFile(path)), []byte("abc"), []byte("abd"), 1), 0o600))
 		require.ErrorContains(t, offband.ReadFile(path, new(any)), "checksum")
 	}
 }
@@ -158,7 +159,7 @@ func TestAFileCanBeWrittenOverItself(t *testing.T) {
 	}
 	path := write(t, map[string]any{"w": []int32{1, 2}})
 	f := open(t, path)
-	xs := must(tensor.View[int32](must(f.Root().Get("w").Tensor())))
+	xs := Must(tensor.View[int32](Must(f.Root().Get("w").Tensor())))
 	xs[0] = 7
 	var got map[string][]int32
 	require.NoError(t, offband.ReadFile(path, &got))

@@ -22,6 +22,7 @@ import (
 	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/encode"
 	"github.com/offband-format/offband/format"
+	. "github.com/offband-format/offband/internal/testkit"
 	_ "github.com/offband-format/offband/table" // so that Verify checks Arrow data
 	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
@@ -72,11 +73,11 @@ func writtenByGo() map[string]any {
 func describe(v offband.Value, tensors map[*tensor.Tensor]int) any {
 	switch v.Kind() {
 	case decode.KindInt:
-		return map[string]any{"int": fmt.Sprint(must(v.Any()))}
+		return map[string]any{"int": fmt.Sprint(Must(v.Any()))}
 	case decode.KindFloat:
-		return map[string]any{"float": fmt.Sprintf("%016x", math.Float64bits(must(v.Any()).(float64)))}
+		return map[string]any{"float": fmt.Sprintf("%016x", math.Float64bits(Must(v.Any()).(float64)))}
 	case decode.KindBytes:
-		return map[string]any{"bytes": hex.EncodeToString(must(v.Bytes()))}
+		return map[string]any{"bytes": hex.EncodeToString(Must(v.Bytes()))}
 	case decode.KindNamed:
 		return map[string]any{"name": v.Name(), "value": describe(v.Inner(), tensors)}
 	case decode.KindList:
@@ -92,7 +93,7 @@ func describe(v offband.Value, tensors map[*tensor.Tensor]int) any {
 		}
 		return map[string]any{"map": entries}
 	case decode.KindTensor:
-		t := must(v.Tensor())
+		t := Must(v.Tensor())
 		if _, seen := tensors[t]; !seen {
 			tensors[t] = len(tensors)
 		}
@@ -100,10 +101,10 @@ func describe(v offband.Value, tensors map[*tensor.Tensor]int) any {
 		order, _ := t.Order()
 		return map[string]any{
 			"tensor": tensors[t], "dtype": dtype, "shape": append([]int{}, t.Shape()...), "order": order.String(),
-			"data": hex.EncodeToString(must(t.Bytes())),
+			"data": hex.EncodeToString(Must(t.Bytes())),
 		}
 	}
-	return must(v.Any())
+	return Must(v.Any())
 }
 
 func missing(path string) bool {
@@ -112,10 +113,10 @@ func missing(path string) bool {
 }
 
 func eachGolden(t *testing.T, folder string, test func(t *testing.T, blob []byte, jsonPath string)) {
-	paths := must(filepath.Glob("testdata/" + folder + "/*.ofb"))
+	paths := Must(filepath.Glob("testdata/" + folder + "/*.ofb"))
 	require.NotEmpty(t, paths)
 	for _, path := range paths {
-		t.Run(filepath.Base(path), func(t *testing.T) { test(t, must(os.ReadFile(path)), strings.TrimSuffix(path, "ofb")+"json") })
+		t.Run(filepath.Base(path), func(t *testing.T) { test(t, Must(os.ReadFile(path)), strings.TrimSuffix(path, "ofb")+"json") })
 	}
 }
 
@@ -128,9 +129,9 @@ func TestGoldenFilesOfGoHoldWhatWasWritten(t *testing.T) {
 		requireHolds(t, want, func(target any) error { return offband.ReadFile(path, target) }, path)
 	}
 	if path := "testdata/valid/go-writer.ofb"; missing(path) {
-		w := must(encode.Create(path))
+		w := Must(encode.Create(path))
 		require.NoError(t, errors.Join(w.Set("name", "reserved"), w.Set("sizes", []int16{1, 2})))
-		must(tensor.View[uint8](must(w.Reserve("grid", tensor.Uint8, 2, 2))))[3] = 7
+		Must(tensor.View[uint8](Must(w.Reserve("grid", tensor.Uint8, 2, 2))))[3] = 7
 		require.NoError(t, w.Commit())
 	}
 }
@@ -138,19 +139,19 @@ func TestGoldenFilesOfGoHoldWhatWasWritten(t *testing.T) {
 func TestGoldenFilesHaveTheirValues(t *testing.T) {
 	eachGolden(t, "valid", func(t *testing.T, blob []byte, jsonPath string) {
 		require.NoError(t, decode.Verify(blob))
-		got := must(json.Marshal(describe(decode.Parse(blob), map[*tensor.Tensor]int{})))
+		got := Must(json.Marshal(describe(decode.Parse(blob), map[*tensor.Tensor]int{})))
 		if missing(jsonPath) {
 			require.NoError(t, os.WriteFile(jsonPath, append(got, '\n'), 0o666))
 		}
-		require.JSONEq(t, string(must(os.ReadFile(jsonPath))), string(got))
-		require.Equal(t, must(offband.Marshal(decode.Parse(blob))), must(offband.Marshal(walk(t, decode.Parse(blob)))))
+		require.JSONEq(t, string(Must(os.ReadFile(jsonPath))), string(got))
+		require.Equal(t, Must(offband.Marshal(decode.Parse(blob))), Must(offband.Marshal(walk(t, decode.Parse(blob)))))
 	})
 }
 
 func TestInvalidFilesAreRefused(t *testing.T) {
 	eachGolden(t, "invalid", func(t *testing.T, blob []byte, jsonPath string) {
 		var want struct{ When, Why string }
-		require.NoError(t, json.Unmarshal(must(os.ReadFile(jsonPath)), &want))
+		require.NoError(t, json.Unmarshal(Must(os.ReadFile(jsonPath)), &want))
 		require.Error(t, decode.Verify(blob), want.Why)
 		require.Equal(t, want.When != "verify", offband.Unmarshal(blob, new(any)) != nil, want.Why)
 		require.Equal(t, want.When == "open", new(format.Blob).Open(blob, nil) != nil, want.Why)
@@ -160,7 +161,7 @@ func TestInvalidFilesAreRefused(t *testing.T) {
 func TestVerifyCatchesEveryFlippedBitAndEveryCut(t *testing.T) {
 	checked := 0
 	eachGolden(t, "valid", func(t *testing.T, blob []byte, _ string) {
-		if !must(format.ParseHeader(blob)).Checksums {
+		if !Must(format.ParseHeader(blob)).Checksums {
 			return
 		}
 		for i := range blob {

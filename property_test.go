@@ -15,6 +15,7 @@ import (
 	"github.com/offband-format/offband"
 	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/encode"
+	. "github.com/offband-format/offband/internal/testkit"
 	"github.com/offband-format/offband/value"
 )
 
@@ -63,14 +64,14 @@ func trees(depth int) *rapid.Generator[any] {
 func TestAnyTreeComesBackExactly(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		want := trees(2).Draw(t, "tree")
-		plan := must(encode.New(want, encode.Checksums(rapid.Bool().Draw(t, "checksums"))))
-		blob := must(plan.Bytes())
+		plan := Must(encode.New(want, encode.Checksums(rapid.Bool().Draw(t, "checksums"))))
+		blob := Must(plan.Bytes())
 		require.NoError(t, decode.Verify(blob))
 		head, buffers, err := plan.Frames()
 		require.NoError(t, err)
 		require.NoError(t, decode.Verify(head, decode.Buffers(buffers...)))
 		for _, v := range []decode.Value{decode.Parse(blob), decode.Parse(head, decode.Buffers(buffers...)), decode.ValueOf(want)} {
-			require.Equal(t, want, must(v.Any()))
+			require.Equal(t, want, Must(v.Any()))
 			require.Equal(t, want, walk(t, v))
 		}
 	})
@@ -95,7 +96,7 @@ func TestAnyStructsComeBackExactly(t *testing.T) {
 		for i := range want {
 			want[i] = pool[i*i%7%len(pool)]
 		}
-		blob := must(offband.Marshal(want))
+		blob := Must(offband.Marshal(want))
 		var got []row
 		require.NoError(t, offband.Unmarshal(blob, &got))
 		require.True(t, reflect.DeepEqual(want, got))
@@ -114,7 +115,7 @@ func TestFloatsKeepTheirBits(t *testing.T) {
 		}
 		for _, n := range []int{1, 64} {
 			var got []holder
-			require.NoError(t, offband.Unmarshal(must(offband.Marshal(repeat(holder{math.Float64frombits(bits)}, n))), &got))
+			require.NoError(t, offband.Unmarshal(Must(offband.Marshal(repeat(holder{math.Float64frombits(bits)}, n))), &got))
 			require.Equal(t, bits, math.Float64bits(got[n-1].F))
 		}
 	}

@@ -16,16 +16,10 @@ import (
 
 	"github.com/offband-format/offband"
 	"github.com/offband-format/offband/decode"
+	. "github.com/offband-format/offband/internal/testkit"
 	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
 )
-
-func must[T any](x T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return x
-}
 
 type (
 	celsius float32
@@ -84,7 +78,7 @@ func records(n int) []record {
 }
 
 func samples() []any {
-	paris := must(time.LoadLocation("Europe/Paris"))
+	paris := Must(time.LoadLocation("Europe/Paris"))
 	return []any{
 		true, -1, int8(-128), uint8(200), int16(-300), uint16(60000), int32(-1 << 31), uint32(1 << 31), uint(7),
 		int64(math.MinInt64), uint64(math.MaxUint64), float32(0.1), math.Inf(-1), 1e300, complex64(1 + 2i), 3 - 4i,
@@ -129,17 +123,17 @@ func walk(t require.TestingT, v offband.Value) any {
 			require.Equal(t, item.Kind(), v.Get(i).Kind())
 			items = append(items, walk(t, item))
 		}
-		require.Len(t, items, must(v.Len()))
+		require.Len(t, items, Must(v.Len()))
 		return items
 	case decode.KindMap:
 		d := value.Dict{}
 		for key := range v.Entries() {
-			k := must(key.Any())
+			k := Must(key.Any())
 			d = append(d, value.Item{Key: k, Value: walk(t, v.Get(k))})
 		}
 		return d
 	}
-	return must(v.Any())
+	return Must(v.Any())
 }
 
 func roundTrip(t *testing.T, want any) {
@@ -155,7 +149,7 @@ func roundTrip(t *testing.T, want any) {
 		"eager":     func(x any) error { return offband.Unmarshal(blob, x) },
 		"borrowed":  func(x any) error { return offband.Unmarshal(blob, x, decode.Borrow()) },
 		"lazy":      decode.Parse(blob).Unmarshal,
-		"rewritten": func(x any) error { return offband.Unmarshal(must(offband.Marshal(dynamic)), x) },
+		"rewritten": func(x any) error { return offband.Unmarshal(Must(offband.Marshal(dynamic)), x) },
 		"from Go":   decode.ValueOf(dynamic).Unmarshal,
 	} {
 		requireHolds(t, want, read, way)

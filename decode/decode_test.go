@@ -19,27 +19,13 @@ import (
 	"github.com/offband-format/offband/encode"
 	"github.com/offband-format/offband/format"
 	"github.com/offband-format/offband/internal/mem"
+	. "github.com/offband-format/offband/internal/testkit"
 	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
 )
 
-func must[T any](x T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return x
-}
-
-func dict(keysAndValues ...any) value.Dict {
-	d := value.Dict{}
-	for pair := range slices.Chunk(keysAndValues, 2) {
-		d = append(d, value.Item{Key: pair[0], Value: pair[1]})
-	}
-	return d
-}
-
 func parse(v any, opts ...decode.Option) decode.Value {
-	return decode.Parse(must(encode.Marshal(v)), opts...)
+	return decode.Parse(Must(encode.Marshal(v)), opts...)
 }
 
 type (
@@ -67,18 +53,18 @@ func init() {
 }
 
 var (
-	grid    = must(tensor.New([]int32{0, 1, 2, 3, 4, 5}, 2, 3))
-	fortran = must(grid.Transpose())
+	grid    = Must(tensor.New([]int32{0, 1, 2, 3, 4, 5}, 2, 3))
+	fortran = Must(grid.Transpose())
 	moment  = time.Date(2024, 2, 29, 0, 0, 0, 0, time.UTC)
 	id      = uuid.MustParse("01234567-89ab-cdef-0123-456789abcdef")
 )
 
 func recordTensor() *tensor.Tensor {
-	d := must(tensor.NewRecord([]tensor.Field{
+	d := Must(tensor.NewRecord([]tensor.Field{
 		{Name: "x", DType: tensor.Int16.WithByteOrder(true)}, {Name: "pair", DType: tensor.Uint8, Offset: 2, Shape: []int{2}},
 		{Name: "other", DType: tensor.Uint8, Offset: 4},
 	}, 5, false))
-	return must(tensor.FromBytes([]byte{1, 0, 2, 3, 9, 0, 1, 4, 5, 9}, d, []int{2}, tensor.C))
+	return Must(tensor.FromBytes([]byte{1, 0, 2, 3, 9, 0, 1, 4, 5, 9}, d, []int{2}, tensor.C))
 }
 
 // eachWay reads in alone, as the rows of a column, and as a Go value.
@@ -120,27 +106,27 @@ func TestValuesGoIntoAnyTypeThatHoldsThem(t *testing.T) {
 	for _, c := range []struct{ in, want any }{
 		{int64(200), uint8(200)}, {2.0, 2}, {int64(1 << 24), float32(1 << 24)}, {0.1, float32(0.1)}, {1.5, 1.5 + 0i},
 		{new(big.Int).Lsh(big.NewInt(1), 80), float64(1 << 80)}, {uint64(1 << 63), *new(big.Int).SetUint64(1 << 63)},
-		{value.Scalar{DType: tensor.Int16, Bytes: []byte{3, 0}}, 3}, {must(tensor.New([]bool{true}, []int{}...)), true},
+		{value.Scalar{DType: tensor.Int16, Bytes: []byte{3, 0}}, 3}, {Must(tensor.New([]bool{true}, []int{}...)), true},
 		{value.Named{Name: "an.Enum", Value: 4}, 4}, {value.Named{Name: "an.Enum", Value: "a"}, "a"},
 		{value.Decimal("1.50"), "1.50"}, {id, id.String()}, {id, [16]byte(id)}, {id.String(), id}, {"text", []byte("text")},
 		{"::1", netip.IPv6Loopback()}, {[]byte{127, 0, 0, 1}, netip.MustParseAddr("127.0.0.1")},
 		{value.Date{Year: 2024, Month: 2, Day: 29}, moment}, {"2024-02-29T00:00:00Z", moment},
 		{value.DateTime{Date: value.Date{Year: 2024, Month: 2, Day: 29}}, moment},
 		{moment, value.DateTime{Date: value.Date{Year: 2024, Month: 2, Day: 29}, Time: value.Time{Zone: &value.Zone{}}}},
-		{must(tensor.FromTimes([]time.Time{moment, {}})), []*time.Time{&moment, nil}},
-		{must(tensor.New([]time.Duration{5})), []time.Duration{5}},
-		{must(tensor.FromStrings([]string{"a", "é"}, 2, 1)), []string{"a", "é"}},
-		{must(tensor.FromBytes([]byte("ab"), must(tensor.ParseDType("|S1")), []int{2}, tensor.C)), [][]byte{{'a'}, {'b'}}},
+		{Must(tensor.FromTimes([]time.Time{moment, {}})), []*time.Time{&moment, nil}},
+		{Must(tensor.New([]time.Duration{5})), []time.Duration{5}},
+		{Must(tensor.FromStrings([]string{"a", "é"}, 2, 1)), []string{"a", "é"}},
+		{Must(tensor.FromBytes([]byte("ab"), Must(tensor.ParseDType("|S1")), []int{2}, tensor.C)), [][]byte{{'a'}, {'b'}}},
 		{fortran, []int32{0, 3, 1, 4, 2, 5}}, {fortran, [][]float64{{0, 3}, {1, 4}, {2, 5}}}, {grid, [2][3]int8{{0, 1, 2}, {3, 4, 5}}},
-		{must(grid.Index(1)), []any{int64(3), int64(4), int64(5)}}, {value.Torch{Data: grid}, []uint8{0, 1, 2, 3, 4, 5}},
-		{recordTensor(), []xy{{256, []float64{2, 3}}, {1, []float64{4, 5}}}}, {must(recordTensor().Index(1)), xy{1, []float64{4, 5}}},
+		{Must(grid.Index(1)), []any{int64(3), int64(4), int64(5)}}, {value.Torch{Data: grid}, []uint8{0, 1, 2, 3, 4, 5}},
+		{recordTensor(), []xy{{256, []float64{2, 3}}, {1, []float64{4, 5}}}}, {Must(recordTensor().Index(1)), xy{1, []float64{4, 5}}},
 		{value.Objects{Shape: []int{1}, Order: "C", Items: []any{"k"}}, []string{"k"}},
-		{value.Series{Index: value.RangeIndex{Stop: 3, Step: 1}, Values: must(grid.Index(0))}, []int{0, 1, 2}},
+		{value.Series{Index: value.RangeIndex{Stop: 3, Step: 1}, Values: Must(grid.Index(0))}, []int{0, 1, 2}},
 		{[]any{1, 2.5}, []float32{1, 2.5}}, {value.Tuple{1, 2}, [2]int{1, 2}}, {value.Set{"a"}, map[string]bool{"a": true}},
-		{value.OrderedDict{{Key: "a", Value: int64(1)}}, dict("a", int64(1))}, {value.Tuple{}, value.Named{Name: "tuple", Value: []any{}}},
-		{dict("x", 1, "user_id", 2, "X", 3, "Tagged", 4, 5, 6, "extra", []any{dict()}), loose{2, 3, 0}},
-		{dict("X", 3, "x", "not this"), loose{X: 3}}, {struct{ X, X_ int }{1, 2}, loose{X: 1}},
-		{value.Named{Name: "a.Class", Value: dict("X", 1)}, loose{X: 1}}, {dict("R", 1), colour{1}}, {colour{2}, struct{ R int }{2}},
+		{value.OrderedDict{{Key: "a", Value: int64(1)}}, Dict("a", int64(1))}, {value.Tuple{}, value.Named{Name: "tuple", Value: []any{}}},
+		{Dict("x", 1, "user_id", 2, "X", 3, "Tagged", 4, 5, 6, "extra", []any{Dict()}), loose{2, 3, 0}},
+		{Dict("X", 3, "x", "not this"), loose{X: 3}}, {struct{ X, X_ int }{1, 2}, loose{X: 1}},
+		{value.Named{Name: "a.Class", Value: Dict("X", 1)}, loose{X: 1}}, {Dict("R", 1), colour{1}}, {colour{2}, struct{ R int }{2}},
 		{[]string{"a", "b"}, length(2)}, {"a", &foreign{"a"}}, {nil, (*foreign)(nil)}, {nil, map[int]int(nil)},
 		{[]any{time.Second, nil, big.NewInt(0).Lsh(big.NewInt(1), 64)}, []fmt.Stringer{time.Second, nil, big.NewInt(0).Lsh(big.NewInt(1), 64)}},
 	} {
@@ -154,7 +140,7 @@ func TestValuesGoIntoAnyTypeThatHoldsThem(t *testing.T) {
 }
 
 func TestValuesThatDoNotFitAreErrors(t *testing.T) {
-	arrow := value.Arrow{Name: "arrow.table", Stream: must(tensor.New([]uint8{1}))}
+	arrow := value.Arrow{Name: "arrow.table", Stream: Must(tensor.New([]uint8{1}))}
 	for _, c := range []struct {
 		in, like any
 		says     string
@@ -167,12 +153,12 @@ func TestValuesThatDoNotFitAreErrors(t *testing.T) {
 		{moment, int64(0), `a "datetime" value`}, {5, time.Second, "cannot read an int"}, {moment, value.Date{}, "cannot read"},
 		{value.Named{Name: "timedelta", Value: []any{int64(1e12), int64(0)}}, time.Second, "does not fit"},
 		{value.Masked{Data: grid}, []int32{}, "numpy.masked"}, {arrow, []byte{}, "arrow.table"}, {arrow, []fmt.Stringer{}, "arrow.table"},
-		{must(tensor.New([]int32{1, 300})), []int8{}, "300"}, {grid, 0, "a tensor"}, {grid, []xy{}, "int32"}, {recordTensor(), xy{}, "a tensor"},
+		{Must(tensor.New([]int32{1, 300})), []int8{}, "300"}, {grid, 0, "a tensor"}, {grid, []xy{}, "int32"}, {recordTensor(), xy{}, "a tensor"},
 		{recordTensor(), []struct{ Pair int }{}, "sub-array"}, {[]string{"a"}, [2]string{}, "1 items"}, {"a", grid, "not a tensor"},
-		{dict(value.Tuple{1}, 1), map[any]int{}, "value.Dict can"}, {dict(1, 1), map[string]int{}, "key 0"}, {"a", dict(), "a str"},
-		{dict("a", "b"), map[string]int{}, ".a: cannot read a str"}, {[]string{"a"}, map[string]int{}, "a list"},
-		{value.Named{Name: "other", Value: dict()}, colour{}, `"other"`}, {dict(), value.Torch{}, "a map"}, {1, value.Named{}, "an int"},
-		{1, func() {}, "cannot read into a func()"}, {dict(), foreign{}, "no exported fields"}, {"a", length(0), "no items"},
+		{Dict(value.Tuple{1}, 1), map[any]int{}, "value.Dict can"}, {Dict(1, 1), map[string]int{}, "key 0"}, {"a", Dict(), "a str"},
+		{Dict("a", "b"), map[string]int{}, ".a: cannot read a str"}, {[]string{"a"}, map[string]int{}, "a list"},
+		{value.Named{Name: "other", Value: Dict()}, colour{}, `"other"`}, {Dict(), value.Torch{}, "a map"}, {1, value.Named{}, "an int"},
+		{1, func() {}, "cannot read into a func()"}, {Dict(), foreign{}, "no exported fields"}, {"a", length(0), "no items"},
 		{[]any{1}, []error{}, "int"},
 	} {
 		t.Run(fmt.Sprintf("%T into %T", c.in, c.like), func(t *testing.T) {
@@ -186,7 +172,7 @@ func TestAnErrorInAColumnNamesItsRow(t *testing.T) {
 	type row struct{ Sizes []any }
 	rows := slices.Repeat([]row{{[]any{1, 2}}}, 1000)
 	rows[613].Sizes = []any{1, 999}
-	err := decode.Unmarshal(must(encode.Marshal(dict("rows", rows))), new(map[string][]struct{ Sizes []uint8 }))
+	err := decode.Unmarshal(Must(encode.Marshal(Dict("rows", rows))), new(map[string][]struct{ Sizes []uint8 }))
 	require.EqualError(t, err, "at $.rows[613].Sizes[1]: 999 does not fit in uint8")
 }
 
@@ -198,7 +184,7 @@ func TestSlicesOwnTheirMemoryUnlessTheyBorrow(t *testing.T) {
 		XS    []int64
 	}
 	want := all{"abc", slices.Repeat([]string{"abc"}, 64), []byte("abc"), []int64{1}}
-	blob := must(encode.Marshal(want))
+	blob := Must(encode.Marshal(want))
 	var own, borrowed all
 	require.NoError(t, decode.Unmarshal(blob, &own))
 	require.NoError(t, decode.Unmarshal(blob, &borrowed, decode.Borrow()))
@@ -216,23 +202,23 @@ func TestSlicesFromOneColumnDoNotShareRoom(t *testing.T) {
 }
 
 func TestTheRepeatedHourKeepsItsInstant(t *testing.T) {
-	paris := must(time.LoadLocation("Europe/Paris"))
+	paris := Must(time.LoadLocation("Europe/Paris"))
 	for _, c := range []struct {
 		unix int64
 		fold bool
 	}{{1729989000, false}, {1729992600, true}, {1729996200, false}} {
 		v := parse(time.Unix(c.unix, 0).In(paris))
-		got := must(v.Any()).(time.Time)
+		got := Must(v.Any()).(time.Time)
 		require.Equal(t, c.unix, got.Unix())
 		require.Equal(t, "Europe/Paris", got.Location().String())
-		require.Equal(t, c.fold, must(v.Inner().Get(2).Bool()))
+		require.Equal(t, c.fold, Must(v.Inner().Get(2).Bool()))
 	}
 	// No time.Time shows a clock time that was skipped, or knows this zone.
 	for _, key := range []string{"Europe/Paris", "Nowhere/Land", "../x", "Local"} {
 		skipped := value.DateTime{
 			Date: value.Date{Year: 2024, Month: 3, Day: 31}, Time: value.Time{Hour: 2, Minute: 30, Zone: &value.Zone{Offset: 3600, Key: key}},
 		}
-		require.Equal(t, skipped, must(parse(skipped).Any()))
+		require.Equal(t, skipped, Must(parse(skipped).Any()))
 		require.Equal(t, "2024-03-31T02:30:00+01:00["+key+"]", skipped.String())
 	}
 }
@@ -242,7 +228,7 @@ func TestLimits(t *testing.T) {
 	for range 200 {
 		deep = value.Tuple{deep}
 	}
-	require.Equal(t, deep, must(parse(deep).Any()))
+	require.Equal(t, deep, Must(parse(deep).Any()))
 	_, err := parse(deep, decode.WithLimits(format.Limits{Depth: 100})).Any()
 	require.ErrorIs(t, err, format.ErrLimit)
 
@@ -253,13 +239,13 @@ func TestLimits(t *testing.T) {
 	for range 60 {
 		shared = []any{shared, shared}
 	}
-	large := must(tensor.New(make([]byte, 1<<20)))
+	large := Must(tensor.New(make([]byte, 1<<20)))
 	small := decode.WithLimits(format.Limits{Floor: 1 << 20, Expansion: 4})
 	for _, err := range []error{
 		decode.ValueOf(loop).Unmarshal(new(tree)),
 		decode.ValueOf(shared, decode.InputSize(100), small).Unmarshal(new(tree)),
 		parse(slices.Repeat([]any{large}, 1000), small).Unmarshal(new([][]byte)),
-		parse(must(tensor.New([]int8{}, math.MaxInt32, 0))).Unmarshal(new([][]int8)),
+		parse(Must(tensor.New([]int8{}, math.MaxInt32, 0))).Unmarshal(new([][]int8)),
 	} {
 		require.ErrorIs(t, err, format.ErrLimit)
 	}
@@ -272,13 +258,13 @@ func TestColumnIsAViewWhereItCanBe(t *testing.T) {
 		Array []int16
 	}
 	want := slices.Repeat([]int16{0x0101}, 100)
-	blob := must(encode.Marshal(lists{want, want[:2], want}))
+	blob := Must(encode.Marshal(lists{want, want[:2], want}))
 	inBlob := func(xs []int16) bool { return mem.Address(mem.Bytes(xs))-mem.Address(blob) < uintptr(len(blob)) }
 	for name, view := range map[string]bool{"Long": mem.LittleEndian, "Short": false, "Array": true} {
-		xs := must(decode.Column[int16](decode.Parse(blob).Get(name)))
+		xs := Must(decode.Column[int16](decode.Parse(blob).Get(name)))
 		require.Equal(t, want[:len(xs)], xs)
 		require.Equal(t, view, inBlob(xs), name)
-		require.Equal(t, 257.0, must(decode.Column[float64](decode.Parse(blob).Get(name)))[1])
+		require.Equal(t, 257.0, Must(decode.Column[float64](decode.Parse(blob).Get(name)))[1])
 	}
 	_, err := decode.Column[int8](parse(strings.Fields("a b")))
 	require.ErrorContains(t, err, "at $[0]")

@@ -14,8 +14,9 @@ import (
 // ErrNotFound is the error for a key or an index that a container lacks.
 var ErrNotFound = errors.New("not found")
 
-// Get follows a path of map keys and list indices. It passes through names, so
-// that tuples, ordered dicts and objects are looked into like lists and maps.
+// Get follows a path of map keys and list indices; a negative index counts from
+// the end. It passes through names, so that tuples, ordered dicts and objects
+// are looked into like lists and maps.
 // An index also selects along a tensor's first axis, and a str a record's field.
 // In a frame or table, an index selects a row and a str a column, if package
 // table is imported. [Value.Inner] gives a frame's stored parts.
@@ -101,16 +102,28 @@ func (r *reader) get(step any) error {
 	if r.Type == tensorType {
 		n = r.tensor.Shape()[0]
 	}
-	i, ok := key.(int64)
-	switch {
-	case !ok:
+	if !byIndex {
 		return fmt.Errorf("%w: %s has indices, not keys", ErrNotFound, r.what())
-	case i < 0 || i >= int64(n):
-		return fmt.Errorf("%w: the length is %d", ErrNotFound, n)
-	case r.Type == tensorType:
-		return r.part(r.tensor.Index(int(i)))
 	}
-	return r.seek(r.indexKey(), int(i))
+	i, err := position(key.(int64), n)
+	switch {
+	case err != nil:
+		return err
+	case r.Type == tensorType:
+		return r.part(r.tensor.Index(i))
+	}
+	return r.seek(r.indexKey(), i)
+}
+
+// position returns which of n items an index means.
+func position(index int64, n int) (int, error) {
+	if index < 0 {
+		index += int64(n)
+	}
+	if index < 0 || index >= int64(n) {
+		return 0, fmt.Errorf("%w: the length is %d", ErrNotFound, n)
+	}
+	return int(index), nil
 }
 
 func (r *reader) part(t *tensor.Tensor, err error) error {

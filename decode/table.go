@@ -152,9 +152,9 @@ func (r *reader) tablePart(key any) error {
 			return repeated(name)
 		}
 		x, err = r.gridColumn(g, i)
-	} else if i := key.(int64); i < 0 || i >= int64(g.Len()) {
-		return fmt.Errorf("%w: the length is %d", ErrNotFound, g.Len())
-	} else if rows, bad := r.gridRows(g, int(i), int(i)+1); bad != nil {
+	} else if i, bad := position(key.(int64), g.Len()); bad != nil {
+		return bad
+	} else if rows, bad := r.gridRows(g, i, i+1); bad != nil {
 		return bad
 	} else {
 		x = rows[0]

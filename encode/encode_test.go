@@ -20,26 +20,12 @@ import (
 	"github.com/offband-format/offband/encode"
 	"github.com/offband-format/offband/format"
 	"github.com/offband-format/offband/internal/mem"
+	. "github.com/offband-format/offband/internal/testkit"
 	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
 )
 
-func must[T any](x T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return x
-}
-
-func stored(v any) any { return must(decode.Parse(must(encode.Marshal(v))).Any()) }
-
-func dict(keysAndValues ...any) value.Dict {
-	d := value.Dict{}
-	for pair := range slices.Chunk(keysAndValues, 2) {
-		d = append(d, value.Item{Key: pair[0], Value: pair[1]})
-	}
-	return d
-}
+func stored(v any) any { return Must(decode.Parse(Must(encode.Marshal(v))).Any()) }
 
 type (
 	failing  struct{}
@@ -68,10 +54,10 @@ func TestWhatValuesAreStoredAs(t *testing.T) {
 		N int
 	}
 	for _, c := range []struct{ in, want any }{
-		{map[string]int{"b": 1, "a": 2}, dict("a", int64(2), "b", int64(1))},
-		{map[any]bool{"a": true, 2: true, 1: true, false: true}, dict(false, true, int64(1), true, int64(2), true, "a", true)},
+		{map[string]int{"b": 1, "a": 2}, Dict("a", int64(2), "b", int64(1))},
+		{map[any]bool{"a": true, 2: true, 1: true, false: true}, Dict(false, true, int64(1), true, int64(2), true, "a", true)},
 		{map[uint]struct{}{2: {}, 1: {}}, value.Set{int64(1), int64(2)}},
-		{map[[2]int8]int{{1, 2}: 3}, dict(value.Tuple{int64(1), int64(2)}, int64(3))},
+		{map[[2]int8]int{{1, 2}: 3}, Dict(value.Tuple{int64(1), int64(2)}, int64(3))},
 		{[]string(nil), nil},
 		{value.Tuple(nil), value.Tuple{}},
 		{value.Objects{Order: "C", Items: []any{1}}, value.Objects{Shape: []int{}, Order: "C", Items: []any{int64(1)}}},
@@ -81,7 +67,7 @@ func TestWhatValuesAreStoredAs(t *testing.T) {
 		{[]*foreign{{3}, nil}, []any{int64(3), nil}},
 		{[]any{counting{}, counting{}}, []any{int64(1), int64(1)}},
 		{[]fmt.Stringer{time.Second, nil}, []any{time.Second, nil}},
-		{Stamped{time.Unix(1, 0).UTC(), 2}, dict("Time", time.Unix(1, 0).UTC(), "N", int64(2))},
+		{Stamped{time.Unix(1, 0).UTC(), 2}, Dict("Time", time.Unix(1, 0).UTC(), "N", int64(2))},
 		{time.Date(2020, 1, 1, 0, 0, 0, 0, time.FixedZone("", 60)), time.Date(2020, 1, 1, 0, 0, 0, 0, time.FixedZone("", 60))},
 		{struct {
 			sync.Mutex
@@ -93,7 +79,7 @@ func TestWhatValuesAreStoredAs(t *testing.T) {
 			F      map[int]int     `offband:",omitempty"`
 			G      struct{ X int } `offband:",omitempty"`
 			hidden int
-		}{B: "outer", D: []int{1}, F: map[int]int{}}, dict("A", int64(0), "B", "outer", "d", []any{int64(1)})},
+		}{B: "outer", D: []int{1}, F: map[int]int{}}, Dict("A", int64(0), "B", "outer", "d", []any{int64(1)})},
 	} {
 		require.Equal(t, c.want, stored(c.in))
 	}
@@ -147,7 +133,7 @@ func TestRefusalsNameThePlace(t *testing.T) {
 		{deep, "depth limit of 1024"},
 		{map[any]int{1: 1, 1.0: 2}, "equal in Python"},
 		{value.Set{true, 1}, "equal in Python"},
-		{dict(value.Tuple{[]any{}}, 1), "cannot be a key"},
+		{Dict(value.Tuple{[]any{}}, 1), "cannot be a key"},
 		{map[A]int{{1}: 1}, "cannot be a key"},
 		{value.Date{Year: 2023, Month: 2, Day: 29}, "no such date"},
 		{value.Time{Hour: 24}, "no such date or time"},
@@ -180,21 +166,21 @@ func ramp(n int) []int32 {
 
 func TestEveryDestinationGetsTheSameBytes(t *testing.T) {
 	for _, n := range []int{12, 3 << 20} {
-		grid := must(tensor.New(ramp(n), 3, n/3))
+		grid := Must(tensor.New(ramp(n), 3, n/3))
 		v := []any{
-			grid, must(grid.Transpose()), must(grid.Slice(1, n/3-1, -1, -2)), []int8{}, slices.Repeat([]string{"abc"}, 70),
+			grid, Must(grid.Transpose()), Must(grid.Slice(1, n/3-1, -1, -2)), []int8{}, slices.Repeat([]string{"abc"}, 70),
 			encode.Deferred{Size: 3, Write: func(w io.Writer) error { _, err := io.WriteString(w, "abc"); return err }},
 		}
 		for _, checksums := range []bool{false, true} {
-			plan := must(encode.New(v, encode.Checksums(checksums)))
-			must(encode.Marshal(slices.Repeat([]string{"xyz"}, 70))) // must not disturb the plan
-			want := must(plan.Bytes())
+			plan := Must(encode.New(v, encode.Checksums(checksums)))
+			Must(encode.Marshal(slices.Repeat([]string{"xyz"}, 70))) // must not disturb the plan
+			want := Must(plan.Bytes())
 			require.NoError(t, decode.Verify(want))
 			for i, item := range v[:3] {
-				got := must(tensor.Values[int32](must(decode.Parse(want).Get(i).Tensor())))
-				require.True(t, slices.Equal(must(tensor.Values[int32](item.(*tensor.Tensor))), got))
+				got := Must(tensor.Values[int32](Must(decode.Parse(want).Get(i).Tensor())))
+				require.True(t, slices.Equal(Must(tensor.Values[int32](item.(*tensor.Tensor))), got))
 			}
-			require.Equal(t, "abc", must(decode.Parse(want).Get(4, 69).Text()))
+			require.Equal(t, "abc", Must(decode.Parse(want).Get(4, 69).Text()))
 
 			dirty := bytes.Repeat([]byte{0xff}, len(want)+1)
 			require.NoError(t, plan.Into(dirty))
@@ -202,13 +188,13 @@ func TestEveryDestinationGetsTheSameBytes(t *testing.T) {
 			require.ErrorIs(t, plan.Into(dirty[2:]), io.ErrShortBuffer)
 
 			var stream bytes.Buffer
-			require.Equal(t, plan.Size(), must(plan.WriteTo(&stream)))
+			require.Equal(t, plan.Size(), Must(plan.WriteTo(&stream)))
 			require.True(t, bytes.Equal(want, stream.Bytes()))
 
 			head, buffers, err := plan.Frames()
 			require.NoError(t, err)
-			require.Equal(t, mem.Address(must(grid.Bytes())), mem.Address(buffers[0]))
-			again := must(encode.Marshal(decode.Parse(head, decode.Buffers(buffers...)), encode.Checksums(checksums)))
+			require.Equal(t, mem.Address(Must(grid.Bytes())), mem.Address(buffers[0]))
+			again := Must(encode.Marshal(decode.Parse(head, decode.Buffers(buffers...)), encode.Checksums(checksums)))
 			require.True(t, bytes.Equal(want, again))
 		}
 	}
@@ -220,7 +206,7 @@ func TestAFailedWriteLeavesTheOldFile(t *testing.T) {
 	require.NoError(t, encode.WriteFile(path, "old"))
 	broken := errors.New("broken")
 	for says, write := range map[string]func(io.Writer) error{
-		"broken":        func(w io.Writer) error { must(w.Write(make([]byte, 1<<19))); return broken },
+		"broken":        func(w io.Writer) error { Must(w.Write(make([]byte, 1<<19))); return broken },
 		"gave 1 bytes":  func(w io.Writer) error { _, err := w.Write([]byte{1}); return err },
 		"gave 2097152 ": func(w io.Writer) error { _, err := w.Write(make([]byte, 2<<20)); return err },
 	} {
@@ -234,5 +220,5 @@ func TestAFailedWriteLeavesTheOldFile(t *testing.T) {
 	var got string
 	require.NoError(t, decode.ReadFile(path, &got))
 	require.Equal(t, "old", got)
-	require.Len(t, must(os.ReadDir(dir)), 1)
+	require.Len(t, Must(os.ReadDir(dir)), 1)
 }

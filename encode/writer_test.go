@@ -13,18 +13,19 @@ import (
 
 	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/encode"
+	. "github.com/offband-format/offband/internal/testkit"
 	"github.com/offband-format/offband/tensor"
 )
 
 func create(t *testing.T) (*encode.Writer, string) {
 	path := filepath.Join(t.TempDir(), "x.ofb")
-	w := must(encode.Create(path))
+	w := Must(encode.Create(path))
 	t.Cleanup(func() { require.NoError(t, w.Close()) })
 	return w, path
 }
 
 func read[T any](t *testing.T, path string) (x T) {
-	require.NoError(t, decode.Verify(must(os.ReadFile(path))))
+	require.NoError(t, decode.Verify(Must(os.ReadFile(path))))
 	require.NoError(t, decode.ReadFile(path, &x))
 	return x
 }
@@ -33,10 +34,10 @@ func TestWriterMakesAMap(t *testing.T) {
 	w, path := create(t)
 	words := slices.Repeat([]string{"abc"}, 100)
 	require.NoError(t, w.Set("words", words))
-	grid := must(w.Reserve("grid", tensor.DTypeOf[int32](), 3, 5))
-	must(w.Reserve("none", tensor.Int8, 0))
+	grid := Must(w.Reserve("grid", tensor.DTypeOf[int32](), 3, 5))
+	Must(w.Reserve("none", tensor.Int8, 0))
 	require.NoError(t, w.Set("tail", []int32{1, 2}))
-	copy(must(tensor.View[int32](grid)), ramp(14))
+	copy(Must(tensor.View[int32](grid)), ramp(14))
 
 	require.ErrorContains(t, w.Set("words", 1), "at $.words: the key is already")
 	require.ErrorContains(t, w.Set("bad", []any{ramp(3), func() {}}), "at $.bad[1]")
@@ -61,7 +62,7 @@ func TestWriterMakesAMap(t *testing.T) {
 func TestWriterMakesAList(t *testing.T) {
 	w, path := create(t)
 	batch := []int32{0}
-	reused := must(tensor.New(batch))
+	reused := Must(tensor.New(batch))
 	for batch[0] = range int32(3) {
 		require.NoError(t, w.Append(reused))
 	}
@@ -78,7 +79,7 @@ func TestWriterLeavesNothingUnlessItCommits(t *testing.T) {
 	w, path := create(t)
 	require.Error(t, w.Set("a", encode.Deferred{Size: 1, Write: func(io.Writer) error { return io.ErrClosedPipe }}))
 	require.ErrorIs(t, w.Commit(), io.ErrClosedPipe)
-	require.Empty(t, must(os.ReadDir(filepath.Dir(path))))
+	require.Empty(t, Must(os.ReadDir(filepath.Dir(path))))
 }
 
 func ExampleWriter() {

@@ -14,6 +14,7 @@ import (
 	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/encode"
 	"github.com/offband-format/offband/format"
+	. "github.com/offband-format/offband/internal/testkit"
 	"github.com/offband-format/offband/table"
 	"github.com/offband-format/offband/value"
 )
@@ -32,7 +33,7 @@ func FuzzArrow(f *testing.F) {
 		if err != nil {
 			return
 		}
-		blob := must(encode.Marshal(value.Named{Name: leaf.Name, Value: leaf.Stream}))
+		blob := Must(encode.Marshal(value.Named{Name: leaf.Name, Value: leaf.Stream}))
 		v := decode.Parse(blob, decode.WithLimits(tight))
 		var tbl arrow.Table
 		inProportion(t, v.Budget(), func() { tbl, err = table.From(v) })
@@ -45,10 +46,10 @@ func FuzzArrow(f *testing.F) {
 		checkPrinters(t, v, false)
 		rows, err := rowsOf(v)
 		require.NotErrorIs(t, err, format.ErrCorrupt)
-		rewritten := must(encode.Marshal(tbl))
+		rewritten := Must(encode.Marshal(tbl))
 		require.NoError(t, decode.Verify(rewritten))
 		if err == nil {
-			requireSame(t, rows, must(rowsOf(decode.Parse(rewritten))))
+			requireSame(t, rows, Must(rowsOf(decode.Parse(rewritten))))
 		}
 	})
 }
@@ -68,8 +69,8 @@ func streamOf(arr arrow.Array, options ...ipc.Option) []byte {
 	schema := arrow.NewSchema([]arrow.Field{{Name: "x", Type: arr.DataType(), Nullable: true}}, nil)
 	var out bytes.Buffer
 	w := ipc.NewWriter(&out, append(options, ipc.WithSchema(schema))...)
-	must(0, w.Write(array.NewRecordBatch(schema, []arrow.Array{arr}, -1)))
-	must(0, w.Close())
+	Must(0, w.Write(array.NewRecordBatch(schema, []arrow.Array{arr}, -1)))
+	Must(0, w.Close())
 	return out.Bytes()
 }
 
@@ -102,7 +103,7 @@ func arrowSamples() []arrow.Array {
 	} {
 		for _, dt := range sample.types {
 			arr, _, err := array.FromJSON(memory.DefaultAllocator, dt, strings.NewReader(sample.json))
-			all = append(all, must(arr, err))
+			all = append(all, Must(arr, err))
 		}
 	}
 	return all

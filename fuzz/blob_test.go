@@ -17,6 +17,7 @@ import (
 	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/encode"
 	"github.com/offband-format/offband/format"
+	. "github.com/offband-format/offband/internal/testkit"
 	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
 )
@@ -241,7 +242,7 @@ func blobs(f *testing.F) [][]byte {
 		}
 		byName[string(rune('0'+i))], tags[i] = r, r.Tags
 	}
-	array := must(tensor.New([]uint16{1, 2, 3, 4, 5, 6}, 2, 3))
+	array := Must(tensor.New([]uint16{1, 2, 3, 4, 5, 6}, 2, 3))
 	for i, x := range []any{
 		records[0], records[:2], records, byName, tags, array, slices.Repeat([]string{"a", "é"}, 32),
 		slices.Repeat([][]byte{{1}, {}}, 32), slices.Repeat([]any{1, -300}, 32), slices.Repeat([]any{0.5}, 64),
@@ -252,7 +253,7 @@ func blobs(f *testing.F) [][]byte {
 			Array: array, Day: value.Date{Year: 2000, Month: 2, Day: 29}, Number: 1i,
 		},
 	} {
-		all = append(all, must(encode.Marshal(x, encode.Checksums(i%2 == 0))))
+		all = append(all, Must(encode.Marshal(x, encode.Checksums(i%2 == 0))))
 	}
 	return append(all, files(f, "testdata/*valid/*.ofb")...)
 }

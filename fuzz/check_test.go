@@ -22,24 +22,18 @@ import (
 	"github.com/offband-format/offband/encode"
 	"github.com/offband-format/offband/format"
 	"github.com/offband-format/offband/internal/show"
+	. "github.com/offband-format/offband/internal/testkit"
 	"github.com/offband-format/offband/tensor"
 )
 
 // tight keeps each run short, and lets small inputs reach the limits.
 var tight = format.Limits{Depth: 48, Floor: 256 << 10, Expansion: 32}
 
-func must[T any](x T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return x
-}
-
 // files returns the contents of those that match the patterns.
 func files(tb testing.TB, patterns ...string) (contents [][]byte) {
 	for _, pattern := range patterns {
-		for _, path := range must(filepath.Glob(filepath.Join("..", pattern))) {
-			if data := must(os.ReadFile(path)); len(data) <= 32<<10 {
+		for _, path := range Must(filepath.Glob(filepath.Join("..", pattern))) {
+			if data := Must(os.ReadFile(path)); len(data) <= 32<<10 {
 				contents = append(contents, data)
 			}
 		}
@@ -183,6 +177,6 @@ func sameLeaf(a, b any) (equal, isLeaf bool) {
 
 func elements(t *tensor.Tensor) []byte {
 	var b bytes.Buffer
-	must(t.WriteTo(&b))
+	Must(t.WriteTo(&b))
 	return b.Bytes()
 }

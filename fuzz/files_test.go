@@ -25,6 +25,7 @@ import (
 	"github.com/offband-format/offband/internal/faulttest"
 	"github.com/offband-format/offband/internal/mem"
 	"github.com/offband-format/offband/internal/show"
+	. "github.com/offband-format/offband/internal/testkit"
 	"github.com/offband-format/offband/pickle5"
 	"github.com/offband-format/offband/table"
 	"github.com/offband-format/offband/tensor"
@@ -39,10 +40,10 @@ func mapped(t *testing.T) (path string, f *offband.File, reads map[string]func()
 		"array": make([]float32, 4<<20), "records": make([]record, 100), "words": slices.Repeat([]string{"ab"}, 100),
 		"table": arrowSamples()[8], "nested": []any{1, []any{"x"}},
 	}))
-	f = must(offband.Open(path))
+	f = Must(offband.Open(path))
 	t.Cleanup(func() { require.NoError(t, f.Close()) })
 	root := f.Root()
-	array, words, rows, leaf := must(root.Get("array").Tensor()), root.Get("words"), root.Get("records"), root.Get("table")
+	array, words, rows, leaf := Must(root.Get("array").Tensor()), root.Get("words"), root.Get("records"), root.Get("table")
 	second := func(_ any, err error) error { return err }
 	return path, f, map[string]func() error{
 		"Get":       func() error { return root.Get("nested", 1, 0).Err() },
@@ -143,8 +144,8 @@ func TestReadersSeeWholeFilesWhileWritersReplaceThem(t *testing.T) {
 		readers.Go(func() {
 			for last := false; !last; {
 				last = stop.Load()
-				f := must(foreign.Open(path))
-				xs := must(decode.Column[int32](f.Root()))
+				f := Must(foreign.Open(path))
+				xs := Must(decode.Column[int32](f.Root()))
 				assert.NoError(t, f.Verify())
 				assert.EqualValues(t, len(xs), xs[len(xs)-1])
 				assert.NoError(t, f.Close())
@@ -154,7 +155,7 @@ func TestReadersSeeWholeFilesWhileWritersReplaceThem(t *testing.T) {
 	writers.Wait()
 	stop.Store(true)
 	readers.Wait()
-	require.Len(t, must(os.ReadDir(filepath.Dir(path))), 1)
+	require.Len(t, Must(os.ReadDir(filepath.Dir(path))), 1)
 }
 
 func needGigabytes(t *testing.T) {
@@ -170,10 +171,10 @@ func TestAnArrayPast4GiBAndASmallOneAfterIt(t *testing.T) {
 	large[n-1] = 7
 	path := filepath.Join(t.TempDir(), "x.ofb")
 	require.NoError(t, offband.WriteFile(path, []any{large, []int16{1, 2, 3}}))
-	f := must(foreign.Open(path))
+	f := Must(foreign.Open(path))
 	defer f.Close()
 	require.NoError(t, f.Verify())
-	got, small := must(decode.Column[int8](f.Root().Get(0))), must(decode.Column[int16](f.Root().Get(1)))
+	got, small := Must(decode.Column[int8](f.Root().Get(0))), Must(decode.Column[int16](f.Root().Get(1)))
 	require.EqualValues(t, n, len(got))
 	require.EqualValues(t, 7, got[n-1])
 	require.Equal(t, []int16{1, 2, 3}, small)
@@ -185,10 +186,10 @@ func TestAStringColumnPast4GiB(t *testing.T) {
 	words := append(slices.Repeat([]string{strings.Repeat("x", 1<<16-1)}, 1<<16), "past", "4 GiB")
 	path := filepath.Join(t.TempDir(), "x.ofb")
 	require.NoError(t, offband.WriteFile(path, words))
-	require.Greater(t, must(os.Stat(path)).Size(), int64(4<<30))
-	f := must(offband.Open(path, decode.Borrow()))
+	require.Greater(t, Must(os.Stat(path)).Size(), int64(4<<30))
+	f := Must(offband.Open(path, decode.Borrow()))
 	defer f.Close()
-	require.Equal(t, "4 GiB", must(f.Root().Get(len(words)-1).Text()))
+	require.Equal(t, "4 GiB", Must(f.Root().Get(len(words)-1).Text()))
 	var got []string
 	require.NoError(t, f.Root().Unmarshal(&got))
 	require.True(t, slices.Equal(words, got))

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/offband-format/offband/foreign"
+	. "github.com/offband-format/offband/internal/testkit"
 	"github.com/offband-format/offband/pickle5"
 )
 
@@ -37,7 +38,7 @@ func FuzzPickle(f *testing.F) {
 // input is changed to better effect.
 func smallPickles(f *testing.F) (all [][]byte) {
 	for _, data := range files(f, "pickle5/testdata/*-5.pkl") {
-		for _, v := range must(pickle5.Parse(data)).Entries() {
+		for _, v := range Must(pickle5.Parse(data)).Entries() {
 			if data, err := pickle5.Marshal(v, pickle5.AllowInert()); err == nil {
 				all = append(all, data)
 			}
@@ -71,8 +72,8 @@ func FuzzTorch(f *testing.F) {
 func fuzzMembers(f *testing.F, pattern string) {
 	for _, data := range files(f, pattern) {
 		var packed []byte
-		for _, m := range must(zip.NewReader(bytes.NewReader(data), int64(len(data)))).File {
-			packed = slices.Concat(packed, []byte(m.Name), separator, must(io.ReadAll(must(m.Open()))), separator)
+		for _, m := range Must(zip.NewReader(bytes.NewReader(data), int64(len(data)))).File {
+			packed = slices.Concat(packed, []byte(m.Name), separator, Must(io.ReadAll(Must(m.Open()))), separator)
 		}
 		f.Add(packed)
 	}
@@ -156,7 +157,7 @@ func checkFile(t *testing.T, data []byte) {
 		require.NoError(t, err)
 		require.NoError(t, out.Verify(), extension)
 		if extension == ".ofb" {
-			checkRewrite(t, must(out.Root().Any()))
+			checkRewrite(t, Must(out.Root().Any()))
 		}
 		require.NoError(t, out.Close())
 	}

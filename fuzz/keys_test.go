@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/offband-format/offband/encode"
+	. "github.com/offband-format/offband/internal/testkit"
 	"github.com/offband-format/offband/pickle5"
 	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
@@ -14,7 +15,7 @@ import (
 func TestAnythingUnderANameIsAKey(t *testing.T) {
 	var keys value.Set
 	for _, x := range []any{
-		[]any{"a"}, value.Tuple{"a"}, value.Set{"a"}, value.Tuple{[]any{"a"}}, value.Dict{}, value.OrderedDict{}, must(tensor.New([]int8{1})),
+		[]any{"a"}, value.Tuple{"a"}, value.Set{"a"}, value.Tuple{[]any{"a"}}, value.Dict{}, value.OrderedDict{}, Must(tensor.New([]int8{1})),
 	} {
 		keys = append(keys, value.Named{Name: "n", Value: x})
 	}
@@ -23,8 +24,8 @@ func TestAnythingUnderANameIsAKey(t *testing.T) {
 
 // Python tells such objects apart by identity, which a blob does not keep.
 func TestKeysThatWouldMergeAreNotWritten(t *testing.T) {
-	twins := must(pickle5.Parse([]byte("\x80\x04\x8f(cm\nC\n)\x81cm\nC\n)\x81\x90.")))
-	require.Equal(t, 2, must(twins.Len()))
+	twins := Must(pickle5.Parse([]byte("\x80\x04\x8f(cm\nC\n)\x81cm\nC\n)\x81\x90.")))
+	require.Equal(t, 2, Must(twins.Len()))
 	_, err := encode.Marshal(twins)
 	require.ErrorContains(t, err, "keys that are equal")
 }

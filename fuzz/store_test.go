@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	. "github.com/offband-format/offband/internal/testkit"
 	"github.com/offband-format/offband/store"
 )
 
@@ -54,9 +55,9 @@ func FuzzStore(f *testing.F) {
 	f.Add(slices.Concat(hello, request(opOwn, 0, 2, 0, 0, "", ""), request(opInherit, 0, 0, 1, 0, "", "\x02\x00\x00\x00\x00\x00\x00\x00"),
 		request(opList, 0, 0, 0, 0, "", ""), request(opStats, 0, 0, 0, 0, "", "")))
 
-	server := must(store.Serve(store.Config{Memory: 256 << 10, Disk: 1 << 20, Directory: f.TempDir()}))
+	server := Must(store.Serve(store.Config{Memory: 256 << 10, Disk: 1 << 20, Directory: f.TempDir()}))
 	f.Cleanup(func() { require.NoError(f, server.Close()) })
-	client := must(store.Dial(server.Address()))
+	client := Must(store.Dial(server.Address()))
 	f.Cleanup(func() { require.NoError(f, client.Close()) })
 
 	f.Fuzz(func(t *testing.T, input []byte) {
@@ -69,10 +70,10 @@ func FuzzStore(f *testing.F) {
 			size := int(le.Uint32(head[4:]))
 			require.Len(t, out.Next(size), size)
 		}
-		for _, object := range must(client.List()) {
+		for _, object := range Must(client.List()) {
 			require.NoError(t, client.Delete(object.ID))
 		}
-		s := must(client.Stats())
+		s := Must(client.Stats())
 		require.True(t, s.Objects == 0 && s.Used == 0 && s.Holds == 0 && s.Disk == 0, "%+v", s)
 	})
 }

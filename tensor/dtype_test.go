@@ -10,20 +10,14 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/offband-format/offband/internal/mem"
+	. "github.com/offband-format/offband/internal/testkit"
 	"github.com/offband-format/offband/tensor"
 )
 
 // must is for calls whose failure is not what a test is about.
-func must[T any](x T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return x
-}
-
 func errOf[T any](_ T, err error) error { return err }
 
-func dtype(s string) tensor.DType { return must(tensor.ParseDType(s)) }
+func dtype(s string) tensor.DType { return Must(tensor.ParseDType(s)) }
 
 func TestDTypeSpellings(t *testing.T) {
 	for _, c := range []struct {
@@ -90,8 +84,8 @@ func TestDTypeOf(t *testing.T) {
 
 func TestRecords(t *testing.T) {
 	build := func(title string, aligned bool) tensor.DType {
-		point := must(tensor.NewRecord([]tensor.Field{{Name: "xy", DType: tensor.Int8, Shape: []int{2}}}, 2, false))
-		return must(tensor.NewRecord([]tensor.Field{
+		point := Must(tensor.NewRecord([]tensor.Field{{Name: "xy", DType: tensor.Int8, Shape: []int{2}}}, 2, false))
+		return Must(tensor.NewRecord([]tensor.Field{
 			{Name: "id", DType: dtype(">u2"), Title: &title},
 			{Name: "the\npoint", DType: point, Offset: 3},
 		}, 6, aligned))
@@ -106,11 +100,11 @@ func TestRecords(t *testing.T) {
 	assert.False(t, d.Equal(build("key", false)))
 	assert.False(t, d.Equal(dtype("|V6")))
 
-	rows := must(tensor.FromBytes([]byte{1, 2, 0, 3, 4, 0, 0, 9, 0, 5, 6, 0}, d, []int{2}, tensor.C))
-	assert.Equal(t, []int{258, 9}, must(tensor.Values[int](must(rows.Field("key")))))
-	xy := must(must(rows.Field("the\npoint")).Field("xy"))
+	rows := Must(tensor.FromBytes([]byte{1, 2, 0, 3, 4, 0, 0, 9, 0, 5, 6, 0}, d, []int{2}, tensor.C))
+	assert.Equal(t, []int{258, 9}, Must(tensor.Values[int](Must(rows.Field("key")))))
+	xy := Must(Must(rows.Field("the\npoint")).Field("xy"))
 	assert.Equal(t, []int{2, 2}, xy.Shape())
-	assert.Equal(t, []int8{3, 4, 5, 6}, must(tensor.Values[int8](xy)))
+	assert.Equal(t, []int8{3, 4, 5, 6}, Must(tensor.Values[int8](xy)))
 	assert.ErrorContains(t, errOf(rows.Field("z")), `has no field "z"`)
 	assert.ErrorContains(t, errOf(rows.At(0)), "take a Field")
 }
@@ -143,5 +137,5 @@ func TestNewRecordRefuses(t *testing.T) {
 	require.NoError(t, errOf(nest(32, "a")))
 	assert.ErrorContains(t, errOf(nest(33, "a")), "more than 32 deep")
 	assert.ErrorContains(t, errOf(nest(30, "a", "b")), "more than 1048576 fields")
-	assert.Less(t, len(must(nest(18, "a", "b")).Name()), 500)
+	assert.Less(t, len(Must(nest(18, "a", "b")).Name()), 500)
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/offband-format/offband/internal/faulttest"
 	"github.com/offband-format/offband/internal/mem"
 	"github.com/offband-format/offband/internal/mmap"
+	. "github.com/offband-format/offband/internal/testkit"
 	"github.com/offband-format/offband/tensor"
 )
 
@@ -31,7 +32,7 @@ func counting(shape ...int) *tensor.Tensor {
 	for i := range xs {
 		xs[i] = int32(i)
 	}
-	return must(tensor.New(xs, shape...))
+	return Must(tensor.New(xs, shape...))
 }
 
 func TestConstructorsRefuse(t *testing.T) {
@@ -61,7 +62,7 @@ func TestConstructorsRefuse(t *testing.T) {
 func TestMakingATensorIsCheap(t *testing.T) {
 	data, shape := make([]byte, 24), []int{2, 3}
 	assert.LessOrEqual(t, testing.AllocsPerRun(100, func() {
-		must(tensor.View[uint8](must(tensor.FromBytes(data[:6], dtype("|u1"), shape, tensor.C))))
+		Must(tensor.View[uint8](Must(tensor.FromBytes(data[:6], dtype("|u1"), shape, tensor.C))))
 		_ = dtype("<f4").String()
 	}), 1.0)
 }
@@ -75,11 +76,11 @@ func TestOrder(t *testing.T) {
 		strides []int
 	}{
 		{m, tensor.C, true, []int{12, 4}},
-		{must(m.Transpose()), tensor.Fortran, true, []int{4, 12}},
-		{must(counting(1, 3).Transpose()), tensor.C, true, []int{4, 4}},
-		{must(tensor.FromBytes(nil, tensor.Int8, []int{2, 0, 3}, tensor.Fortran)), tensor.C, true, []int{3, 3, 1}},
-		{must(m.Slice(0, 1, 2, 1)), tensor.C, true, []int{12, 4}},
-		{must(m.Slice(1, 0, 2, 1)), tensor.C, false, []int{12, 4}},
+		{Must(m.Transpose()), tensor.Fortran, true, []int{4, 12}},
+		{Must(counting(1, 3).Transpose()), tensor.C, true, []int{4, 4}},
+		{Must(tensor.FromBytes(nil, tensor.Int8, []int{2, 0, 3}, tensor.Fortran)), tensor.C, true, []int{3, 3, 1}},
+		{Must(m.Slice(0, 1, 2, 1)), tensor.C, true, []int{12, 4}},
+		{Must(m.Slice(1, 0, 2, 1)), tensor.C, false, []int{12, 4}},
 	} {
 		order, dense := c.x.Order()
 		assert.Equal(t, []any{c.order, c.dense, c.strides}, []any{order, dense, c.x.Strides()}, i)
@@ -93,21 +94,21 @@ func TestViews(t *testing.T) {
 		x           *tensor.Tensor
 		shape, want []int
 	}{
-		{must(m.Index(1)), []int{3}, []int{3, 4, 5}},
-		{must(must(m.Index(1)).Index(2)), []int{}, []int{5}},
-		{must(m.Slice(1, 0, 3, 2)), []int{2, 2}, []int{0, 2, 3, 5}},
-		{must(m.Slice(1, 2, -1, -1)), []int{2, 3}, []int{2, 1, 0, 5, 4, 3}},
-		{must(m.Slice(1, 1, 3, math.MaxInt)), []int{2, 1}, []int{1, 4}},
-		{must(m.Slice(1, 1, -1, math.MinInt)), []int{2, 1}, []int{1, 4}},
-		{must(m.Slice(1, 3, 3, 2)), []int{2, 0}, []int{}},
-		{must(counting(2, 1, 2).Transpose(2, 0, 1)), []int{2, 2, 1}, []int{0, 2, 1, 3}},
-		{must(m.Reshape(-1, 2)), []int{3, 2}, []int{0, 1, 2, 3, 4, 5}},
-		{must(must(counting(8).Slice(0, 7, -1, -2)).Reshape(2, 2)), []int{2, 2}, []int{7, 5, 3, 1}},
-		{must(must(must(m.Transpose()).Clone()).Reshape(6)), []int{6}, []int{0, 3, 1, 4, 2, 5}},
-		{must(m.Reinterpret(tensor.DTypeOf[uint32]())), []int{2, 3}, []int{0, 1, 2, 3, 4, 5}},
+		{Must(m.Index(1)), []int{3}, []int{3, 4, 5}},
+		{Must(Must(m.Index(1)).Index(2)), []int{}, []int{5}},
+		{Must(m.Slice(1, 0, 3, 2)), []int{2, 2}, []int{0, 2, 3, 5}},
+		{Must(m.Slice(1, 2, -1, -1)), []int{2, 3}, []int{2, 1, 0, 5, 4, 3}},
+		{Must(m.Slice(1, 1, 3, math.MaxInt)), []int{2, 1}, []int{1, 4}},
+		{Must(m.Slice(1, 1, -1, math.MinInt)), []int{2, 1}, []int{1, 4}},
+		{Must(m.Slice(1, 3, 3, 2)), []int{2, 0}, []int{}},
+		{Must(counting(2, 1, 2).Transpose(2, 0, 1)), []int{2, 2, 1}, []int{0, 2, 1, 3}},
+		{Must(m.Reshape(-1, 2)), []int{3, 2}, []int{0, 1, 2, 3, 4, 5}},
+		{Must(Must(counting(8).Slice(0, 7, -1, -2)).Reshape(2, 2)), []int{2, 2}, []int{7, 5, 3, 1}},
+		{Must(Must(Must(m.Transpose()).Clone()).Reshape(6)), []int{6}, []int{0, 3, 1, 4, 2, 5}},
+		{Must(m.Reinterpret(tensor.DTypeOf[uint32]())), []int{2, 3}, []int{0, 1, 2, 3, 4, 5}},
 	} {
 		assert.Equal(t, c.shape, c.x.Shape(), i)
-		assert.Equal(t, c.want, must(tensor.Values[int](c.x)), i)
+		assert.Equal(t, c.want, Must(tensor.Values[int](c.x)), i)
 	}
 	for cause, err := range map[string]error{
 		"index 2 is outside":       errOf(m.Index(2)),
@@ -118,7 +119,7 @@ func TestViews(t *testing.T) {
 		"[0] is not an order":      errOf(m.Transpose(0)),
 		"cannot become [4 -1]":     errOf(m.Reshape(4, -1)),
 		"cannot become [-1 -1]":    errOf(m.Reshape(-1, -1)),
-		"needs a copy":             errOf(must(m.Transpose()).Reshape(6)),
+		"needs a copy":             errOf(Must(m.Transpose()).Reshape(6)),
 		"differ in size":           errOf(m.Reinterpret(tensor.Int64)),
 		"takes 2 indices":          errOf(m.At(0)),
 		"index [0 3] is outside":   errOf(m.At(0, 3)),
@@ -150,7 +151,7 @@ func requireCopies(t *testing.T, x *tensor.Tensor) {
 	require.NoError(t, x.CopyTo(got))
 	require.True(t, bytes.Equal(append(want, 0), got), "CopyTo of %v with strides %v", x, x.Strides())
 	var out bytes.Buffer
-	require.EqualValues(t, len(want), must(x.WriteTo(&out)))
+	require.EqualValues(t, len(want), Must(x.WriteTo(&out)))
 	require.True(t, bytes.Equal(want, out.Bytes()), "WriteTo of %v with strides %v", x, x.Strides())
 }
 
@@ -165,35 +166,35 @@ func TestAnyStridesCopyInCOrder(t *testing.T) {
 			shape = append(shape, 1+rng.IntN(6))
 			strides = append(strides, []int{0, d.Size(), d.Size() * rng.IntN(7), rng.IntN(201) - 100}[rng.IntN(4)])
 		}
-		requireCopies(t, must(tensor.FromStrides(data, d, shape, strides, len(data)/2)))
+		requireCopies(t, Must(tensor.FromStrides(data, d, shape, strides, len(data)/2)))
 	}
 }
 
 func TestLargeCopies(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(3))
-	requireCopies(t, must(counting(1031, 1100).Transpose()))
-	requireCopies(t, must(counting(1_100_000, 2).Transpose())) // one row is more than a block
-	requireCopies(t, must(counting(3, 600, 601).Transpose(1, 2, 0)))
-	requireCopies(t, must(counting(900, 1000).Slice(1, 1, 999, 1)))
-	requireCopies(t, must(tensor.FromStrides(make([]byte, 6<<20), dtype("|V5000000"), []int{2}, []int{7}, 0)))
+	requireCopies(t, Must(counting(1031, 1100).Transpose()))
+	requireCopies(t, Must(counting(1_100_000, 2).Transpose())) // one row is more than a block
+	requireCopies(t, Must(counting(3, 600, 601).Transpose(1, 2, 0)))
+	requireCopies(t, Must(counting(900, 1000).Slice(1, 1, 999, 1)))
+	requireCopies(t, Must(tensor.FromStrides(make([]byte, 6<<20), dtype("|V5000000"), []int{2}, []int{7}, 0)))
 
-	floats := must(tensor.Values[float64](counting(1_000_001)))
+	floats := Must(tensor.Values[float64](counting(1_000_001)))
 	assert.True(t, slices.IsSorted(floats) && floats[1_000_000] == 1e6)
 	assert.ErrorContains(t, errOf(tensor.Values[int16](counting(1000, 2000))), "element [16 768]: 32768 does not fit int16")
-	assert.ErrorContains(t, errOf(tensor.Values[int16](must(counting(1000, 2000).Slice(1, 0, 2000, 2)))), "element [16 384]: 32768")
+	assert.ErrorContains(t, errOf(tensor.Values[int16](Must(counting(1000, 2000).Slice(1, 0, 2000, 2)))), "element [16 384]: 32768")
 }
 
 func TestAChangedShapeCannotReachOtherMemory(t *testing.T) {
-	x := must(counting(4, 4).Slice(1, 0, 4, 2))
+	x := Must(counting(4, 4).Slice(1, 0, 4, 2))
 	x.Shape()[0] = 1 << 20
 	assert.ErrorContains(t, x.CopyTo(make([]byte, 1<<24)), "shape was changed")
 }
 
 func TestBroadcastTensors(t *testing.T) {
-	x := must(tensor.FromStrides([]byte{7, 0, 0, 0}, tensor.Uint8, []int{1 << 15, 1<<16 - 1}, []int{0, 0}, 0))
+	x := Must(tensor.FromStrides([]byte{7, 0, 0, 0}, tensor.Uint8, []int{1 << 15, 1<<16 - 1}, []int{0, 0}, 0))
 	assert.ErrorContains(t, errOf(tensor.Values[float64](x)), "copy it in slices")
 	assert.ErrorContains(t, errOf(x.Clone()), "copy it in slices")
-	assert.Equal(t, uint64(7), must(x.At(5, 5)))
+	assert.Equal(t, uint64(7), Must(x.At(5, 5)))
 
 	r, w := io.Pipe()
 	full := errors.New("full")
@@ -204,9 +205,9 @@ func TestBroadcastTensors(t *testing.T) {
 func mapped(t *testing.T, d tensor.DType) (*tensor.Tensor, *mmap.Mapping, string) {
 	path := filepath.Join(t.TempDir(), "data")
 	require.NoError(t, os.WriteFile(path, make([]byte, 4<<20), 0o600))
-	m := must(mmap.Open(path))
+	m := Must(mmap.Open(path))
 	t.Cleanup(func() { m.Close() })
-	x := must(tensor.FromBytes(m.Bytes(), d, []int{1024, 4096 / d.Size()}, tensor.C))
+	x := Must(tensor.FromBytes(m.Bytes(), d, []int{1024, 4096 / d.Size()}, tensor.C))
 	x.SetOwner(m)
 	return x, m, path
 }
@@ -220,7 +221,7 @@ func reads(x *tensor.Tensor) []error {
 
 func TestReadsAfterClose(t *testing.T) {
 	x, m, _ := mapped(t, tensor.Uint8)
-	view := must(x.Transpose())
+	view := Must(x.Transpose())
 	assert.Same(t, m, view.Owner())
 	require.NoError(t, m.Close())
 	for i, err := range append(reads(view), errOf(x.Bytes()), errOf(x.Index(0)), errOf(tensor.View[uint8](x))) {
@@ -232,23 +233,23 @@ func TestReadsOfATruncatedFile(t *testing.T) {
 	faulttest.Require(t)
 	x, _, path := mapped(t, tensor.Bool)
 	require.NoError(t, os.Truncate(path, 0))
-	out := must(os.Create(path + ".out"))
+	out := Must(os.Create(path + ".out"))
 	defer out.Close()
-	for i, err := range slices.Concat(reads(x), reads(must(x.Transpose())), []error{errOf(tensor.View[bool](x)), errOf(x.WriteTo(out))}) {
+	for i, err := range slices.Concat(reads(x), reads(Must(x.Transpose())), []error{errOf(tensor.View[bool](x)), errOf(x.WriteTo(out))}) {
 		assert.ErrorIs(t, err, mem.ErrFault, i)
 	}
 }
 
 func BenchmarkCopyTo(b *testing.B) {
-	pixels := must(tensor.New(bytes.Repeat([]byte{1}, 3*2048*2048), 2048, 2048, 3))
+	pixels := Must(tensor.New(bytes.Repeat([]byte{1}, 3*2048*2048), 2048, 2048, 3))
 	for name, x := range map[string]*tensor.Tensor{
 		"dense":          counting(4096, 4096),
-		"transposed":     must(counting(4096, 4096).Transpose()),
-		"transposed-odd": must(counting(5000, 3001).Transpose()),
-		"tall":           must(counting(10, 1_000_000).Transpose()),
-		"wide":           must(counting(1_000_000, 10).Transpose()),
-		"every-other":    must(counting(4096, 4096).Slice(1, 0, 4096, 2)),
-		"channels-first": must(pixels.Transpose(2, 0, 1)),
+		"transposed":     Must(counting(4096, 4096).Transpose()),
+		"transposed-odd": Must(counting(5000, 3001).Transpose()),
+		"tall":           Must(counting(10, 1_000_000).Transpose()),
+		"wide":           Must(counting(1_000_000, 10).Transpose()),
+		"every-other":    Must(counting(4096, 4096).Slice(1, 0, 4096, 2)),
+		"channels-first": Must(pixels.Transpose(2, 0, 1)),
 	} {
 		dst := make([]byte, x.Size())
 		b.Run(name, func(b *testing.B) {

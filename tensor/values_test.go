@@ -11,39 +11,40 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/offband-format/offband/internal/mem"
+	. "github.com/offband-format/offband/internal/testkit"
 	"github.com/offband-format/offband/tensor"
 )
 
 // fromHex returns a 1-D tensor at an odd address.
 func fromHex(spelling, digits string) *tensor.Tensor {
-	d, data := dtype(spelling), must(hex.DecodeString(digits))
+	d, data := dtype(spelling), Must(hex.DecodeString(digits))
 	odd := append(mem.Aligned(len(data) + 1)[1:1], data...)
-	return must(tensor.FromBytes(odd, d, []int{len(data) / d.Size()}, tensor.C))
+	return Must(tensor.FromBytes(odd, d, []int{len(data) / d.Size()}, tensor.C))
 }
 
-func one[T tensor.Element](x T) *tensor.Tensor { return must(tensor.New([]T{x})) }
+func one[T tensor.Element](x T) *tensor.Tensor { return Must(tensor.New([]T{x})) }
 
 func counts(spelling string, n int64) *tensor.Tensor {
-	return must(one(n).Reinterpret(dtype(spelling).WithByteOrder(!mem.LittleEndian)))
+	return Must(one(n).Reinterpret(dtype(spelling).WithByteOrder(!mem.LittleEndian)))
 }
 
 func TestViewSharesMemoryOrSaysWhyNot(t *testing.T) {
 	xs := []float32{1, 2, 3, 4}
-	m := must(tensor.New(xs, 2, 2))
-	assert.Same(t, &xs[2], &must(tensor.View[float32](must(m.Index(1))))[0])
-	assert.Equal(t, []bool{true}, must(tensor.View[bool](one(true))))
+	m := Must(tensor.New(xs, 2, 2))
+	assert.Same(t, &xs[2], &Must(tensor.View[float32](Must(m.Index(1))))[0])
+	assert.Equal(t, []bool{true}, Must(tensor.View[bool](one(true))))
 	for cause, err := range map[string]error{
 		"its dtype is another":   errOf(tensor.View[int32](m)),
 		"as []uint16: its dtype": errOf(tensor.View[uint16](one(tensor.F16(0)))),
-		"byte order":             errOf(tensor.View[float32](must(m.Reinterpret(tensor.Float32.WithByteOrder(mem.LittleEndian))))),
-		"Fortran order":          errOf(tensor.View[float32](must(m.Transpose()))),
-		"not next to each other": errOf(tensor.View[float32](must(m.Slice(1, 0, 1, 1)))),
+		"byte order":             errOf(tensor.View[float32](Must(m.Reinterpret(tensor.Float32.WithByteOrder(mem.LittleEndian))))),
+		"Fortran order":          errOf(tensor.View[float32](Must(m.Transpose()))),
+		"not next to each other": errOf(tensor.View[float32](Must(m.Slice(1, 0, 1, 1)))),
 		"not aligned":            errOf(tensor.View[float32](fromHex(m.DType().String(), "00000000"))),
 		"other than 0 and 1":     errOf(tensor.View[bool](fromHex("|b1", "0102"))),
 	} {
 		assert.ErrorContains(t, err, cause)
 	}
-	assert.Equal(t, []byte{0, 1, 1}, mem.Bytes(must(tensor.Values[bool](fromHex("|b1", "000102")))))
+	assert.Equal(t, []byte{0, 1, 1}, mem.Bytes(Must(tensor.Values[bool](fromHex("|b1", "000102")))))
 }
 
 func TestEveryDTypeReadsTheSameOnEveryHost(t *testing.T) {
@@ -83,24 +84,24 @@ func TestEveryDTypeReadsTheSameOnEveryHost(t *testing.T) {
 		{">U3", "000000e90000010000000000", "éĀ"},
 	} {
 		x := fromHex(c.dtype, c.hex)
-		assert.Equal(t, c.want, must(x.At(0)), c.dtype)
+		assert.Equal(t, c.want, Must(x.At(0)), c.dtype)
 		switch want := c.want.(type) {
 		case int64:
-			assert.Equal(t, []int64{want}, must(tensor.Values[int64](x)), c.dtype)
+			assert.Equal(t, []int64{want}, Must(tensor.Values[int64](x)), c.dtype)
 		case uint64:
-			assert.Equal(t, []uint64{want}, must(tensor.Values[uint64](x)), c.dtype)
+			assert.Equal(t, []uint64{want}, Must(tensor.Values[uint64](x)), c.dtype)
 		case float64:
-			assert.Equal(t, []float64{want}, must(tensor.Values[float64](x)), c.dtype)
-			assert.Equal(t, []float32{float32(want)}, must(tensor.Values[float32](x)), c.dtype)
-			assert.Equal(t, float32(want), must(tensor.Values[tensor.BF16](x))[0].Float32(), c.dtype)
+			assert.Equal(t, []float64{want}, Must(tensor.Values[float64](x)), c.dtype)
+			assert.Equal(t, []float32{float32(want)}, Must(tensor.Values[float32](x)), c.dtype)
+			assert.Equal(t, float32(want), Must(tensor.Values[tensor.BF16](x))[0].Float32(), c.dtype)
 		case complex128:
-			assert.Equal(t, []complex64{complex64(want)}, must(tensor.Values[complex64](x)), c.dtype)
+			assert.Equal(t, []complex64{complex64(want)}, Must(tensor.Values[complex64](x)), c.dtype)
 		case time.Time:
-			assert.Equal(t, []time.Time{want}, must(tensor.Times(x)), c.dtype)
+			assert.Equal(t, []time.Time{want}, Must(tensor.Times(x)), c.dtype)
 		case time.Duration:
-			assert.Equal(t, []time.Duration{want}, must(tensor.Values[time.Duration](x)), c.dtype)
+			assert.Equal(t, []time.Duration{want}, Must(tensor.Values[time.Duration](x)), c.dtype)
 		case string:
-			assert.Equal(t, []string{want}, must(tensor.Strings(x)), c.dtype)
+			assert.Equal(t, []string{want}, Must(tensor.Strings(x)), c.dtype)
 		}
 	}
 }
@@ -110,12 +111,12 @@ func TestSmallIntegersConvertBetweenAllNumbers(t *testing.T) {
 	convert := func(x *tensor.Tensor, to tensor.DType) *tensor.Tensor {
 		out := mem.Aligned(x.Len() * to.Size())
 		require.NoError(t, x.ConvertTo(out, to))
-		return must(tensor.FromBytes(out, to, x.Shape(), tensor.C))
+		return Must(tensor.FromBytes(out, to, x.Shape(), tensor.C))
 	}
 	for _, from := range numbers {
 		for _, to := range numbers {
-			x := convert(convert(must(tensor.New([]int{1, 0, 1})), dtype(from)), dtype(to))
-			assert.Equal(t, []int{1, 0, 1}, must(tensor.Values[int](x)), "%s to %s", from, to)
+			x := convert(convert(Must(tensor.New([]int{1, 0, 1})), dtype(from)), dtype(to))
+			assert.Equal(t, []int{1, 0, 1}, Must(tensor.Values[int](x)), "%s to %s", from, to)
 		}
 	}
 }
@@ -158,16 +159,16 @@ func TestWhatDoesNotFitIsRefused(t *testing.T) {
 
 func TestTimesAndStringsRoundTrip(t *testing.T) {
 	times := []time.Time{time.Unix(0, math.MinInt64+1).UTC(), {}, time.Unix(0, math.MaxInt64).UTC()}
-	assert.Equal(t, times, must(tensor.Times(must(tensor.FromTimes(times, 3, 1)))))
-	assert.Equal(t, []time.Duration{tensor.NaT}, must(tensor.Values[time.Duration](counts("<m8[s]", tensor.NaT))))
-	assert.Equal(t, time.Duration(-math.MaxInt64), must(counts("<m8[ns]", -math.MaxInt64).At(0)))
+	assert.Equal(t, times, Must(tensor.Times(Must(tensor.FromTimes(times, 3, 1)))))
+	assert.Equal(t, []time.Duration{tensor.NaT}, Must(tensor.Values[time.Duration](counts("<m8[s]", tensor.NaT))))
+	assert.Equal(t, time.Duration(-math.MaxInt64), Must(counts("<m8[ns]", -math.MaxInt64).At(0)))
 
 	texts := []string{"", "a\x00b", "日本語😀"}
-	x := must(tensor.FromStrings(texts))
+	x := Must(tensor.FromStrings(texts))
 	assert.Equal(t, "str[4][3]", x.String())
-	assert.Equal(t, texts, must(tensor.Strings(x)))
-	assert.Equal(t, []string{"a", "bc"}, must(tensor.Strings(fromHex("|S2", "61006263"))))
-	assert.Equal(t, []string{"", ""}, must(tensor.Strings(must(tensor.FromBytes(nil, dtype("<U0"), []int{2}, tensor.C)))))
+	assert.Equal(t, texts, Must(tensor.Strings(x)))
+	assert.Equal(t, []string{"a", "bc"}, Must(tensor.Strings(fromHex("|S2", "61006263"))))
+	assert.Equal(t, []string{"", ""}, Must(tensor.Strings(Must(tensor.FromBytes(nil, dtype("<U0"), []int{2}, tensor.C)))))
 }
 
 func checkSmallFloat[T tensor.SmallFloat](t *testing.T, largest float32) {
@@ -202,8 +203,8 @@ func BenchmarkConvertTo(b *testing.B) {
 	} {
 		from, to := dtype(pair[0]), dtype(pair[1])
 		src, dst := mem.Aligned(n*from.Size()), mem.Aligned(n*to.Size())
-		require.NoError(b, must(tensor.FromStrides([]byte{100}, tensor.Uint8, []int{n}, []int{0}, 0)).ConvertTo(src, from))
-		x := must(tensor.FromBytes(src, from, []int{n}, tensor.C))
+		require.NoError(b, Must(tensor.FromStrides([]byte{100}, tensor.Uint8, []int{n}, []int{0}, 0)).ConvertTo(src, from))
+		x := Must(tensor.FromBytes(src, from, []int{n}, tensor.C))
 		b.Run(pair[0]+"-"+pair[1], func(b *testing.B) {
 			b.SetBytes(n)
 			for b.Loop() {
