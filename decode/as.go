@@ -56,7 +56,7 @@ func (v Value) Bytes() ([]byte, error) { return as[[]byte](v) }
 // numpy scalar, a plain pandas series or an Arrow column of numbers.
 func (v Value) Tensor() (t *tensor.Tensor, err error) {
 	err = v.read(func(r *reader) (err error) {
-		if r.form() == columnForm && names.IsArrow(r.name()) {
+		if r.form() == names.Column && names.IsArrow(r.name()) {
 			t, err = r.columnTensor()
 		} else {
 			t, err = r.asTensor()

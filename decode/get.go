@@ -8,6 +8,7 @@ import (
 	"github.com/offband-format/offband/format"
 	"github.com/offband-format/offband/internal/keys"
 	"github.com/offband-format/offband/internal/mem"
+	"github.com/offband-format/offband/internal/names"
 	"github.com/offband-format/offband/tensor"
 )
 
@@ -34,12 +35,12 @@ func (v Value) Get(path ...any) Value {
 // container moves through names to something that has items. For an array with a
 // wrapper, that is its fields if byName, and else its elements.
 func (r *reader) container(byName bool) error {
-	for r.Type == namedType && (!opaque(r.name()) || r.form() == frameForm || !byName && r.form() == columnForm) {
+	for r.Type == namedType && (!opaque(r.name()) || r.form() == names.Frame || !byName && r.form() == names.Column) {
 		var err error
 		switch name, form := r.name(), r.form(); {
-		case !byName && form != notTabular:
+		case !byName && form != names.NoRows:
 			err = r.tableItems()
-		case form == frameForm || form == seriesForm:
+		case form == names.Frame || form == names.Series:
 			err = r.tableEntries()
 		case r.isRecords() && byName:
 			if err = r.next(); err == nil {
@@ -84,11 +85,11 @@ func (r *reader) get(step any) error {
 	}
 	name, byName := key.(string)
 	_, byIndex := key.(int64)
-	if form := r.form(); form == frameForm && byName || form != notTabular && byIndex {
+	if form := r.form(); form == names.Frame && byName || form != names.NoRows && byIndex {
 		r.depth++
 		return r.tablePart(key)
 	}
-	if err := r.container(byName || r.form() == seriesForm); err != nil {
+	if err := r.container(byName || r.form() == names.Series); err != nil {
 		return err
 	}
 	r.depth++

@@ -7,13 +7,14 @@ import (
 
 	"github.com/offband-format/offband/format"
 	"github.com/offband-format/offband/internal/mem"
+	"github.com/offband-format/offband/internal/names"
 )
 
 // Len returns the number of items in a list or map, or along a tensor's first
 // axis, or of rows in a table. Like [Value.Get], it passes through names.
 func (v Value) Len() (n int, err error) {
 	err = v.read(func(r *reader) error {
-		if r.form() != notTabular {
+		if r.form() != names.NoRows {
 			g, err := r.grid()
 			if err == nil {
 				n = g.Len()

@@ -6,6 +6,7 @@ import (
 
 	"github.com/offband-format/offband/format"
 	"github.com/offband-format/offband/internal/mem"
+	"github.com/offband-format/offband/internal/names"
 	"github.com/offband-format/offband/tensor"
 )
 
@@ -90,7 +91,7 @@ func (s *sequence) unwrap(r *reader) error {
 	if kind := s.elem.typ.Kind(); (kind == reflect.Slice || kind == reflect.Array) && s.elem.typ.Elem().Kind() != reflect.Uint8 && r.hasRowsOfObjects() {
 		return r.objectRows()
 	}
-	if err := r.contents(); err != nil || r.form() == notTabular {
+	if err := r.contents(); err != nil || r.form() == names.NoRows {
 		return err
 	}
 	return r.tableItems()

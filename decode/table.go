@@ -5,45 +5,24 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/offband-format/offband/internal/names"
 	"github.com/offband-format/offband/internal/tabular"
 	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
 )
 
-// A form is what Arrow or pandas data looks like to Get and to plain Go types.
-type form uint8
-
-const (
-	notTabular form = iota
-	// A frame is a list of rows, or a map of columns.
-	frameForm
-	// A series is a list of values, or a map of them by label.
-	seriesForm
-	// A column is a list of values. Those of a MultiIndex are tuples.
-	columnForm
-)
-
-func (t *token) form() form {
+// form returns what Arrow or pandas data looks like to Get and to plain Go types.
+func (t *token) form() names.Form {
 	if t.Type != namedType {
-		return notTabular
+		return names.NoRows
 	}
-	switch t.name() {
-	case "arrow.table", "arrow.batch", "polars.frame", "pandas.frame":
-		return frameForm
-	case "pandas.series":
-		return seriesForm
-	case "arrow.chunked", "arrow.array", "polars.series", "pandas.index", "pandas.range_index", "pandas.multi_index",
-		"pandas.datetimes", "pandas.periods", "pandas.nullable", "pandas.categorical", "pandas.intervals", "pandas.sparse",
-		"pandas.strings", "pandas.arrow":
-		return columnForm
-	}
-	return notTabular
+	return names.FormOf(t.name())
 }
 
 // A grid is an opened table.
 type grid struct {
 	tabular.Table
-	form form
+	form names.Form
 	at   indexKey
 }
 
@@ -99,7 +78,7 @@ func (r *reader) tableItems() error {
 		return err
 	}
 	var x any
-	if g.form == seriesForm || g.form == columnForm && len(g.Names()) == 1 {
+	if g.form == names.Series || g.form == names.Column && len(g.Names()) == 1 {
 		x, err = r.gridColumn(g, 0)
 	} else {
 		x, err = r.gridRows(g, 0, g.Len())
@@ -118,7 +97,7 @@ func (r *reader) tableEntries() error {
 		return err
 	}
 	var entries value.Dict
-	if g.form == seriesForm {
+	if g.form == names.Series {
 		entries, err = r.labelled(g)
 	} else {
 		entries = make(value.Dict, len(g.Names()))
@@ -190,30 +169,30 @@ func (r *reader) gridColumn(g grid, i int) (any, error) {
 // gridRows returns rows as dicts if they are a frame's, and else as values.
 func (r *reader) gridRows(g grid, from, to int) ([]any, error) {
 	switch g.form {
-	case seriesForm:
+	case names.Series:
 		return g.Cells(0, from, to, &r.budget)
-	case columnForm:
+	case names.Column:
 		return r.tuples(g, 0, from, to)
 	}
-	names := g.Names()
-	if err := r.budget.SpendEach(to-from, uintptr(1+len(names))*anySize); err != nil {
+	labels := g.Names()
+	if err := r.budget.SpendEach(to-from, uintptr(1+len(labels))*anySize); err != nil {
 		return nil, err
 	}
-	header := make(value.Dict, len(names))
-	items := make([]value.Item, (to-from)*len(names))
-	for j, name := range names {
+	header := make(value.Dict, len(labels))
+	items := make([]value.Item, (to-from)*len(labels))
+	for j, name := range labels {
 		cells, err := g.Cells(j, from, to, &r.budget)
 		if err != nil {
 			return nil, at(name, err)
 		}
 		header[j].Key = name
 		for i, cell := range cells {
-			items[i*len(names)+j] = value.Item{Key: header[j].Key, Value: cell}
+			items[i*len(labels)+j] = value.Item{Key: header[j].Key, Value: cell}
 		}
 	}
 	rows := make([]any, to-from)
 	for i := range rows {
-		rows[i] = value.Dict(slices.Clip(items[i*len(names):][:len(names)]))
+		rows[i] = value.Dict(slices.Clip(items[i*len(labels):][:len(labels)]))
 	}
 	return rows, r.distinct(header)
 }

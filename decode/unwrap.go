@@ -21,13 +21,13 @@ func (r *reader) unwrap() error {
 	if r.Type != namedType {
 		return nil
 	}
-	if err := r.unwrapWhile(func(string) bool { return r.form() == notTabular && !r.isRecords() }); err != nil {
+	if err := r.unwrapWhile(func(string) bool { return r.form() == names.NoRows && !r.isRecords() }); err != nil {
 		return err
 	}
 	if r.isRecords() {
 		return r.recordFields()
 	}
-	if form := r.form(); form == frameForm || form == seriesForm {
+	if form := r.form(); form == names.Frame || form == names.Series {
 		return r.tableEntries()
 	}
 	return nil

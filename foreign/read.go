@@ -8,7 +8,7 @@ import (
 
 	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/foreign/internal/archive"
-	"github.com/offband-format/offband/foreign/internal/arrowipc"
+	"github.com/offband-format/offband/foreign/internal/feather"
 	"github.com/offband-format/offband/foreign/internal/inflate"
 	"github.com/offband-format/offband/foreign/internal/joblib"
 	"github.com/offband-format/offband/foreign/internal/npy"
@@ -43,7 +43,7 @@ func (r reader) choose(data []byte) (read func(reader, []byte) error, err error)
 		return reader.safetensors, nil
 	case archive.Is(data):
 		return reader.zip, nil
-	case arrowipc.Is(data):
+	case feather.Is(data):
 		return reader.arrow, nil
 	case torch.IsLegacy(data):
 		return reader.legacyTorch, nil
@@ -115,7 +115,7 @@ func (r reader) safetensors(data []byte) error {
 }
 
 func (r reader) arrow(data []byte) error {
-	tree, err := arrowipc.Read(r.source, data)
+	tree, err := feather.Read(r.source, data)
 	return r.found("arrow", tree, err)
 }
 

@@ -12,7 +12,7 @@ import (
 
 	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/encode"
-	"github.com/offband-format/offband/foreign/internal/arrowipc"
+	"github.com/offband-format/offband/foreign/internal/feather"
 	"github.com/offband-format/offband/foreign/internal/npy"
 	"github.com/offband-format/offband/foreign/internal/safetensors"
 	"github.com/offband-format/offband/format"
@@ -46,7 +46,7 @@ var planners = map[string]planner{
 	".npy":         func(c *config, v decode.Value) (encode.Deferred, error) { return npy.Plan(v, c.pickle) },
 	".npz":         func(c *config, v decode.Value) (encode.Deferred, error) { return npy.PlanArchive(v, c.pickle) },
 	".safetensors": func(c *config, v decode.Value) (encode.Deferred, error) { return safetensors.Plan(v, c.metadata) },
-	".arrow":       func(_ *config, v decode.Value) (encode.Deferred, error) { return arrowipc.Plan(v) },
+	".arrow":       func(_ *config, v decode.Value) (encode.Deferred, error) { return feather.Plan(v) },
 }
 
 func (c *config) pickle(w io.Writer, v decode.Value) error {

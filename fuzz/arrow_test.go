@@ -7,13 +7,14 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/ipc"
+	arrowipc "github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/stretchr/testify/require"
 
 	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/encode"
 	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/ipc"
 	. "github.com/offband-format/offband/internal/testkit"
 	"github.com/offband-format/offband/table"
 	"github.com/offband-format/offband/value"
@@ -26,10 +27,10 @@ func FuzzArrow(f *testing.F) {
 	}
 	for i, arr := range arrowSamples() {
 		f.Add(streamOf(arr))
-		f.Add(streamOf(arr, []ipc.Option{ipc.WithLZ4(), ipc.WithZstd()}[i%2]))
+		f.Add(streamOf(arr, []arrowipc.Option{arrowipc.WithLZ4(), arrowipc.WithZstd()}[i%2]))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		leaf, err := table.ParseIPC(data, nil)
+		leaf, err := ipc.Parse(data, nil)
 		if err != nil {
 			return
 		}
@@ -65,10 +66,10 @@ func rowsOf(v decode.Value) (rows []value.Dict, err error) {
 }
 
 // streamOf returns a batch of one column as arrow-go writes it.
-func streamOf(arr arrow.Array, options ...ipc.Option) []byte {
+func streamOf(arr arrow.Array, options ...arrowipc.Option) []byte {
 	schema := arrow.NewSchema([]arrow.Field{{Name: "x", Type: arr.DataType(), Nullable: true}}, nil)
 	var out bytes.Buffer
-	w := ipc.NewWriter(&out, append(options, ipc.WithSchema(schema))...)
+	w := arrowipc.NewWriter(&out, append(options, arrowipc.WithSchema(schema))...)
 	Must(0, w.Write(array.NewRecordBatch(schema, []arrow.Array{arr}, -1)))
 	Must(0, w.Close())
 	return out.Bytes()

@@ -11,7 +11,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/ipc"
+	arrowipc "github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	flatbuffers "github.com/google/flatbuffers/go"
 	"github.com/stretchr/testify/require"
@@ -19,6 +19,7 @@ import (
 	"github.com/offband-format/offband"
 	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/ipc"
 	"github.com/offband-format/offband/internal/mem"
 	"github.com/offband-format/offband/table"
 	"github.com/offband-format/offband/value"
@@ -79,11 +80,11 @@ func TestValidate(t *testing.T) {
 		"index 2":                indices,
 		"child array is missing": data(dictionary, 1, 0, nil, nil, ints(0)),
 	} {
-		require.ErrorContains(t, table.Validate(bad), cause)
+		require.ErrorContains(t, ipc.Validate(bad), cause)
 	}
-	require.NoError(t, table.Validate(data(stringType, 1, 1, nil, []byte{0}, ints(0, 1), []byte{0xFF})), "a null may hide anything")
+	require.NoError(t, ipc.Validate(data(stringType, 1, 1, nil, []byte{0}, ints(0, 1), []byte{0xFF})), "a null may hide anything")
 	for name, arr := range samples(t) {
-		require.NoError(t, table.Validate(arr.Data()), name)
+		require.NoError(t, ipc.Validate(arr.Data()), name)
 	}
 }
 
@@ -95,10 +96,10 @@ func TestLongTextIsCheckedToItsEnd(t *testing.T) {
 	}
 	buffers := []*memory.Buffer{nil, memory.NewBufferBytes(mem.Bytes(offsets)), memory.NewBufferBytes(chars)}
 	data := array.NewData(arrow.BinaryTypes.LargeString, rows, buffers, nil, 0, 0)
-	require.NoError(t, table.Validate(data))
+	require.NoError(t, ipc.Validate(data))
 	for _, row := range []int{0, rows / 2, rows/2 + 1, rows - 1} {
 		chars[row] = 0xFF
-		require.ErrorContains(t, table.Validate(data), fmt.Sprintf("row %d is not", row))
+		require.ErrorContains(t, ipc.Validate(data), fmt.Sprintf("row %d is not", row))
 		chars[row] = 'a'
 	}
 }
@@ -132,7 +133,7 @@ func TestNameMustFitItsStream(t *testing.T) {
 
 func zerosTable(t *testing.T, size int) []byte {
 	data := array.NewData(arrow.PrimitiveTypes.Uint8, size, []*memory.Buffer{nil, memory.NewBufferBytes(make([]byte, size))}, nil, 0, 0)
-	return streamOf(t, single(array.MakeFromData(data)), ipc.WithZstd())
+	return streamOf(t, single(array.MakeFromData(data)), arrowipc.WithZstd())
 }
 
 func TestDeclaredSizesAreLimited(t *testing.T) {
@@ -193,7 +194,7 @@ func TestRowsAreLimited(t *testing.T) {
 
 // checkStream requires that a stream is refused, or else can be read in full and written again.
 func checkStream(t *testing.T, data []byte) {
-	stream, err := table.ParseIPC(data, nil)
+	stream, err := ipc.Parse(data, nil)
 	if err != nil {
 		return
 	}

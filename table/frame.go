@@ -9,6 +9,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
+	"github.com/offband-format/offband/internal/ipc"
 	"github.com/offband-format/offband/internal/mem"
 	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
@@ -30,7 +31,7 @@ func ToFrame(t arrow.Table, index string) (f value.Frame, err error) {
 	for i := range int(t.NumCols()) {
 		name := t.Column(i).Name()
 		var column any
-		err := guard(nil, func() (err error) {
+		err := ipc.Guard(nil, func() (err error) {
 			rows := array.NewChunkedSlice(t.Column(i).Data(), 0, t.NumRows())
 			column, err = pandasColumn(withoutField(t.Column(i).Field(), rows.Chunks()))
 			return err
@@ -69,14 +70,12 @@ func pandasColumn(c *arrow.Chunked) (any, error) {
 	case *arrow.DictionaryType:
 		return pandasCategorical(c, dt)
 	}
-	for dtype, dt := range numbers {
-		if dt.ID() == c.DataType().ID() && (dt.ID() != arrow.FLOAT16 || c.NullN() == 0) {
-			values, err := tensor.FromBytes(values(c, dtype.Size(), nil), dtype, []int{c.Len()}, tensor.C)
-			if err != nil {
-				return nil, err
-			}
-			return nullable(c, values)
+	if dtype, ok := dtypeOf(c.DataType()); ok && (c.DataType().ID() != arrow.FLOAT16 || c.NullN() == 0) {
+		values, err := tensor.FromBytes(values(c, dtype.Size(), nil), dtype, []int{c.Len()}, tensor.C)
+		if err != nil {
+			return nil, err
 		}
+		return nullable(c, values)
 	}
 	return value.ArrowColumn{Values: c}, nil
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/offband-format/offband/format"
-	"github.com/offband-format/offband/table/internal/stream"
+	"github.com/offband-format/offband/internal/ipc"
 	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
 )
@@ -20,7 +20,7 @@ const columnCost = 512
 type labelled struct{ label, values any }
 
 // pandas returns a frame, series, index or column as a table.
-func (o *opener) pandas(x any) (c stream.Contents, err error) {
+func (o *opener) pandas(x any) (c ipc.Contents, err error) {
 	var columns []labelled
 	var index any
 	switch x := x.(type) {
@@ -61,7 +61,7 @@ func (o *opener) pandas(x any) (c stream.Contents, err error) {
 }
 
 // assemble opens columns that have that many rows, or as many as the first if rows is -1.
-func (o *opener) assemble(columns []labelled, rows int64) (c stream.Contents, err error) {
+func (o *opener) assemble(columns []labelled, rows int64) (c ipc.Contents, err error) {
 	fields := make([]arrow.Field, len(columns))
 	for i, column := range columns {
 		name := label(column.label)

@@ -5,19 +5,16 @@ import (
 	"math"
 	"sort"
 
-	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
-
 	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/ipc"
 	"github.com/offband-format/offband/internal/tabular"
-	"github.com/offband-format/offband/table/internal/stream"
 	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
 )
 
 // A plain is a table as package decode reads it.
 type plain struct {
-	stream.Contents
+	ipc.Contents
 	names []string
 	// ends has, for each column, the row after each of its chunks.
 	ends [][]int
@@ -25,7 +22,7 @@ type plain struct {
 
 func openPlain(x any, budget *format.Budget, trusted bool) (tabular.Table, error) {
 	o, p := opener{budget, trusted}, new(plain)
-	err := guard(nil, func() (err error) {
+	err := ipc.Guard(nil, func() (err error) {
 		if a, ok := x.(value.Arrow); ok {
 			p.Contents, err = o.stream(a)
 		} else {
@@ -59,7 +56,7 @@ func (p *plain) Cells(column, from, to int, budget *format.Budget) ([]any, error
 		return nil, err
 	}
 	items, cells, ends := make([]any, to-from), cells{budget: budget}, p.ends[column]
-	return items, guard(nil, func() error {
+	return items, ipc.Guard(nil, func() error {
 		for row, chunk := from, sort.SearchInts(ends, from+1); row < to; chunk++ {
 			arr := p.Columns[column][chunk]
 			for start := ends[chunk] - arr.Len(); row < min(to, ends[chunk]); row++ {
@@ -70,35 +67,10 @@ func (p *plain) Cells(column, from, to int, budget *format.Budget) ([]any, error
 	})
 }
 
-func (p *plain) Numbers(column int) *tensor.Tensor {
-	if chunks := p.Columns[column]; len(chunks) == 1 && chunks[0].NullN() == 0 {
-		return numbersOf(chunks[0])
-	}
-	return nil
-}
-
-func numbersOf(arr arrow.Array) (t *tensor.Tensor) {
-	switch arr := arr.(type) {
-	case *array.Int8:
-		t, _ = tensor.New(arr.Values())
-	case *array.Int16:
-		t, _ = tensor.New(arr.Values())
-	case *array.Int32:
-		t, _ = tensor.New(arr.Values())
-	case *array.Int64:
-		t, _ = tensor.New(arr.Values())
-	case *array.Uint8:
-		t, _ = tensor.New(arr.Values())
-	case *array.Uint16:
-		t, _ = tensor.New(arr.Values())
-	case *array.Uint32:
-		t, _ = tensor.New(arr.Values())
-	case *array.Uint64:
-		t, _ = tensor.New(arr.Values())
-	case *array.Float32:
-		t, _ = tensor.New(arr.Values())
-	case *array.Float64:
-		t, _ = tensor.New(arr.Values())
+func (p *plain) Numbers(column int) (t *tensor.Tensor) {
+	dt, chunks := p.Schema.Field(column).Type, p.Columns[column]
+	if dtype, ok := dtypeOf(dt); ok && len(chunks) == 1 && chunks[0].NullN() == 0 {
+		t, _ = tensor.FromBytes(values(chunk(chunks[0]), dtype.Size(), nil), dtype, []int{chunks[0].Len()}, tensor.C)
 	}
 	return t
 }

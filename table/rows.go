@@ -12,6 +12,7 @@ import (
 
 	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/ipc"
 	"github.com/offband-format/offband/internal/mem"
 	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
@@ -28,7 +29,7 @@ func Rows(v decode.Value) iter.Seq2[value.Dict, error] {
 			yield(nil, err)
 			return
 		}
-		c := tableContents(t)
+		c := ipc.ContentsOf(t)
 		fields, cells := c.Schema.Fields(), cells{budget: v.Budget()}
 		at := make([]int, len(fields))
 		for range c.Rows {
@@ -37,7 +38,7 @@ func Rows(v decode.Value) iter.Seq2[value.Dict, error] {
 				return
 			}
 			row := make(value.Dict, len(fields))
-			err := guard(nil, func() error {
+			err := ipc.Guard(nil, func() error {
 				for i, field := range fields {
 					for ; at[i] == c.Columns[i][0].Len(); at[i] = 0 {
 						c.Columns[i] = c.Columns[i][1:]

@@ -27,35 +27,13 @@ import (
 
 	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/ipc"
 	"github.com/offband-format/offband/internal/mem"
+	"github.com/offband-format/offband/internal/names"
 	"github.com/offband-format/offband/internal/tabular"
-	"github.com/offband-format/offband/table/internal/stream"
 	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
 )
-
-const (
-	nameTable   = "arrow.table"
-	nameBatch   = "arrow.batch"
-	nameChunked = "arrow.chunked"
-	nameArray   = "arrow.array"
-	nameSchema  = "arrow.schema"
-	nameFrame   = "pandas.frame"
-	nameSeries  = "pandas.series"
-)
-
-const anyNumber = -1
-
-// streams has the columns and batches that each name's stream must hold.
-var streams = map[string]struct{ columns, batches int }{
-	nameTable:       {anyNumber, anyNumber},
-	nameBatch:       {anyNumber, 1},
-	nameChunked:     {1, anyNumber},
-	nameArray:       {1, 1},
-	nameSchema:      {anyNumber, 0},
-	"polars.frame":  {anyNumber, anyNumber},
-	"polars.series": {1, anyNumber},
-}
 
 func init() {
 	registerWriters()
@@ -65,13 +43,13 @@ func init() {
 	decode.Register(chunkedFrom)
 	decode.Register(arrayFrom)
 	decode.Register(schemaFrom)
-	for name := range streams {
+	for _, name := range names.Arrow {
 		decode.RegisterCheck(name, func(v decode.Value) error {
 			_, err := contentsOf(v)
 			return err
 		})
 	}
-	for _, name := range []string{nameFrame, nameSeries} {
+	for _, name := range []string{names.PandasFrame, names.PandasSeries} {
 		decode.RegisterCheck(name, func(v decode.Value) error {
 			if _, err := contentsOf(v); errors.Is(err, format.ErrCorrupt) { // a sound frame may have no Arrow form
 				return err
@@ -79,13 +57,6 @@ func init() {
 			return nil
 		})
 	}
-}
-
-// Is reports whether v is pyarrow or polars data, or a pandas frame or series.
-func Is(v decode.Value) bool {
-	name := v.Name()
-	_, ok := streams[name]
-	return ok || name == nameFrame || name == nameSeries
 }
 
 // From returns v as a table. v is pyarrow or polars data; a pandas frame, series,
@@ -108,10 +79,7 @@ func tableFrom(v decode.Value) (arrow.Table, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(c.Columns) == 0 {
-		return array.NewTable(c.Schema, nil, c.Rows), nil
-	}
-	return array.NewTableFromSlice(c.Schema, c.Columns), nil
+	return newView(c), nil
 }
 
 // An opener turns stored values into Arrow data, within the limits of one call.
@@ -120,44 +88,35 @@ type opener struct {
 	trusted bool
 }
 
-func contentsOf(v decode.Value) (c stream.Contents, err error) {
+func contentsOf(v decode.Value) (c ipc.Contents, err error) {
 	if err := v.Err(); err != nil {
 		return c, err
 	}
 	o := opener{v.Budget(), v.Trusted()}
 	name := v.Name()
-	if _, ok := streams[name]; ok {
+	if names.IsArrow(name) {
 		t, err := v.Inner().Tensor()
 		if err != nil {
 			return c, err
 		}
 		return o.stream(value.Arrow{Name: name, Stream: t})
 	}
-	if !strings.HasPrefix(name, "pandas.") && !strings.HasPrefix(name, "numpy.") && v.Kind() != decode.KindTensor {
+	if !names.IsTable(name) && !strings.HasPrefix(name, "numpy.") && v.Kind() != decode.KindTensor {
 		return c, fmt.Errorf("a %s is not a table", cmp.Or(name, v.Kind().String()))
 	}
 	x, err := v.Any()
 	if err != nil {
 		return c, err
 	}
-	err = guard(nil, func() (err error) {
+	err = ipc.Guard(nil, func() (err error) {
 		c, err = o.pandas(x)
 		return err
 	})
 	return c, err
 }
 
-// guard runs do, which reads memory that may vanish and hands it to arrow-go.
-func guard(owner tensor.Owner, do func() error) error {
-	return mem.Guard(owner, func() (err error) {
-		defer stream.Catch(&err)
-		return do()
-	})
-}
-
-func (o *opener) stream(a value.Arrow) (c stream.Contents, err error) {
-	want, ok := streams[a.Name]
-	if !ok || a.Stream == nil || a.Stream.DType() != tensor.Uint8 || len(a.Stream.Shape()) != 1 {
+func (o *opener) stream(a value.Arrow) (c ipc.Contents, err error) {
+	if !names.IsArrow(a.Name) || a.Stream == nil || a.Stream.DType() != tensor.Uint8 || len(a.Stream.Shape()) != 1 {
 		return c, format.Corrupt("%.40q is not an Arrow stream in a 1-D uint8 tensor", a.Name)
 	}
 	b, err := a.Stream.Bytes()
@@ -165,14 +124,24 @@ func (o *opener) stream(a value.Arrow) (c stream.Contents, err error) {
 		return c, err
 	}
 	err = mem.Guard(a.Stream.Owner(), func() (err error) {
-		c, err = stream.Read(b, o.budget, o.trusted)
+		c, err = ipc.Read(b, o.budget, o.trusted)
 		return err
 	})
-	if err == nil && (want.columns != anyNumber && want.columns != len(c.Columns) ||
-		want.batches != anyNumber && want.batches != c.Batches) {
+	if err == nil && !fits(a.Name, c) {
 		err = format.Corrupt("an %s cannot have %d columns in %d batches", a.Name, len(c.Columns), c.Batches)
 	}
 	return c, err
+}
+
+// fits reports whether a stream has the columns and batches that its name needs.
+func fits(name string, c ipc.Contents) bool {
+	switch {
+	case names.FormOf(name) == names.Column && len(c.Columns) != 1:
+		return false
+	case name == names.ArrowBatch || name == names.ArrowArray:
+		return c.Batches == 1
+	}
+	return name != names.ArrowSchema || c.Batches == 0
 }
 
 func schemaFrom(v decode.Value) (*arrow.Schema, error) {
@@ -224,7 +193,7 @@ var errChunks = errors.New("the rows are in several chunks")
 
 // onlyChunk returns a column as one array, if that takes no copy.
 func onlyChunk(dt arrow.DataType, chunks []arrow.Array) (arr arrow.Array, err error) {
-	defer stream.Catch(&err)
+	defer ipc.Catch(&err)
 	switch full := slices.DeleteFunc(slices.Clone(chunks), func(a arrow.Array) bool { return a.Len() == 0 }); {
 	case len(full) > 1:
 		return nil, errChunks

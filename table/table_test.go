@@ -12,12 +12,13 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/extensions"
-	"github.com/apache/arrow-go/v18/arrow/ipc"
+	arrowipc "github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/stretchr/testify/require"
 
 	"github.com/offband-format/offband"
 	"github.com/offband-format/offband/decode"
+	"github.com/offband-format/offband/internal/ipc"
 	"github.com/offband-format/offband/internal/mem"
 	"github.com/offband-format/offband/table"
 	"github.com/offband-format/offband/tensor"
@@ -36,7 +37,7 @@ func TestEverySliceIsReadByUsAndByArrowGo(t *testing.T) {
 				for hi := lo; hi <= whole.Len(); hi++ {
 					slice := array.NewSlice(whole, int64(lo), int64(hi))
 					require.Equal(t, append([]any(nil), cells[lo:hi]...), cellsOf(t, slice))
-					r := ok(ipc.NewReader(bytes.NewReader(ok(ok(table.Pack(slice)).Stream.Bytes()))))
+					r := ok(arrowipc.NewReader(bytes.NewReader(ok(ok(table.Pack(slice)).Stream.Bytes()))))
 					require.True(t, r.Next(), "%v", r.Err())
 					if hi > lo {
 						requireEqual(t, slice, r.RecordBatch().Column(0))
@@ -49,7 +50,7 @@ func TestEverySliceIsReadByUsAndByArrowGo(t *testing.T) {
 
 func TestReadsWhatArrowGoWrites(t *testing.T) {
 	for name, arr := range samples(t) {
-		for _, opts := range [][]ipc.Option{nil, {ipc.WithLZ4()}, {ipc.WithZstd()}, {ipc.WithZstd(), ipc.WithMinSpaceSavings(0.9)}} {
+		for _, opts := range [][]arrowipc.Option{nil, {arrowipc.WithLZ4()}, {arrowipc.WithZstd()}, {arrowipc.WithZstd(), arrowipc.WithMinSpaceSavings(0.9)}} {
 			got, err := table.From(decode.ValueOf(stored(streamOf(t, single(arr), opts...))))
 			require.NoError(t, err, name)
 			requireEqual(t, arr, got.Column(0).Data().Chunk(0))
@@ -83,8 +84,6 @@ func TestStructFields(t *testing.T) {
 	require.NoError(t, decode.Verify(marshal(t, in)))
 
 	root := decode.Parse(marshal(t, in))
-	require.True(t, table.Is(root.Get("Table")))
-	require.False(t, table.Is(root.Get("Many")))
 	require.ErrorContains(t, root.Get("Table").Unmarshal(new(arrow.RecordBatch)), "$.Table: the rows are in several chunks")
 	require.ErrorContains(t, root.Get("Table").Unmarshal(new(arrow.Array)), "2 columns")
 	require.ErrorContains(t, root.Get("Chunked").Unmarshal(new(arrow.Array)), "several chunks")
@@ -114,7 +113,7 @@ func TestRegisteredExtension(t *testing.T) {
 
 func TestUnknownExtensionOutlivesItsField(t *testing.T) {
 	arr := parse(t, int64Type, `[1, null]`)
-	meta := arrow.NewMetadata([]string{ipc.ExtensionMetadataKeyName, ipc.ExtensionTypeKeyName}, []string{"{}", "tests.unknown"})
+	meta := arrow.NewMetadata([]string{arrowipc.ExtensionMetadataKeyName, arrowipc.ExtensionTypeKeyName}, []string{"{}", "tests.unknown"})
 	schema := arrow.NewSchema([]arrow.Field{{Type: int64Type, Nullable: true, Metadata: meta}}, nil)
 	var alone arrow.Array
 	require.NoError(t, offband.Unmarshal(marshal(t, array.NewRecordBatch(schema, []arrow.Array{arr}, 2)), &alone))
@@ -200,29 +199,29 @@ func TestDictionariesThatDiffer(t *testing.T) {
 	want := []any{1.0, 1.0, 1.0000001}
 	require.Equal(t, want, cellsOf(t, tbl))
 	var file bytes.Buffer
-	require.NoError(t, table.WriteIPC(&file, tbl))
-	require.Equal(t, want, cellsOf(t, ok(table.ParseIPC(file.Bytes(), nil))))
+	require.NoError(t, ipc.WriteFile(&file, tbl))
+	require.Equal(t, want, cellsOf(t, ok(ipc.Parse(file.Bytes(), nil))))
 
 	growing := single(parse(t, dt, `[1]`), parse(t, dt, `[1, 2]`))
-	require.Equal(t, []any{1.0, 1.0, 2.0}, cellsOf(t, stored(streamOf(t, growing, ipc.WithDictionaryDeltas(true)))))
+	require.Equal(t, []any{1.0, 1.0, 2.0}, cellsOf(t, stored(streamOf(t, growing, arrowipc.WithDictionaryDeltas(true)))))
 }
 
 func TestIPCFiles(t *testing.T) {
 	for name, arr := range samples(t) {
 		var out bytes.Buffer
-		require.NoError(t, table.WriteIPC(&out, single(arr, arr)), name)
+		require.NoError(t, ipc.WriteFile(&out, single(arr, arr)), name)
 		file := append(mem.Aligned(out.Len())[:0], out.Bytes()...)
-		theirs := ok(ipc.NewMappedFileReader(file))
+		theirs := ok(arrowipc.NewMappedFileReader(file))
 		require.Equal(t, 2, theirs.NumRecords())
 		requireEqual(t, arr, ok(theirs.RecordBatch(1)).Column(0))
 
 		open := func() arrow.Array {
-			return ok(table.From(decode.ValueOf(ok(table.ParseIPC(file, nil))))).Column(0).Data().Chunk(1)
+			return ok(table.From(decode.ValueOf(ok(ipc.Parse(file, nil))))).Column(0).Data().Chunk(1)
 		}
 		requireInside(t, file, open().Data())
 		copy(file[8:], "unframed") // the footer alone says what a file holds
 		requireEqual(t, arr, open())
-		_, err := table.ParseIPC(file[:len(file)-1], nil)
+		_, err := ipc.Parse(file[:len(file)-1], nil)
 		require.ErrorContains(t, err, "cut short")
 	}
 }
@@ -252,10 +251,10 @@ func TestGoldFiles(t *testing.T) {
 	for _, path := range paths {
 		if !mem.LittleEndian && (strings.Contains(path, "_view") || strings.Contains(path, "run_end")) {
 			// arrow-go cannot swap these, so there is only our validation to go by.
-			require.NotEmpty(t, rowsOf(t, decode.ValueOf(ok(table.ParseIPC(ok(os.ReadFile(path)), nil)))))
+			require.NotEmpty(t, rowsOf(t, decode.ValueOf(ok(ipc.Parse(ok(os.ReadFile(path)), nil)))))
 			continue
 		}
-		theirs := ok(ipc.NewFileReader(bytes.NewReader(ok(os.ReadFile(path)))))
+		theirs := ok(arrowipc.NewFileReader(bytes.NewReader(ok(os.ReadFile(path)))))
 		var batches []arrow.RecordBatch
 		for i := range theirs.NumRecords() {
 			batches = append(batches, ok(theirs.RecordBatchAt(i)))
@@ -264,7 +263,7 @@ func TestGoldFiles(t *testing.T) {
 		for _, path := range []string{path, strings.TrimSuffix(path, "arrow_file") + "stream"} {
 			data := ok(os.ReadFile(path))
 			before := slices.Clone(data)
-			got, err := table.From(decode.ValueOf(ok(table.ParseIPC(data, nil))))
+			got, err := table.From(decode.ValueOf(ok(ipc.Parse(data, nil))))
 			require.NoError(t, err, path)
 			require.Equal(t, before, data, "%s was changed", path)
 			require.Equal(t, ok(table.Pack(want)).Stream.Size(), ok(table.Pack(got)).Stream.Size(), path)

@@ -10,6 +10,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/ipc"
 	"github.com/offband-format/offband/internal/mem"
 	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
@@ -23,6 +24,16 @@ var numbers = map[tensor.DType]arrow.DataType{
 	native(tensor.Int64): arrow.PrimitiveTypes.Int64, native(tensor.Uint64): arrow.PrimitiveTypes.Uint64,
 	native(tensor.Float16): arrow.FixedWidthTypes.Float16, native(tensor.Float32): arrow.PrimitiveTypes.Float32,
 	native(tensor.Float64): arrow.PrimitiveTypes.Float64,
+}
+
+// dtypeOf returns the dtype that has the same bytes as dt, if there is one.
+func dtypeOf(dt arrow.DataType) (tensor.DType, bool) {
+	for dtype, same := range numbers {
+		if same.ID() == dt.ID() {
+			return dtype, true
+		}
+	}
+	return tensor.DType{}, false
 }
 
 // units is indexed by arrow.TimeUnit.
@@ -124,7 +135,7 @@ func (o *opener) strings(offsets, chars *tensor.Tensor) (arrow.ArrayData, error)
 	if o.trusted {
 		return data, nil
 	}
-	return data, Validate(data)
+	return data, ipc.Validate(data)
 }
 
 func (o *opener) complex(t *tensor.Tensor) (arrow.ArrayData, error) {

@@ -54,12 +54,3 @@ func IsLeafType(t reflect.Type) bool {
 	}
 	return false
 }
-
-// IsArrow reports whether the name is that of a [value.Arrow].
-func IsArrow(name string) bool {
-	switch name {
-	case "arrow.table", "arrow.batch", "arrow.chunked", "arrow.array", "arrow.schema", "polars.frame", "polars.series":
-		return true
-	}
-	return false
-}

@@ -6,7 +6,7 @@ import (
 
 	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/internal/mem"
-	"github.com/offband-format/offband/table"
+	"github.com/offband-format/offband/internal/names"
 	"github.com/offband-format/offband/tensor"
 )
 
@@ -124,7 +124,7 @@ func (w *walker) searchValue(v decode.Value) {
 		}
 		w.seen[id] = ""
 	}
-	if table.Is(v) && !w.inTable { // opening it would read all of it
+	if names.IsTable(v.Name()) && !w.inTable { // opening it would read all of it
 		w.totals.Tables++
 		w.inTable = true
 		defer func() { w.inTable = false }()

@@ -10,6 +10,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/ipc"
 	"github.com/offband-format/offband/internal/mem"
 	"github.com/offband-format/offband/pickle5/internal/want"
 	"github.com/offband-format/offband/pickle5/vm"
@@ -174,7 +175,7 @@ func (r reader) arrays(x any) (arrays []arrow.Array) {
 func (r reader) array(x any) (arrow.Field, arrow.Array) {
 	want.That(mem.LittleEndian, "pickled Arrow arrays cannot be read on a big-endian machine")
 	field, data := r.data(call(x, "_restore_array", 1, 1)[0])
-	if err := table.Validate(data); err != nil {
+	if err := ipc.Validate(data); err != nil {
 		panic(want.Refuse("%w", format.Corrupt("%w", err)))
 	}
 	return field, array.MakeFromData(data)

@@ -14,6 +14,7 @@ import (
 	"github.com/offband-format/offband"
 	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/encode"
+	"github.com/offband-format/offband/internal/ipc"
 	"github.com/offband-format/offband/table"
 	"github.com/offband-format/offband/value"
 )
@@ -77,7 +78,7 @@ var modes = map[string]func(decode.Value) (any, error){
 		if err != nil {
 			return nil, err
 		}
-		stream, err := table.ParseIPC(data, nil)
+		stream, err := ipc.Parse(data, nil)
 		if err != nil {
 			return nil, err
 		}
@@ -86,7 +87,7 @@ var modes = map[string]func(decode.Value) (any, error){
 			return nil, err
 		}
 		var file bytes.Buffer
-		err = table.WriteIPC(&file, t)
+		err = ipc.WriteFile(&file, t)
 		return file.Bytes(), err
 	},
 }

@@ -1,4 +1,4 @@
-package stream
+package ipc
 
 import (
 	"unicode/utf8"

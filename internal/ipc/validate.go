@@ -1,14 +1,15 @@
-package stream
+package ipc
 
 import (
 	"bytes"
 	"math"
-	"slices"
 	"unicode/utf8"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/bitutil"
+	"github.com/segmentio/asm/ascii"
+	fastutf8 "github.com/segmentio/asm/utf8"
 
 	"github.com/offband-format/offband/format"
 	"github.com/offband-format/offband/internal/mem"
@@ -17,18 +18,29 @@ import (
 // Validate checks data and all that it refers to. arrow-go's own validation
 // panics on some bad offsets, and rejects good arrays that hold the null type.
 func Validate(data arrow.ArrayData) error {
-	return try(func() { newChecker().checkTree(data, 0) })
+	return Guard(nil, func() error { new(checker).checkTree(data, 0); return nil })
+}
+
+// validateColumns checks each chunk against its field, on several threads if
+// there are many cells.
+func validateColumns(c Contents) error {
+	cells := min(c.Rows, math.MaxInt32) * int64(len(c.Columns))
+	return mem.Parallel(len(c.Columns), mem.Threads(4*cells), func(i int) error {
+		var checker checker
+		field := c.Schema.Field(i)
+		return inColumn(field.Name, try(func() {
+			for _, chunk := range c.Columns[i] {
+				checker.checkChild(chunk.Data(), field.Type, 0)
+			}
+		}))
+	})
 }
 
 type checker struct {
-	budget  *format.Budget
+	budget  *format.Budget // nil for no limit
 	trusted bool
 	// done holds what checkTree has passed: slices share children and dictionaries.
 	done map[arrow.ArrayData]bool
-}
-
-func newChecker() *checker {
-	return &checker{budget: format.Limits{Floor: math.MaxInt}.Budget(0), done: map[arrow.ArrayData]bool{}}
 }
 
 func (c *checker) checkTree(data arrow.ArrayData, depth int) {
@@ -46,6 +58,9 @@ func (c *checker) checkTree(data arrow.ArrayData, depth int) {
 	}
 	if n := len(data.Buffers()); n < bufferCounts[l] && bufferCounts[l] > 1 || n > bufferCounts[l] && l != views {
 		fail("an array of type %s has %d buffers", dt.Name(), n)
+	}
+	if c.done == nil && (len(fields) > 0 || dt.ID() == arrow.DICTIONARY) {
+		c.done = map[arrow.ArrayData]bool{}
 	}
 	for i, child := range data.Children() {
 		c.checkChild(child, fields[i].Type, depth+1)
@@ -176,11 +191,11 @@ func checkSpans[T int32 | int64](data arrow.ArrayData, offsets []T, first int, c
 		}
 		last = offset
 	}
-	if !isText || isASCII(chars[offsets[0]:last]) {
+	if !isText || ascii.Valid(chars[offsets[0]:last]) {
 		return
 	}
 	chars = chars[:last]
-	whole := utf8.Valid(chars[offsets[0]:])
+	whole := fastutf8.Valid(chars[offsets[0]:])
 	for i := 0; whole && i < len(offsets); i++ {
 		whole = startsRune(chars, int(offsets[i]))
 	}
@@ -189,15 +204,6 @@ func checkSpans[T int32 | int64](data arrow.ArrayData, offsets []T, first int, c
 			fail("the string in row %d is not UTF-8", first+i)
 		}
 	}
-}
-
-func isASCII(b []byte) bool {
-	for ; len(b) >= 32; b = b[32:] {
-		if (le.Uint64(b)|le.Uint64(b[8:])|le.Uint64(b[16:])|le.Uint64(b[24:]))&0x8080808080808080 != 0 {
-			return false
-		}
-	}
-	return !slices.ContainsFunc(b, func(c byte) bool { return c >= utf8.RuneSelf })
 }
 
 func startsRune(b []byte, i int) bool { return i == len(b) || utf8.RuneStart(b[i]) }
@@ -241,7 +247,9 @@ func (c *checker) checkViews(data arrow.ArrayData, isText bool) {
 		if !isText || whole[i] && startsRune(chars, offset) && startsRune(chars, offset+size) {
 			continue
 		}
-		must(c.budget.Spend(int64(size)))
+		if c.budget != nil {
+			must(c.budget.Spend(int64(size)))
+		}
 		if !utf8.Valid(chars[offset : offset+size]) {
 			fail("the string in row %d is not UTF-8", row)
 		}

@@ -1,15 +1,23 @@
-package stream
+package ipc
 
 import (
 	"bytes"
 	"errors"
+	"fmt"
+	"io"
 	"slices"
 
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
 	"github.com/offband-format/offband/internal/mem"
+	"github.com/offband-format/offband/internal/names"
+	"github.com/offband-format/offband/tensor"
+	"github.com/offband-format/offband/value"
 )
 
-// ErrReplacement means that a column's chunks have different dictionaries.
-var ErrReplacement = errors.New("an Arrow file needs one dictionary for all the chunks of a column")
+var errReplacement = errors.New("an Arrow file needs one dictionary for all the chunks of a column")
 
 var magic = []byte("ARROW1\x00\x00")
 
@@ -18,8 +26,26 @@ const (
 	blockSize   = 24
 )
 
-// PlanFile is like [Plan], for an IPC file.
-func PlanFile(c Contents) (*Pieces, error) {
+// WriteFile writes t as an IPC file.
+func WriteFile(w io.Writer, t arrow.Table) error {
+	var pieces *Pieces
+	err := Guard(nil, func() (err error) {
+		if pieces, err = planFile(ContentsOf(t)); !errors.Is(err, errReplacement) {
+			return err
+		}
+		if t, err = array.UnifyTableDicts(memory.DefaultAllocator, t); err != nil {
+			return fmt.Errorf("%w: %w", errReplacement, err)
+		}
+		pieces, err = planFile(ContentsOf(t))
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return mem.Guard(nil, func() error { return pieces.Write(w) })
+}
+
+func planFile(c Contents) (*Pieces, error) {
 	w := writer{file: true}
 	return &w.out, try(func() {
 		w.out.add(magic)
@@ -37,16 +63,26 @@ func PlanFile(c Contents) (*Pieces, error) {
 	})
 }
 
-// Extract returns the stream in b, which is an IPC file or a stream already.
-// That is a part of b, unless the file's messages do not follow each other as
-// its footer lists them.
-func Extract(b []byte) (stream []byte, err error) {
-	defer Catch(&err)
+// Parse returns the table in an IPC file or stream, still unopened. It is a view of
+// data, unless the file's messages do not follow each other as its footer lists them.
+func Parse(data []byte, owner tensor.Owner) (a value.Arrow, err error) {
+	err = Guard(owner, func() error {
+		t, err := tensor.New(extract(data))
+		must(err)
+		t.SetOwner(owner)
+		a = value.Arrow{Name: names.ArrowTable, Stream: t}
+		return nil
+	})
+	return a, err
+}
+
+// extract returns the stream in b, which is a file or a stream already.
+func extract(b []byte) []byte {
 	if !bytes.HasPrefix(b, magic[:magicLength]) {
 		if m, _, ok := nextMessage(b); !ok || m.kind != kindSchema {
 			fail("the stream does not start with a schema")
 		}
-		return b, nil
+		return b
 	}
 	end := len(b) - magicLength - 4
 	if end < len(magic) || !bytes.HasSuffix(b, magic[:magicLength]) || int64(le.Uint32(b[end:])) > int64(end-len(magic)) {
@@ -68,13 +104,13 @@ func Extract(b []byte) (stream []byte, err error) {
 			fail("the footer lists blocks that overlap or are not messages")
 		}
 	}
-	if stream = inPlace(b, messages.parts); stream != nil {
-		return stream, nil
+	if stream := inPlace(b, messages.parts); stream != nil {
+		return stream
 	}
 	head := frame(schemaMessage(schema), 0)
-	joined := bytes.NewBuffer(append(mem.Aligned(len(head) + int(messages.Size))[:0], head...))
-	err = messages.Write(joined)
-	return joined.Bytes(), err
+	joined := mem.Aligned(len(head) + int(messages.Size))
+	must(messages.Into(joined[copy(joined, head):]))
+	return joined
 }
 
 // inPlace returns the stream at the front of a file, if it is a schema followed

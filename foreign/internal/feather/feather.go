@@ -1,5 +1,6 @@
-// Package arrowipc reads Arrow IPC files and streams, and writes the files.
-package arrowipc
+// Package feather reads Arrow IPC files and streams, and writes the files, which
+// are also Feather version 2.
+package feather
 
 import (
 	"bytes"
@@ -13,6 +14,7 @@ import (
 	"github.com/offband-format/offband/encode"
 	"github.com/offband-format/offband/foreign/internal/arrays"
 	"github.com/offband-format/offband/foreign/internal/source"
+	"github.com/offband-format/offband/internal/ipc"
 	"github.com/offband-format/offband/table"
 	"github.com/offband-format/offband/value"
 )
@@ -23,7 +25,7 @@ func Is(data []byte) bool {
 }
 
 // Read returns the table, which is validated when it is opened.
-func Read(s *source.Source, data []byte) (value.Arrow, error) { return table.ParseIPC(data, s) }
+func Read(s *source.Source, data []byte) (value.Arrow, error) { return ipc.Parse(data, s) }
 
 // Plan prepares the file for a table, a data frame, a column or a map of
 // columns. Its size is not known.
@@ -33,7 +35,7 @@ func Plan(v decode.Value) (encode.Deferred, error) {
 		from = fromColumns
 	}
 	t, err := from(v)
-	return encode.Deferred{Size: -1, Write: func(w io.Writer) error { return table.WriteIPC(w, t) }}, err
+	return encode.Deferred{Size: -1, Write: func(w io.Writer) error { return ipc.WriteFile(w, t) }}, err
 }
 
 func fromValue(v decode.Value) (arrow.Table, error) {

@@ -1,7 +1,8 @@
-package stream
+package ipc
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 	"sort"
 
@@ -150,7 +151,7 @@ func (b *batch) array(data arrow.ArrayData, n *node, rows []span) {
 }
 
 // each yields the rows in spans.
-func each(spans []span) func(yield func(int) bool) {
+func each(spans []span) iter.Seq[int] {
 	return func(yield func(int) bool) {
 		for _, s := range spans {
 			for row := s.lo; row < s.hi; row++ {

@@ -1,19 +1,14 @@
-// Package stream reads and writes Arrow IPC in place.
+// Package ipc reads and writes Arrow IPC in place.
 //
 // Schemas and arrays are arrow-go's. The batches are framed here, because
 // arrow-go's reader allocates whatever size its input declares and swaps bytes
 // in the caller's memory, and its writer copies a slice's neighbours along with
 // it and takes float dictionaries that are merely close for equal.
-package stream
+package ipc
 
 import (
-	"fmt"
-	"runtime"
-
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/bitutil"
-
-	"github.com/offband-format/offband/format"
 )
 
 // maxDepth is how deep Arrow's own libraries let types nest.
@@ -153,48 +148,4 @@ func integers(data arrow.ArrayData) func(row int) int64 {
 func integersAs[T arrow.IntType | arrow.UintType](data arrow.ArrayData) func(int) int64 {
 	xs, offset := arrow.GetData[T](bytesOf(data, 1)), data.Offset()
 	return func(row int) int64 { return int64(xs[offset+row]) }
-}
-
-// A failure carries an error up to Catch. Flatbuffers and arrow-go report bad
-// input by panicking, so this package's own checks take the same way out.
-type failure struct{ error }
-
-func fail(message string, args ...any) {
-	panic(failure{fmt.Errorf("%w: Arrow data: %s", format.ErrCorrupt, fmt.Sprintf(message, args...))})
-}
-
-func must(err error) {
-	if err != nil {
-		panic(failure{err})
-	}
-}
-
-// Catch, when deferred, turns a panic over bad Arrow data into an error. It
-// lets a memory fault pass, for mem.Guard to report.
-func Catch(err *error) {
-	switch r := recover().(type) {
-	case nil:
-	case failure:
-		*err = r.error
-	case interface{ Addr() uintptr }:
-		panic(r)
-	case runtime.Error:
-		*err = fmt.Errorf("%w: Arrow data: a size or an offset is out of range (%w)", format.ErrCorrupt, r)
-	default:
-		*err = fmt.Errorf("%w: Arrow data: %.200s", format.ErrCorrupt, fmt.Sprint(r))
-	}
-}
-
-// inColumn adds a column's name to an error.
-func inColumn(name string, err error) error {
-	if err == nil || name == "" {
-		return err
-	}
-	return fmt.Errorf("column %.80q: %w", name, err)
-}
-
-func try(do func()) (err error) {
-	defer Catch(&err)
-	do()
-	return nil
 }

@@ -1,8 +1,7 @@
-package stream
+package ipc
 
 import (
 	"bytes"
-	"io"
 	"math"
 	"slices"
 
@@ -11,30 +10,17 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	flatbuffers "github.com/google/flatbuffers/go"
+
+	"github.com/offband-format/offband/format"
 )
 
-// Pieces is bytes to be joined. Most of them are the arrays' own memory.
-type Pieces struct {
-	parts [][]byte
-	// Size is their total length.
-	Size int64
-}
-
-func (p *Pieces) add(b []byte) {
-	if len(b) > 0 {
-		p.parts = append(p.parts, b)
-		p.Size += int64(len(b))
+// ContentsOf returns the chunks of t.
+func ContentsOf(t arrow.Table) Contents {
+	c := Contents{Schema: t.Schema(), Columns: make([][]arrow.Array, t.NumCols()), Rows: t.NumRows(), Batches: 1}
+	for i := range c.Columns {
+		c.Columns[i] = t.Column(i).Data().Chunks()
 	}
-}
-
-// Write writes the pieces in order.
-func (p *Pieces) Write(w io.Writer) error {
-	for _, part := range p.parts {
-		if _, err := w.Write(part); err != nil {
-			return err
-		}
-	}
-	return nil
+	return c
 }
 
 // Plan validates c and lays it out as a stream. Each buffer starts on a
@@ -61,18 +47,15 @@ type sentDictionary struct {
 }
 
 func (w *writer) stream(c Contents) {
-	checker := newChecker()
-	for i, chunks := range c.Columns {
-		field := c.Schema.Field(i)
-		for _, chunk := range chunks {
-			must(inColumn(field.Name, try(func() { checker.checkChild(chunk.Data(), field.Type, 0) })))
-		}
+	must(validateColumns(c))
+	if !c.Schema.IsNativeEndian() {
+		c.Schema = c.Schema.WithEndianness(endian.NativeEndian)
 	}
-	payload := ipc.GetSchemaPayload(c.Schema.WithEndianness(endian.NativeEndian), memory.DefaultAllocator)
+	payload := ipc.GetSchemaPayload(c.Schema, memory.DefaultAllocator)
 	meta := payload.Meta().Bytes()
 	w.schema, _ = rootOf(meta).child(messageHeader)
 	w.rows, w.sent = c.Rows, map[int64]sentDictionary{}
-	nodes := nodesOf(w.schema, checker.budget)
+	nodes := nodesOf(w.schema, format.Limits{Floor: math.MaxInt}.Budget(0))
 	w.out.add(frame(meta, w.out.Size))
 	if len(c.Columns) == 0 && c.Batches > 0 {
 		w.send(&batch{rows: int(c.Rows)}, kindBatch, 0)
@@ -84,6 +67,9 @@ func (w *writer) stream(c Contents) {
 // batches writes a batch for each stretch of rows in which no column changes its chunk.
 func (w *writer) batches(columns [][]arrow.Array, nodes []node) {
 	starts, left := make([]int, len(columns)), w.rows
+	// Each batch takes this one's room, which is enough for flat columns.
+	n := len(columns)
+	b := &batch{writer: w, nodes: make([]int64, 2*n), buffers: make([]int64, 6*n), body: Pieces{parts: make([][]byte, 3*n)}}
 	for len(columns) > 0 {
 		rows := int(min(left, math.MaxInt))
 		for i, chunks := range columns {
@@ -95,7 +81,8 @@ func (w *writer) batches(columns [][]arrow.Array, nodes []node) {
 			}
 			rows = min(rows, chunks[0].Len()-starts[i])
 		}
-		b, moved := &batch{writer: w, rows: rows}, rows > 0
+		b.rows, b.nodes, b.buffers, b.variadic, b.body = rows, b.nodes[:0], b.buffers[:0], nil, Pieces{parts: b.body.parts[:0]}
+		moved := rows > 0
 		for i, chunks := range columns {
 			b.array(chunks[0].Data(), &nodes[i], []span{{starts[i], starts[i] + rows}})
 			if starts[i] += rows; starts[i] == chunks[0].Len() {
@@ -127,7 +114,7 @@ func (w *writer) dictionary(values arrow.ArrayData, n *node, spans []span) {
 		return
 	}
 	if replace && w.file {
-		must(ErrReplacement)
+		must(errReplacement)
 	}
 	w.send(now.batch, kindDictionary, n.id)
 }
