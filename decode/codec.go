@@ -14,6 +14,9 @@ import (
 )
 
 // A codec reads values into one type. It is compiled once.
+//
+// Hot code is in named functions: once the compiler has inlined the function that
+// makes a closure, it inlines nothing into that closure.
 type codec struct {
 	typ reflect.Type
 	// one reads the value whose head is the current token.
@@ -224,19 +227,22 @@ func (c *codec) pointer(elem *codec) {
 		}
 		return r.into(elem, *target)
 	}
-	c.bulk = func(r *reader, column *format.Column, start int, rows mem.Rows) (bool, error) {
-		if column.Kind == format.PackedColumn { // it may hold nils
-			return false, nil
-		}
-		targets, err := r.makeRows(elem.typ, rows.Len)
-		if err != nil {
-			return true, err
-		}
-		for i := range rows.Len {
-			*mem.As[mem.Ptr](rows.At(i)) = targets.At(i)
-		}
-		return true, r.rows(elem, column, start, targets)
+	c.bulk = elem.bulkPointers
+}
+
+// bulkPointers reads rows that are pointers to c's type.
+func (c *codec) bulkPointers(r *reader, column *format.Column, start int, rows mem.Rows) (bool, error) {
+	if column.Kind == format.PackedColumn { // it may hold nils
+		return false, nil
 	}
+	targets, err := r.makeRows(c.typ, rows.Len)
+	if err != nil {
+		return true, err
+	}
+	for i := range rows.Len {
+		*mem.As[mem.Ptr](rows.At(i)) = targets.At(i)
+	}
+	return true, r.rows(c, column, start, targets)
 }
 
 func (c *codec) iface() {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"math/big"
+	"math/rand/v2"
 	"net/netip"
 	"reflect"
 	"slices"
@@ -174,6 +175,52 @@ func TestAnErrorInAColumnNamesItsRow(t *testing.T) {
 	rows[613].Sizes = []any{1, 999}
 	err := decode.Unmarshal(Must(encode.Marshal(Dict("rows", rows))), new(map[string][]struct{ Sizes []uint8 }))
 	require.EqualError(t, err, "at $.rows[613].Sizes[1]: 999 does not fit in uint8")
+}
+
+func TestEachRowChoosesAmongTheSpellingsOfAField(t *testing.T) {
+	type stored struct {
+		Exact int `offband:"UserID,omitempty"`
+		Snake int `offband:"user_id,omitempty"`
+		Camel int `offband:"userId,omitempty"`
+	}
+	type user struct{ UserID int }
+	var rows []stored
+	var want, got []user
+	for i := 1; i <= 100; i++ {
+		rows, want = append(rows, []stored{{Exact: i}, {Snake: i}, {Camel: i}, {Exact: i, Snake: -1}}[i%4]), append(want, user{i})
+	}
+	require.NoError(t, parse(rows).Unmarshal(&got))
+	require.Equal(t, want, got)
+}
+
+func TestSparseFieldsKeepTheirRowsAcrossBlocks(t *testing.T) {
+	type inner struct {
+		N int `offband:",omitempty"`
+	}
+	type row struct {
+		Text    string    `offband:",omitempty"`
+		Small   int16     `offband:",omitempty"`
+		Large   float64   `offband:",omitempty"`
+		At      time.Time `offband:",omitempty"`
+		Pointer *inner
+		Lists   [][]string
+	}
+	random, rows := rand.New(rand.NewPCG(1, 2)), make([]row, 10_000)
+	for i := range rows {
+		r, often := &rows[i], 1+i/2000
+		for _, set := range []func(){
+			func() { r.Text = fmt.Sprint(i) }, func() { r.Small = int16(i) }, func() { r.Large = float64(i) },
+			func() { r.At = time.Unix(int64(i), 0).UTC() }, func() { r.Pointer = &inner{i % 3} },
+			func() { r.Lists = [][]string{nil, {fmt.Sprint(i)}} },
+		} {
+			if random.IntN(often) == 0 {
+				set()
+			}
+		}
+	}
+	var got []row
+	require.NoError(t, parse(rows).Unmarshal(&got))
+	require.Equal(t, rows, got)
 }
 
 func TestSlicesOwnTheirMemoryUnlessTheyBorrow(t *testing.T) {

@@ -73,6 +73,8 @@ type call struct {
 	// slab is the rest of the memory that short strings are copied into.
 	slab   []byte
 	leaves map[leafRow][]byte
+	// places is room for [reader.sparseRows].
+	places []int
 
 	verifying, usedBulk, noBulk bool
 }
@@ -118,7 +120,7 @@ func (r *reader) begin() {
 }
 
 func (r *reader) root() error {
-	r.at = frame{data: r.src.blob.Tree(), left: 1, exact: true}
+	r.at.kind, r.at.data, r.at.left, r.at.exact = packedFrame, r.src.blob.Tree(), 1, true
 	return r.next()
 }
 

@@ -2,6 +2,7 @@ package decode
 
 import (
 	"reflect"
+	"slices"
 
 	"github.com/offband-format/offband/format"
 	"github.com/offband-format/offband/internal/mem"
@@ -58,7 +59,8 @@ func (r *reader) rows(c *codec, column *format.Column, start int, rows mem.Rows)
 	return r.each(c, rows)
 }
 
-// sparseRows reads the rows that are present, then moves each to its place.
+// sparseRows reads the rows that are present into the first places, then moves
+// each to its own.
 func (r *reader) sparseRows(c *codec, column *format.Column, start int, rows mem.Rows) error {
 	first, end, err := column.Span(start, start+rows.Len)
 	if err != nil {
@@ -67,25 +69,35 @@ func (r *reader) sparseRows(c *codec, column *format.Column, start int, rows mem
 	if err := column.Children[0].Err; err != nil {
 		return err
 	}
-	present, err := r.makeRows(c.typ, end-first)
-	if err != nil {
+	if end-first > rows.Len {
+		return errSparse
+	}
+	if err := r.rows(c, column.Children[0], first, rows.Range(0, end-first)); err != nil {
 		return err
 	}
-	if err := r.rows(c, column.Children[0], first, present); err != nil {
-		return err
+	r.places = slices.Grow(r.places[:0], rows.Len)[:rows.Len]
+	if findPresent(r.places, column, start, uint64(first)) != end-first {
+		return errSparse
 	}
-	move, from := mem.Mover(c.typ), uint64(first)
-	for i := range rows.Len {
-		to := column.End(start + i)
-		if to-from > 1 || to > uint64(end) {
-			return format.Corrupt("a nullable or optional column has bad offsets")
-		}
-		if to > from {
-			move(rows.At(i), present.At(int(from)-first))
-		}
-		from = to
-	}
+	rows.Spread(c.typ, r.places[:end-first])
 	return nil
+}
+
+var errSparse = format.Corrupt("a nullable or optional column has bad offsets")
+
+// findPresent lists at the start of places which of that many rows hold a value,
+// and returns how many do, or -1. It has no branch for the processor to mispredict.
+func findPresent(places []int, column *format.Column, start int, from uint64) int {
+	count := 0
+	for i := range places {
+		step := column.End(start+i) - from
+		if step > 1 {
+			return -1
+		}
+		places[count] = i
+		count, from = count+int(step), from+step
+	}
+	return count
 }
 
 // spread reads a tensor into zeroed rows. Either there is a row for each

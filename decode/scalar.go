@@ -35,54 +35,55 @@ func (c *codec) scalar() {
 			return nil
 		}
 	case tensor.Int8:
-		c.one = integer[int8](c)
+		c.one = integer[int8]{c}.one
 	case tensor.Int16:
-		c.one = integer[int16](c)
+		c.one = integer[int16]{c}.one
 	case tensor.Int32:
-		c.one = integer[int32](c)
+		c.one = integer[int32]{c}.one
 	case tensor.Int64:
-		c.one = integer[int64](c)
+		c.one = integer[int64]{c}.one
 	case tensor.Uint8:
-		c.one = integer[uint8](c)
+		c.one = integer[uint8]{c}.one
 	case tensor.Uint16:
-		c.one = integer[uint16](c)
+		c.one = integer[uint16]{c}.one
 	case tensor.Uint32:
-		c.one = integer[uint32](c)
+		c.one = integer[uint32]{c}.one
 	case tensor.Uint64:
-		c.one = integer[uint64](c)
+		c.one = integer[uint64]{c}.one
 	case tensor.Float32:
-		c.one = float[float32](c)
+		c.one = float[float32]{c}.one
 	case tensor.Float64:
-		c.one = float[float64](c)
+		c.one = float[float64]{c}.one
 	default:
 		c.one = c.number
 	}
 }
 
 // integer and float read the usual stored forms, and leave the rest to number.
-func integer[T constraints.Integer](c *codec) func(*reader, mem.Ptr) error {
-	return func(r *reader, p mem.Ptr) error {
-		n := int64(r.Bits)
-		if r.Type != format.Int || int64(T(n)) != n || (T(n) < 0) != (n < 0) {
-			return c.number(r, p)
-		}
-		*mem.As[T](p) = T(n)
-		return nil
+type (
+	integer[T constraints.Integer] struct{ *codec }
+	float[T constraints.Float]     struct{ *codec }
+)
+
+func (c integer[T]) one(r *reader, p mem.Ptr) error {
+	n := int64(r.Bits)
+	if r.Type != format.Int || int64(T(n)) != n || (T(n) < 0) != (n < 0) {
+		return c.number(r, p)
 	}
+	*mem.As[T](p) = T(n)
+	return nil
 }
 
-func float[T constraints.Float](c *codec) func(*reader, mem.Ptr) error {
-	return func(r *reader, p mem.Ptr) error {
-		switch f, n := math.Float64frombits(r.Bits), int64(r.Bits); {
-		case r.Type == format.Float && math.Abs(f) <= math.MaxFloat32:
-			*mem.As[T](p) = T(f)
-		case r.Type == format.Int && -1<<24 <= n && n <= 1<<24:
-			*mem.As[T](p) = T(n)
-		default:
-			return c.number(r, p)
-		}
-		return nil
+func (c float[T]) one(r *reader, p mem.Ptr) error {
+	switch f, n := math.Float64frombits(r.Bits), int64(r.Bits); {
+	case r.Type == format.Float && math.Abs(f) <= math.MaxFloat32:
+		*mem.As[T](p) = T(f)
+	case r.Type == format.Int && -1<<24 <= n && n <= 1<<24:
+		*mem.As[T](p) = T(n)
+	default:
+		return c.number(r, p)
 	}
+	return nil
 }
 
 // number reads any number into any numeric type, by package tensor's rules.

@@ -4,8 +4,6 @@ import (
 	"encoding/binary"
 	"fmt"
 	"reflect"
-	"slices"
-	"strings"
 
 	"github.com/tinylib/msgp/msgp"
 
@@ -34,8 +32,6 @@ type structure struct {
 	// leading is how many of the first fields are numbers and strings.
 	leading int
 }
-
-func fold(name string) string { return strings.ToLower(strings.ReplaceAll(name, "_", "")) }
 
 func (cc compiler) structure(c *codec) {
 	list, err := fields.Of(c.typ)
@@ -78,18 +74,6 @@ func orNil(c *codec) *codec {
 		}
 		return c.one(r, p)
 	}}
-}
-
-// match returns the field for a key, or nil. A loose match gives way to the
-// field's exact key, which has reports on.
-func (s *structure) match(key string, has func(name string) bool) *field {
-	if f := s.exact[key]; f != nil || len(s.loose) == 0 {
-		return f
-	}
-	if f := s.loose[fold(key)]; f != nil && !has(f.Name) {
-		return f
-	}
-	return nil
 }
 
 // place returns where a field is, making the embedded structs on the way.
@@ -143,12 +127,7 @@ func (s *structure) one(r *reader, p mem.Ptr) error {
 		} else if f == nil {
 			continue
 		}
-		if err = r.next(); err == nil && r.origin == nil {
-			err = f.codec.one(r, s.place(f, p))
-		} else if err == nil {
-			err = r.into(f.codec, s.place(f, p))
-		}
-		if err != nil {
+		if err := r.nextInto(f.codec, s.place(f, p)); err != nil {
 			return at(f.Name, err)
 		}
 		fields = s.fields[f.number+1:]
@@ -157,12 +136,13 @@ func (s *structure) one(r *reader, p mem.Ptr) error {
 }
 
 // scalars reads the leading entries that are numbers and strings in the order of
-// the fields, and returns how many. It keeps its place in registers, which is
-// what lets a small message be read as fast as by a plain MessagePack decoder.
+// the fields, and returns how many. It is quicker than [reader.next], as it keeps
+// its place in registers.
 func (s *structure) scalars(r *reader, p mem.Ptr, entries int) (done int, err error) {
-	data := r.at.data
-	for r.inline = false; done < min(entries, s.leading); done++ {
-		f := &s.fields[done]
+	data, leading := r.at.data, s.fields[:min(entries, s.leading)]
+	r.origin, r.owned, r.inline = nil, false, false
+	for ; done < len(leading); done++ {
+		f := &leading[done]
 		if !f.startsWithKey(data) {
 			break
 		}
@@ -170,7 +150,6 @@ func (s *structure) scalars(r *reader, p mem.Ptr, entries int) (done int, err er
 		if bad != nil || r.Type >= format.Array {
 			break
 		}
-		r.origin, r.owned = nil, false
 		if err := f.codec.one(r, p.Add(f.Offset)); err != nil {
 			return done, at(f.Name, err)
 		}
@@ -178,89 +157,6 @@ func (s *structure) scalars(r *reader, p mem.Ptr, entries int) (done int, err er
 	}
 	r.at.data, r.at.left = data, r.at.left-2*done
 	return done, nil
-}
-
-func (f *field) startsWithKey(data []byte) bool {
-	if n := len(f.key); n <= 8 && len(data) >= 8 {
-		return binary.LittleEndian.Uint64(data)<<(64-8*n) == f.word
-	}
-	return len(data) >= len(f.key) && string(data[:len(f.key)]) == f.key
-}
-
-// takeKey passes over the next value if it is f's key. Only a packed frame has data.
-func (r *reader) takeKey(f *field) bool {
-	if r.at.left == 0 || !f.startsWithKey(r.at.data) {
-		return false
-	}
-	r.at.data, r.at.left = r.at.data[len(f.key):], r.at.left-1
-	return true
-}
-
-// nextField reads a key and returns its field. If there is none, it passes over
-// the value too.
-func (s *structure) nextField(r *reader, keys *keyList) (*field, error) {
-	if err := r.next(); err != nil {
-		return nil, err
-	}
-	if r.Type == format.Str {
-		if f := s.match(r.name(), func(name string) bool { return keys.has(r.src, name) }); f != nil {
-			return f, nil
-		}
-	}
-	if fields.Builtin(s.typ) { // it may be part of a whole load, which checks every value
-		key, err := r.any()
-		if err != nil {
-			return nil, err
-		}
-		c := r.comparer()
-		if c.Check(key); c.Err != nil {
-			return nil, keyError(c.Err)
-		}
-		_, err = r.nextAny()
-		return nil, err
-	}
-	if err := r.skipChildren(); err != nil {
-		return nil, err
-	}
-	return nil, r.skip(1)
-}
-
-// A keyList tells which str keys a map has, reading them when first asked.
-type keyList struct {
-	at      frame
-	entries int
-	// few holds the keys of a small map, and many those of a large one.
-	few  []string
-	many map[string]bool
-}
-
-func (l *keyList) has(src *source, name string) bool {
-	if l.few == nil && l.many == nil {
-		l.load(src)
-	}
-	return l.many[name] || slices.Contains(l.few, name)
-}
-
-// load stops at an error, which the reading of the map itself will come to.
-func (l *keyList) load(src *source) {
-	r := newReader(src)
-	defer r.release()
-	r.begin()
-	if r.at = l.at; l.entries > fewKeys {
-		l.many = map[string]bool{}
-	} else {
-		l.few = make([]string, 0, l.entries)
-	}
-	for i := 0; i < l.entries && r.next() == nil; i++ {
-		if r.Type == format.Str && l.many != nil {
-			l.many[r.name()] = true
-		} else if r.Type == format.Str {
-			l.few = append(l.few, r.name())
-		}
-		if r.skipChildren() != nil || r.skip(1) != nil {
-			return
-		}
-	}
 }
 
 // other reads a map under a name, or one record.
@@ -298,27 +194,25 @@ func (s *structure) other(r *reader, p mem.Ptr) error {
 	return s.spread(r, t, mem.Rows{First: p, Stride: s.typ.Size(), Len: 1})
 }
 
-// matchAll returns the field for each of the names, or nil.
-func (s *structure) matchAll(names []string) []*field {
-	matched, exact := make([]*field, len(names)), make([]bool, len(s.fields))
-	for _, name := range names {
-		if f := s.exact[name]; f != nil {
-			exact[f.number] = true
-		}
-	}
-	for i, name := range names {
-		matched[i] = s.match(name, func(name string) bool { return exact[s.exact[name].number] })
-	}
-	return matched
-}
+const blockBytes, minBlockRows = 128 << 10, 256
 
 func (s *structure) bulk(r *reader, c *format.Column, start int, rows mem.Rows) (bool, error) {
 	if c.Kind != format.RecordColumn {
 		return false, nil
 	}
-	for i, f := range s.matchAll(c.Names) {
-		if f != nil {
-			if err := r.rows(f.codec, c.Children[i], start, rows.Field(f.Offset)); err != nil {
+	matched, contested := s.matchAll(c.Names)
+	if contested { // a row may lack either key
+		return false, nil
+	}
+	// Every field takes a pass over the rows, so they go in blocks that stay in the cache.
+	step := max(minBlockRows, blockBytes/int(max(rows.Stride, 1)))
+	for from := 0; from < rows.Len; from += step {
+		block := rows.Range(from, min(from+step, rows.Len))
+		for i, f := range matched {
+			if f == nil {
+				continue
+			}
+			if err := r.rows(f.codec, c.Children[i], start+from, block.Field(f.Offset)); err != nil {
 				return true, err
 			}
 		}
@@ -334,7 +228,8 @@ func (s *structure) spread(r *reader, t *tensor.Tensor, rows mem.Rows) error {
 	for _, f := range t.DType().Fields() {
 		names = append(names, f.Name)
 	}
-	for i, f := range s.matchAll(names) {
+	matched, _ := s.matchAll(names)
+	for i, f := range matched {
 		if f == nil {
 			continue
 		}

@@ -19,10 +19,15 @@ import (
 )
 
 // A codec encodes the values of one type. It is compiled once.
+//
+// Loops over rows are in named functions: once the compiler has inlined the
+// function that makes a closure, it inlines nothing into that closure.
 type codec struct {
 	typ reflect.Type
 	// one appends the value at p to the tree.
 	one func(e *encoder, p mem.Ptr) error
+	// appendTo is one for numbers and bools, which cannot fail.
+	appendTo func(tree []byte, p mem.Ptr) []byte
 	// column stores many values at once. If it is nil or returns nil, they are packed.
 	column func(e *encoder, r rows) (*format.Column, error)
 	// dtype is set for numbers and bools, whose slices are tensors.
@@ -166,7 +171,7 @@ func (e *encoder) named(n *value.Named) error {
 // wrap puts c's values under a name.
 func (c *codec) wrap(name string) {
 	inner := *c
-	c.dtype = tensor.DType{}
+	c.dtype, c.appendTo = tensor.DType{}, nil
 	c.one = func(e *encoder, p mem.Ptr) error {
 		if err := e.name(name); err != nil {
 			return err
@@ -247,11 +252,7 @@ func (c *codec) pointer(elem *codec) {
 	}
 	c.column = func(e *encoder, r rows) (*format.Column, error) {
 		return e.sparse(format.NullableColumn, r, notNil, func(present rows) (*format.Column, error) {
-			targets := e.places(present.Len)
-			for i := range targets {
-				targets[i] = present.at(i).Deref()
-			}
-			return e.column(elem, listed(targets))
+			return e.column(elem, e.targets(present))
 		})
 	}
 }

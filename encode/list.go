@@ -85,23 +85,25 @@ func (c *codec) list(s *sequence) {
 		items := s.items(p)
 		return e.follow(visit{items.First, items.Len, c}, func() error { return e.list(s.elem, items) })
 	}
-	c.column = func(e *encoder, r rows) (*format.Column, error) {
-		s, total := *s, 0
-		for i := range r.Len {
-			total += s.items(r.at(i)).Len
-		}
-		ends, all, end := e.offsets(r.Len, total), e.places(total), 0
-		for i := range r.Len {
-			items := s.items(r.at(i))
-			for j := range items.Len {
-				all[end+j] = items.At(j)
-			}
-			end += items.Len
-			ends.set(i, end)
-		}
-		child, err := e.nested(s.elem, listed(all))
-		return e.spans(format.ListColumn, ends, child), err
+	c.column = s.lists
+}
+
+func (s sequence) lists(e *encoder, r rows) (*format.Column, error) {
+	total := 0
+	for i := range r.Len {
+		total += s.items(r.at(i)).Len
 	}
+	ends, all, end := e.offsets(r.Len, total), e.places(total), 0
+	for i := range r.Len {
+		items := s.items(r.at(i))
+		for j := range items.Len {
+			all[end+j] = items.At(j)
+		}
+		end += items.Len
+		ends.set(i, end)
+	}
+	child, err := e.nested(s.elem, listed(all))
+	return e.spans(format.ListColumn, ends, child), err
 }
 
 func (e *encoder) list(elem *codec, items mem.Rows) error {

@@ -44,6 +44,18 @@ func (e *encoder) places(n int) []mem.Ptr {
 	return e.pointers[used : used+n : used+n]
 }
 
+// targets returns what the rows, which are pointers, point to.
+func (e *encoder) targets(r rows) rows {
+	if r.inner == 0 {
+		return rows{r.Rows, 1}
+	}
+	list := e.places(r.Len)
+	for i := range list {
+		list[i] = r.at(i).Deref()
+	}
+	return listed(list)
+}
+
 // offsets is a buffer of offsets that is being filled.
 type offsets struct {
 	data  []byte

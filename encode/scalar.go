@@ -18,72 +18,80 @@ import (
 )
 
 func (c *codec) scalar() {
-	if c.dtype, _ = tensor.DTypeFor(c.typ); c.dtype.Kind() == tensor.KindFloat && c.dtype.Size() < 4 {
+	c.dtype, _ = tensor.DTypeFor(c.typ)
+	switch c.dtype.WithByteOrder(false) {
+	case tensor.Bool:
+		c.number(func(b []byte, p mem.Ptr) []byte { return msgp.AppendBool(b, *mem.As[bool](p)) })
+	case tensor.Int8:
+		c.number(signed[int8])
+	case tensor.Int16:
+		c.number(signed[int16])
+	case tensor.Int32:
+		c.number(signed[int32])
+	case tensor.Int64:
+		c.number(signed[int64])
+	case tensor.Uint8:
+		c.number(unsigned[uint8])
+	case tensor.Uint16:
+		c.number(unsigned[uint16])
+	case tensor.Uint32:
+		c.number(unsigned[uint32])
+	case tensor.Uint64:
+		c.number(unsigned[uint64])
+	case tensor.Float32:
+		c.number(func(b []byte, p mem.Ptr) []byte { return msgp.AppendFloat32(b, *mem.As[float32](p)) })
+	case tensor.Float64:
+		c.number(func(b []byte, p mem.Ptr) []byte { return msgp.AppendFloat64(b, *mem.As[float64](p)) })
+	default:
+		c.otherScalar()
+	}
+}
+
+func (c *codec) otherScalar() {
+	switch {
+	case c.typ.Kind() == reflect.String:
+		c.one = func(e *encoder, p mem.Ptr) error { return e.string(*mem.As[string](p)) }
+		c.column = func(e *encoder, r rows) (*format.Column, error) { return e.strings(format.StrColumn, r) }
+	case c.dtype.Kind() == tensor.KindComplex:
+		c.one = func(e *encoder, p mem.Ptr) error { return e.leaf(p.Value(c.typ).Complex()) }
+	case c.dtype.Kind() == tensor.KindFloat: // narrower than any of MessagePack's
 		c.one = func(e *encoder, p mem.Ptr) error {
 			e.tree = msgp.AppendFloat32(e.tree, p.Value(c.typ).Interface().(interface{ Float32() float32 }).Float32())
 			return nil
 		}
-		return
-	}
-	switch c.typ.Kind() {
-	case reflect.Bool:
-		number(c, tensor.Bool, msgp.AppendBool)
-	case reflect.Int:
-		number(c, sized(c, tensor.Int32, tensor.Int64), signed[int])
-	case reflect.Int8:
-		number(c, tensor.Int8, signed[int8])
-	case reflect.Int16:
-		number(c, tensor.Int16, signed[int16])
-	case reflect.Int32:
-		number(c, tensor.Int32, signed[int32])
-	case reflect.Int64:
-		number(c, tensor.Int64, msgp.AppendInt64)
-	case reflect.Uint:
-		number(c, sized(c, tensor.Uint32, tensor.Uint64), unsigned[uint])
-	case reflect.Uint8:
-		number(c, tensor.Uint8, unsigned[uint8])
-	case reflect.Uint16:
-		number(c, tensor.Uint16, unsigned[uint16])
-	case reflect.Uint32:
-		number(c, tensor.Uint32, unsigned[uint32])
-	case reflect.Uint64:
-		number(c, tensor.Uint64, msgp.AppendUint64)
-	case reflect.Float32:
-		number(c, tensor.Float32, msgp.AppendFloat32)
-	case reflect.Float64:
-		number(c, tensor.Float64, msgp.AppendFloat64)
-	case reflect.Complex64, reflect.Complex128:
-		c.one = func(e *encoder, p mem.Ptr) error { return e.leaf(p.Value(c.typ).Complex()) }
-	case reflect.String:
-		c.one = func(e *encoder, p mem.Ptr) error { return e.string(*mem.As[string](p)) }
-		c.column = func(e *encoder, r rows) (*format.Column, error) { return e.strings(format.StrColumn, r) }
 	default:
 		c.refuse(fmt.Errorf("cannot store a %v", c.typ))
 	}
 }
 
-func sized(c *codec, narrow, wide tensor.DType) tensor.DType {
-	if c.typ.Size() == 4 {
-		return narrow
-	}
-	return wide
+func signed[T constraints.Signed](b []byte, p mem.Ptr) []byte {
+	return msgp.AppendInt64(b, int64(*mem.As[T](p)))
 }
 
-func signed[T constraints.Signed](b []byte, x T) []byte     { return msgp.AppendInt64(b, int64(x)) }
-func unsigned[T constraints.Unsigned](b []byte, x T) []byte { return msgp.AppendUint64(b, uint64(x)) }
+func unsigned[T constraints.Unsigned](b []byte, p mem.Ptr) []byte {
+	return msgp.AppendUint64(b, uint64(*mem.As[T](p)))
+}
 
-func number[T any](c *codec, dtype tensor.DType, appendOne func([]byte, T) []byte) {
+func (c *codec) number(appendTo func([]byte, mem.Ptr) []byte) {
+	dtype := c.dtype.WithByteOrder(false)
+	c.appendTo = appendTo
 	c.one = func(e *encoder, p mem.Ptr) error {
-		e.tree = appendOne(e.tree, *mem.As[T](p))
+		e.tree = appendTo(e.tree, p)
 		return nil
 	}
 	c.column = func(e *encoder, r rows) (*format.Column, error) {
 		data := e.alloc(r.Len * dtype.Size())
-		out, _ := mem.Cast[T](data)
-		for i := range out {
-			out[i] = *mem.As[T](r.at(i))
-		}
+		gathers[dtype.Size()](data, r)
 		return e.numbers(dtype, data), nil
+	}
+}
+
+var gathers = [...]func([]byte, rows){1: gather[uint8], 2: gather[uint16], 4: gather[uint32], 8: gather[uint64]}
+
+func gather[T constraints.Unsigned](data []byte, r rows) {
+	out, _ := mem.Cast[T](data)
+	for i := range out {
+		out[i] = *mem.As[T](r.at(i))
 	}
 }
 

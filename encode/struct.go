@@ -12,8 +12,9 @@ import (
 
 type field struct {
 	fields.Field
-	// key is the name as MessagePack.
+	// key is the name as MessagePack, and short its start, which is copied without a call.
 	key   []byte
+	short [16]byte
 	codec *codec
 	// filled says whether omitempty keeps the field.
 	filled presence
@@ -39,6 +40,7 @@ func (cc compiler) structure(c *codec) {
 		if fields.Builtin(c.typ) && f.Type.Kind() == reflect.Slice {
 			next.codec = neverNil(next.codec)
 		}
+		copy(next.short[:], next.key)
 		s.fields = append(s.fields, next)
 		s.optional = s.optional || f.OmitEmpty || f.Indirect
 		c.hasMethods = c.hasMethods || next.codec.hasMethods
@@ -87,18 +89,29 @@ func filled(t reflect.Type) presence {
 	return presence{test: func(p mem.Ptr) bool { return !p.Value(t).IsZero() }}
 }
 
-// find returns the field of the struct at p, unless it is left out.
-func (s *structure) find(f *field, p mem.Ptr) (mem.Ptr, bool) {
+func (f *field) appendKey(tree []byte) []byte {
+	if room := tree[len(tree):cap(tree)]; len(f.key) <= len(f.short) && len(room) >= len(f.short) {
+		*(*[16]byte)(room) = f.short
+		return tree[:len(tree)+len(f.key)]
+	}
+	return append(tree, f.key...)
+}
+
+// find returns the field of the struct at p, or nil if it is left out.
+func (s *structure) find(f *field, p mem.Ptr) mem.Ptr {
 	if f.Indirect {
 		v, err := p.Value(s.typ).FieldByIndexErr(f.Index)
 		if err != nil {
-			return p, false
+			return mem.Ptr{}
 		}
 		p = mem.PtrOf(v.Addr())
 	} else {
 		p = p.Add(f.Offset)
 	}
-	return p, !f.OmitEmpty || f.filled.has(p)
+	if f.OmitEmpty && !f.filled.has(p) {
+		return mem.Ptr{}
+	}
+	return p
 }
 
 func (s *structure) one(e *encoder, p mem.Ptr) error {
@@ -108,28 +121,31 @@ func (s *structure) one(e *encoder, p mem.Ptr) error {
 	count := len(s.fields)
 	if s.optional {
 		for i := range s.fields {
-			if _, ok := s.find(&s.fields[i], p); !ok {
+			if s.find(&s.fields[i], p).IsNil() {
 				count--
 			}
 		}
 	}
-	e.tree = msgp.AppendMapHeader(e.tree, uint32(count))
+	tree := msgp.AppendMapHeader(e.tree, uint32(count))
 	for i := range s.fields {
 		f := &s.fields[i]
 		var place mem.Ptr
-		present := true
-		if s.optional {
-			place, present = s.find(f, p)
-		} else {
+		if !s.optional {
 			place = p.Add(f.Offset)
+		} else if place = s.find(f, p); place.IsNil() {
+			continue
 		}
-		if present {
-			e.tree = append(e.tree, f.key...)
-			if err := f.codec.one(e, place); err != nil {
-				return at(f.Name, err)
-			}
+		if tree = f.appendKey(tree); f.codec.appendTo != nil {
+			tree = f.codec.appendTo(tree, place)
+			continue
 		}
+		e.tree = tree
+		if err := f.codec.one(e, place); err != nil {
+			return at(f.Name, err)
+		}
+		tree = e.tree
 	}
+	e.tree = tree
 	return e.leave(nil)
 }
 

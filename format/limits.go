@@ -1,7 +1,6 @@
 package format
 
 import (
-	"cmp"
 	"fmt"
 	"math"
 )
@@ -16,7 +15,15 @@ type Limits struct {
 }
 
 // MaxDepth returns Depth, or its default.
-func (l Limits) MaxDepth() int { return cmp.Or(l.Depth, 1024) }
+func (l Limits) MaxDepth() int { return orDefault(l.Depth, 1024) }
+
+// orDefault is cmp.Or without the loop, which shows in the time of a small message.
+func orDefault[T int | int64](n, otherwise T) T {
+	if n == 0 {
+		return otherwise
+	}
+	return n
+}
 
 // CheckDepth returns an [ErrLimit] if depth is too great.
 func (l Limits) CheckDepth(depth int) error {
@@ -33,7 +40,7 @@ func (l Limits) Budget(input int64) *Budget {
 }
 
 func (l Limits) allowance(input int64) int64 {
-	floor, expansion := cmp.Or(l.Floor, 64<<20), cmp.Or(l.Expansion, 128)
+	floor, expansion := orDefault(l.Floor, 64<<20), orDefault(l.Expansion, 128)
 	if float64(floor)+float64(expansion)*float64(input) > math.MaxInt*0.99 {
 		return math.MaxInt
 	}

@@ -26,17 +26,24 @@ func Guard(owner Owner, read func() error) (err error) {
 			return err
 		}
 	}
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	was, returned := debug.SetPanicOnFault(true), false
 	defer func() {
-		switch r := recover().(type) {
-		case nil:
-		case interface{ Addr() uintptr }:
-			if err = ErrFault; owner != nil && owner.Err() != nil {
-				err = owner.Err()
-			}
-		default:
-			panic(r)
+		if debug.SetPanicOnFault(was); !returned {
+			err = faultError(recover(), owner)
 		}
 	}()
-	return read()
+	err = read()
+	returned = true
+	return err
+}
+
+// faultError goes on with any panic that is not a memory fault.
+func faultError(recovered any, owner Owner) error {
+	if _, isFault := recovered.(interface{ Addr() uintptr }); !isFault && recovered != nil {
+		panic(recovered)
+	}
+	if owner != nil && owner.Err() != nil {
+		return owner.Err()
+	}
+	return ErrFault
 }

@@ -148,20 +148,3 @@ func (r Rows) Range(start, end int) Rows {
 
 // Value returns rows that lie next to each other as a slice of t.
 func (r Rows) Value(t reflect.Type) reflect.Value { return reflect.SliceAt(t, r.First.p, r.Len) }
-
-// Mover returns a function that assigns one value of type t to another.
-func Mover(t reflect.Type) func(dst, src Ptr) {
-	switch kind := t.Kind(); {
-	case kind == reflect.Slice:
-		return move[SliceHeader]
-	case kind == reflect.String:
-		return move[string]
-	case kind == reflect.Pointer || kind == reflect.Map:
-		return move[Ptr]
-	case kind <= reflect.Float64 && t.Size() == 8:
-		return move[uint64]
-	}
-	return func(dst, src Ptr) { dst.Value(t).Set(src.Value(t)) }
-}
-
-func move[T any](dst, src Ptr) { *As[T](dst) = *As[T](src) }
