@@ -33,8 +33,9 @@ type File struct {
 }
 
 // Open maps the file at path, or reads it if it is tiny, and parses its
-// structure. The caller must Close it.
-func Open(path string, options ...Option) (*File, error) {
+// structure. The caller must Close it. Limits apply to opening it and to all uses
+// of its value.
+func Open(path string, options ...decode.Option) (*File, error) {
 	m, err := mmap.Load(path)
 	if err != nil {
 		return nil, err
@@ -50,10 +51,9 @@ func Open(path string, options ...Option) (*File, error) {
 
 // Parse is like [Open], for a file's bytes. Tensors are views of data, which
 // must not change until the File is closed.
-func Parse(data []byte, options ...Option) (*File, error) {
-	c := configure(options)
-	f := &File{source: source.New(len(data), c.limits), data: data}
-	if err := mem.Guard(nil, func() error { return newReader(f, c).read(data) }); err != nil {
+func Parse(data []byte, options ...decode.Option) (*File, error) {
+	f := &File{source: source.New(len(data), decode.ValueOf(nil, options...).Limits()), data: data}
+	if err := mem.Guard(nil, func() error { return newReader(f, options).read(data) }); err != nil {
 		_ = f.Close()
 		return nil, err
 	}

@@ -24,7 +24,7 @@ import (
 // grid is the array in most of the files that testdata/generate.py writes.
 var grid = [][]float32{{0, 1, 2}, {3, 4, 5}}
 
-func open(t *testing.T, path string, options ...foreign.Option) *foreign.File {
+func open(t *testing.T, path string, options ...decode.Option) *foreign.File {
 	t.Helper()
 	f, err := foreign.Open(path, options...)
 	require.NoError(t, err)
@@ -32,7 +32,7 @@ func open(t *testing.T, path string, options ...foreign.Option) *foreign.File {
 	return f
 }
 
-func parse(t *testing.T, data []byte, options ...foreign.Option) *foreign.File {
+func parse(t *testing.T, data []byte, options ...decode.Option) *foreign.File {
 	t.Helper()
 	f, err := foreign.Parse(data, options...)
 	require.NoError(t, err)

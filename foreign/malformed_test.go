@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/foreign"
 	"github.com/offband-format/offband/format"
 	"github.com/offband-format/offband/tensor"
@@ -164,7 +165,7 @@ func TestCodeInsideAStorageIsListed(t *testing.T) {
 }
 
 func TestDecompressionLimits(t *testing.T) {
-	limits := foreign.WithLimits(format.Limits{Floor: 1 << 20, Expansion: 2})
+	limits := decode.WithLimits(format.Limits{Floor: 1 << 20, Expansion: 2})
 	noise := make([]byte, 3<<20)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
 	for name, c := range map[string]struct {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/offband-format/offband/decode"
@@ -20,12 +21,13 @@ import (
 // A reader fills in a File.
 type reader struct {
 	*File
-	*config
+	// given is the caller's options, which only the root gets: Verify trusts nothing.
+	given []decode.Option
 	torch *torch.Reader
 }
 
-func newReader(f *File, c *config) reader {
-	r := reader{f, c, torch.NewReader(f.source)}
+func newReader(f *File, given []decode.Option) reader {
+	r := reader{f, given, torch.NewReader(f.source)}
 	f.source.Handlers = r.torch.Handlers
 	return r
 }
@@ -70,12 +72,8 @@ func (r reader) read(data []byte) error {
 	return read(r, data)
 }
 
-func (r reader) options(trusted bool) []decode.Option {
-	options := []decode.Option{decode.Owner(r.source), decode.WithLimits(r.source.ValueLimits()), decode.InputSize(r.source.Size)}
-	if trusted {
-		return append(options, decode.Trusted())
-	}
-	return options
+func (r reader) options(first []decode.Option) []decode.Option {
+	return append(slices.Clip(first), decode.Owner(r.source), decode.WithLimits(r.source.ValueLimits()), decode.InputSize(r.source.Size))
 }
 
 // found makes a tree of Go values the file's root, unless there is an error.
@@ -83,7 +81,7 @@ func (r reader) found(name string, tree any, err error) error {
 	if err != nil {
 		return fmt.Errorf("reading as %s: %w", name, err)
 	}
-	r.format, r.root = name, decode.ValueOf(tree, r.options(r.trusted)...)
+	r.format, r.root = name, decode.ValueOf(tree, r.options(r.given)...)
 	r.source.Defer(func() error {
 		for _, problem := range r.source.Problems {
 			// The others are parts that are unknown, not damaged.
@@ -91,15 +89,15 @@ func (r reader) found(name string, tree any, err error) error {
 				return problem
 			}
 		}
-		_, _, err := surveyOf(r.root, true)
+		_, _, err := surveyOf(decode.ValueOf(tree, r.options(nil)...), true)
 		return err
 	})
 	return r.root.Err()
 }
 
 func (r reader) blob(data []byte) error {
-	r.format, r.root = "offband", decode.Parse(data, r.options(r.trusted)...)
-	r.source.Defer(func() error { return decode.Verify(data, r.options(false)...) })
+	r.format, r.root = "offband", decode.Parse(data, r.options(r.given)...)
+	r.source.Defer(func() error { return decode.Verify(data, r.options(nil)...) })
 	return r.root.Err()
 }
 

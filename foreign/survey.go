@@ -7,6 +7,7 @@ import (
 
 	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/derive"
 	"github.com/offband-format/offband/internal/mem"
 	"github.com/offband-format/offband/table"
 	"github.com/offband-format/offband/tensor"
@@ -20,9 +21,8 @@ const itemWeight = 16
 // refers to it. It validates Arrow data, and finds how large the tree would be
 // with its shared containers written out.
 type survey struct {
-	limits  format.Limits
-	budget  *format.Budget // for the Arrow data
-	options []decode.Option
+	root   decode.Value
+	budget *format.Budget // for the Arrow data
 	// verifying checks pandas and sparse data too, which may take a copy of it.
 	verifying bool
 	weights   map[identity]float64
@@ -38,12 +38,7 @@ func surveyOf(v decode.Value, verifying bool) (tree any, weight int64, err error
 	if tree, err = v.Any(); err != nil {
 		return nil, 0, err
 	}
-	s := survey{limits: v.Limits(), budget: v.Budget(), verifying: verifying, weights: map[identity]float64{}}
-	limits := v.Limits()
-	limits.Floor = s.budget.Left()
-	if s.options = []decode.Option{decode.WithLimits(limits), decode.InputSize(0)}; v.Trusted() && !verifying {
-		s.options = append(s.options, decode.Trusted())
-	}
+	s := survey{root: v, budget: v.Budget(), verifying: verifying, weights: map[identity]float64{}}
 	w, err := s.weigh(tree, 0)
 	return tree, int64(min(w, 1<<62)), err
 }
@@ -61,7 +56,7 @@ func (s *survey) once(id identity, weigh func() (float64, error)) (w float64, er
 }
 
 func (s *survey) weigh(x any, depth int) (float64, error) {
-	if err := s.limits.CheckDepth(depth); err != nil {
+	if err := s.root.Limits().CheckDepth(depth); err != nil {
 		return 0, err
 	}
 	switch x := x.(type) {
@@ -166,7 +161,7 @@ func (s *survey) validate(x value.Arrow) error {
 	if err := s.budget.Spend(int64(x.Stream.Size())); err != nil {
 		return err
 	}
-	_, err := table.From(decode.ValueOf(x, s.options...))
+	_, err := table.From(derive.Value(s.root, x))
 	return err
 }
 
@@ -186,7 +181,7 @@ func (s *survey) validateFrame(x any, depth int) error {
 	if _, err := s.fields(reflect.ValueOf(x), depth); err != nil {
 		return err
 	}
-	t, err := table.From(decode.ValueOf(x, s.options...))
+	t, err := table.From(derive.Value(s.root, x))
 	if err == nil {
 		return s.budget.SpendEach(int(t.NumRows()), uintptr(t.NumCols()))
 	}

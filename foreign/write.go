@@ -21,6 +21,30 @@ import (
 	"github.com/offband-format/offband/pickle5"
 )
 
+type config struct {
+	allowInert bool
+	progress   func(done, total int64)
+	metadata   map[string]string
+}
+
+// A WriteOption changes what [WriteFile] does.
+type WriteOption func(*config)
+
+// AllowInert lets a pickle name the classes and functions of inert objects.
+// Python runs those when it loads the file.
+func AllowInert() WriteOption { return func(c *config) { c.allowInert = true } }
+
+// Progress reports the bytes written so far, and about how many there will be,
+// or -1 if that is not known. In the last report they are equal.
+func Progress(report func(done, total int64)) WriteOption {
+	return func(c *config) { c.progress = report }
+}
+
+// WithMetadata gives the __metadata__ of a safetensors file.
+func WithMetadata(metadata map[string]string) WriteOption {
+	return func(c *config) { c.metadata = metadata }
+}
+
 // A planner checks that its format can hold v. The file's size may be an
 // estimate, or -1.
 type planner func(c *config, v decode.Value) (encode.Deferred, error)
@@ -91,12 +115,16 @@ func plannerFor(path string) (planner, error) {
 // pass [decode.ValueOf] it. Arrays are streamed, and the file is replaced
 // atomically and durably. What the format cannot hold is refused with its path,
 // and then nothing is written. The limits are those that v was opened with.
-func WriteFile(path string, v decode.Value, options ...Option) error {
+func WriteFile(path string, v decode.Value, options ...WriteOption) error {
 	plan, err := plannerFor(path)
 	if err != nil {
 		return err
 	}
-	if err := mem.Guard(nil, func() error { return configure(options).write(path, plan, v) }); err != nil {
+	c := new(config)
+	for _, option := range options {
+		option(c)
+	}
+	if err := mem.Guard(nil, func() error { return c.write(path, plan, v) }); err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
 	return nil

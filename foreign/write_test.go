@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -14,11 +15,12 @@ import (
 	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/foreign"
 	"github.com/offband-format/offband/format"
+	. "github.com/offband-format/offband/internal/testkit"
 	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
 )
 
-func rewrite(t *testing.T, v decode.Value, extension string, options ...foreign.Option) *foreign.File {
+func rewrite(t *testing.T, v decode.Value, extension string, options ...foreign.WriteOption) *foreign.File {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "x"+extension)
 	require.NoError(t, foreign.WriteFile(path, v, options...))
@@ -27,18 +29,14 @@ func rewrite(t *testing.T, v decode.Value, extension string, options ...foreign.
 	return f
 }
 
-func tensorOf(t *testing.T, dtype, data string, shape ...int) *tensor.Tensor {
-	d, err := tensor.ParseDType(dtype)
-	require.NoError(t, err)
-	x, err := tensor.FromBytes([]byte(data), d, shape, tensor.C)
-	require.NoError(t, err)
-	return x
+func tensorOf(dtype, data string, shape ...int) *tensor.Tensor {
+	return Must(tensor.FromBytes([]byte(data), Must(tensor.ParseDType(dtype)), shape, tensor.C))
 }
 
 func TestWriteArrays(t *testing.T) {
 	v := decode.ValueOf(value.OrderedDict{
-		{Key: "odd", Value: tensorOf(t, "|i1", "abc", 3)},
-		{Key: "big", Value: tensorOf(t, ">i2", "\x00\x01\x01\x00", 2)},
+		{Key: "odd", Value: tensorOf("|i1", "abc", 3)},
+		{Key: "big", Value: tensorOf(">i2", "\x00\x01\x01\x00", 2)},
 		{Key: "fortran", Value: as[any](t, open(t, "testdata/fortran.npy").Root())},
 		{Key: "sliced", Value: as[value.Torch](t, open(t, "testdata/legacy.pt").Root().Get("sliced")).Data},
 	})
@@ -71,14 +69,41 @@ func TestWriteRecordsObjectsAndSparse(t *testing.T) {
 
 func TestWriteArrow(t *testing.T) {
 	columns := decode.ValueOf(map[string]any{"id": []int64{1, 2, 3}, "x": []float32{4, 5, 6}})
-	for _, v := range []decode.Value{columns, open(t, "testdata/table.arrows", foreign.Trusted()).Root()} {
+	for _, v := range []decode.Value{columns, open(t, "testdata/table.arrows", decode.Trusted()).Root()} {
 		got := as[arrow.Table](t, rewrite(t, v, ".arrow").Root())
 		assert.Equal(t, []any{"id", int64(3), int64(2)}, []any{got.Schema().Field(0).Name, got.NumRows(), got.NumCols()})
 	}
 }
 
+func TestWriteColumnsAsArrays(t *testing.T) {
+	objects := func(items ...any) value.Objects {
+		return value.Objects{Shape: []int{len(items)}, Order: "C", Items: items}
+	}
+	frame := value.Frame{
+		Columns: value.Index{Values: objects("n", "ok", "text", "gaps", "uneven")},
+		Index:   value.Index{Name: "id", Values: []int32{7, 8}},
+		Blocks: []any{
+			[]float32{1, 2}, []bool{true, false}, objects("a", "é"), objects(int64(1), nil), objects("", strings.Repeat("x", 200)),
+		},
+	}
+	root := rewrite(t, decode.ValueOf(frame), ".npz").Root()
+	assert.Equal(t, []int32{7, 8}, Must(tensor.Values[int32](Must(root.Get("id").Tensor()))))
+	assert.Equal(t, tensor.Bool, Must(root.Get("ok").Tensor()).DType())
+	assert.Equal(t, []string{"a", "é"}, Must(tensor.Strings(Must(root.Get("text").Tensor()))))
+	assert.Equal(t, frame.Blocks[3], as[any](t, root.Get("gaps")))
+	assert.Equal(t, frame.Blocks[4], as[any](t, root.Get("uneven")))
+
+	column := decode.ValueOf(value.Series{Values: objects("a", "b"), Index: value.RangeIndex{Stop: 2, Step: 1}})
+	assert.Equal(t, []string{"a", "b"}, Must(tensor.Strings(Must(rewrite(t, column, ".npy").Root().Tensor()))))
+
+	path := filepath.Join(t.TempDir(), "x")
+	assert.ErrorContains(t, foreign.WriteFile(path+".safetensors", decode.ValueOf(frame)), "at $.text")
+	frame.Columns = value.Index{Values: objects("a", "b", "c", "d", "a")}
+	assert.ErrorContains(t, foreign.WriteFile(path+".npz", decode.ValueOf(frame)), `two columns have the name "a"`)
+}
+
 func TestWriteRefuses(t *testing.T) {
-	half := tensorOf(t, "bfloat16", "ab", 1)
+	half := tensorOf("bfloat16", "ab", 1)
 	inert := parse(t, []byte("cos\nsystem\n(Vecho\ntR.")).Root()
 	for _, c := range []struct {
 		name string
@@ -90,7 +115,7 @@ func TestWriteRefuses(t *testing.T) {
 		{"x.npz", map[string]any{"a b": "text"}, `at \$\["a b"\]`},
 		{"x.npz", value.Dict{{Key: int64(1), Value: half}}, "key"},
 		{"x.safetensors", map[string]any{"m": map[string]any{"w": half}}, `at \$\.m`},
-		{"x.safetensors", map[string]any{"s": tensorOf(t, "|S1", "a", 1)}, "dtype"},
+		{"x.safetensors", map[string]any{"s": tensorOf("|S1", "a", 1)}, "dtype"},
 		{"x.arrow", map[string]any{"a": []int32{1}, "b": []int32{1, 2}}, `at \$\.b`},
 		{"x.pkl", []any{as[any](t, inert)}, `at \$\[0\].*os\.system`},
 	} {
@@ -109,7 +134,7 @@ func TestWriteRefuses(t *testing.T) {
 func TestWriteIsLimitedByItsInput(t *testing.T) {
 	broadcast := torchOf(t, "_rebuild_tensor", "1", "I0\n(I1000000000\nt(I0\nt")
 	shared := "]q\x00" + string(slices.Repeat([]byte("(h\x00h\x00lq\x00"), 60)) + "."
-	limits := foreign.WithLimits(format.Limits{Floor: 1 << 20})
+	limits := decode.WithLimits(format.Limits{Floor: 1 << 20})
 	for _, extension := range foreign.Extensions() {
 		path := filepath.Join(t.TempDir(), "x"+extension)
 		assert.ErrorIs(t, foreign.WriteFile(path, parse(t, []byte(broadcast)).Root()), format.ErrLimit, extension)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/foreign"
 	. "github.com/offband-format/offband/internal/testkit"
 	"github.com/offband-format/offband/pickle5"
@@ -131,7 +132,7 @@ func checkFile(t *testing.T, data []byte) {
 			limits.Floor = 16 << 20
 		}
 	}
-	inProportion(t, limits.Budget(int64(len(data))), func() { f, err = foreign.Parse(data, foreign.WithLimits(tight)) })
+	inProportion(t, limits.Budget(int64(len(data))), func() { f, err = foreign.Parse(data, decode.WithLimits(tight)) })
 	if err != nil {
 		return
 	}

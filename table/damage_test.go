@@ -21,6 +21,7 @@ import (
 	"github.com/offband-format/offband/format"
 	"github.com/offband-format/offband/internal/ipc"
 	"github.com/offband-format/offband/internal/mem"
+	. "github.com/offband-format/offband/internal/testkit"
 	"github.com/offband-format/offband/table"
 	"github.com/offband-format/offband/value"
 )
@@ -123,12 +124,12 @@ func TestNamesAndZonesAreUTF8(t *testing.T) {
 
 func TestNameMustFitItsStream(t *testing.T) {
 	arr := parse(t, int64Type, `[1]`)
-	stream := ok(table.Pack(single(arr, arr))).Stream
+	stream := Must(table.Pack(single(arr, arr))).Stream
 	for _, name := range []string{"arrow.batch", "arrow.array", "arrow.schema"} {
 		require.ErrorContains(t, decode.Verify(marshal(t, value.Named{Name: name, Value: stream})), "2 batches")
 	}
 	require.Error(t, decode.Verify(marshal(t, value.Named{Name: "arrow.table", Value: vector[int16](1, 2)})))
-	require.ErrorContains(t, decode.Verify(marshal(t, stored(append(ok(stream.Bytes()), 1)))), "1 bytes follow")
+	require.ErrorContains(t, decode.Verify(marshal(t, stored(append(Must(stream.Bytes()), 1)))), "1 bytes follow")
 }
 
 func zerosTable(t *testing.T, size int) []byte {
@@ -206,8 +207,8 @@ func checkStream(t *testing.T, data []byte) {
 	for _, err := range table.Rows(v) {
 		require.NotErrorIs(t, err, format.ErrCorrupt)
 	}
-	first := ok(table.Pack(tbl))
-	second := ok(table.Pack(ok(table.From(decode.ValueOf(first)))))
+	first := Must(table.Pack(tbl))
+	second := Must(table.Pack(Must(table.From(decode.ValueOf(first)))))
 	require.Equal(t, first.Stream.Size(), second.Stream.Size())
 }
 

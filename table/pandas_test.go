@@ -15,6 +15,7 @@ import (
 	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/format"
 	"github.com/offband-format/offband/internal/mem"
+	. "github.com/offband-format/offband/internal/testkit"
 	"github.com/offband-format/offband/table"
 	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
@@ -25,8 +26,8 @@ func objects(items ...any) value.Objects {
 }
 
 func times(dtype string, counts ...int64) *tensor.Tensor {
-	d := ok(tensor.ParseDType(dtype)).WithByteOrder(!mem.LittleEndian)
-	return ok(tensor.FromBytes(mem.Bytes(counts), d, []int{len(counts)}, tensor.C))
+	d := Must(tensor.ParseDType(dtype)).WithByteOrder(!mem.LittleEndian)
+	return Must(tensor.FromBytes(mem.Bytes(counts), d, []int{len(counts)}, tensor.C))
 }
 
 func numbered(n int64) value.RangeIndex { return value.RangeIndex{Stop: n, Step: 1} }
@@ -50,9 +51,9 @@ func TestPandasColumns(t *testing.T) {
 		{vector(true, false), "bool", []any{true, false}},
 		{vector(tensor.Round[tensor.BF16](1.5)), "float32", []any{1.5}},
 		{vector[uint64](math.MaxUint64), "uint64", []any{uint64(math.MaxUint64)}},
-		{ok(tensor.FromBytes([]byte{0, 1}, ok(tensor.ParseDType(">i2")), []int{1}, tensor.C)), "int16", []any{i(1)}},
+		{Must(tensor.FromBytes([]byte{0, 1}, Must(tensor.ParseDType(">i2")), []int{1}, tensor.C)), "int16", []any{i(1)}},
 		{vector[complex64](1 + 2i), "struct", []any{value.Dict{{Key: "real", Value: 1.0}, {Key: "imag", Value: 2.0}}}},
-		{ok(tensor.FromStrings([]string{"é"})), "large_utf8", []any{"é"}},
+		{Must(tensor.FromStrings([]string{"é"})), "large_utf8", []any{"é"}},
 		{times("<M8[s]", 0, tensor.NaT), "timestamp", []any{epoch, nil}},
 		{times("<m8[ms]", tensor.NaT, 2), "duration", []any{nil, 2 * time.Millisecond}},
 		{value.DatetimeColumn{Values: times("<M8[s]", 0), Zone: &value.Zone{}}, "timestamp", []any{time.Unix(0, 0).UTC()}},
@@ -95,7 +96,7 @@ func TestFrameAsTable(t *testing.T) {
 			Levels: []any{numbered(5), value.Index{Values: objects("x", "y")}},
 			Codes:  []*tensor.Tensor{vector[int8](4, 3), vector[int8](1, -1)},
 		},
-		Blocks:    []any{ok(tensor.New([]float64{1, 2, 3, 4}, 2, 2)), []int32{5, 6}, value.Objects{Shape: []int{1, 2}, Order: "C", Items: []any{"p", "q"}}},
+		Blocks:    []any{Must(tensor.New([]float64{1, 2, 3, 4}, 2, 2)), []int32{5, 6}, value.Objects{Shape: []int{1, 2}, Order: "C", Items: []any{"p", "q"}}},
 		Positions: []int64{3, 0, 2, 1},
 	}
 	blob := marshal(t, frame)
@@ -106,7 +107,7 @@ func TestFrameAsTable(t *testing.T) {
 			{Key: "__index_level_0__", Value: int64(3)}, {Key: "name"},
 		}, rowsOf(t, v)[1])
 	}
-	first := ok(table.From(decode.Parse(blob))).Column(0).Data().Chunk(0).Data().Buffers()[1].Bytes()
+	first := Must(table.From(decode.Parse(blob))).Column(0).Data().Chunk(0).Data().Buffers()[1].Bytes()
 	require.Less(t, mem.Address(first)-mem.Address(blob), uintptr(len(blob)), "the column was copied")
 
 	frame.Columns, frame.Index = value.MultiIndex{
@@ -114,8 +115,8 @@ func TestFrameAsTable(t *testing.T) {
 		Levels: []any{numbered(2), value.Index{Values: times("<M8[s]", 0, 60)}},
 		Codes:  []*tensor.Tensor{vector[int8](0, 0, 1, 1), vector[int8](0, 1, 0, 1)},
 	}, numbered(2)
-	require.Equal(t, "(1, 1970-01-01T00:01:00)", namesOf(ok(table.From(decode.ValueOf(frame))))[3])
-	require.Equal(t, []string{"n"}, namesOf(ok(table.From(decode.ValueOf(value.RangeIndex{Name: "n", Step: 1})))))
+	require.Equal(t, "(1, 1970-01-01T00:01:00)", namesOf(Must(table.From(decode.ValueOf(frame))))[3])
+	require.Equal(t, []string{"n"}, namesOf(Must(table.From(decode.ValueOf(value.RangeIndex{Name: "n", Step: 1})))))
 }
 
 func TestBadFrames(t *testing.T) {
@@ -162,7 +163,7 @@ func TestFramesAreLimited(t *testing.T) {
 	for _, x := range []any{
 		numbered(math.MaxInt64),
 		value.SparseColumn{Length: math.MaxInt32, Positions: vector[int8](), Values: vector[float64](), Fill: 0.0},
-		value.Frame{Columns: numbered(1 << 30), Index: numbered(0), Blocks: []any{ok(tensor.New([]int8{}, 1<<30, 0))}},
+		value.Frame{Columns: numbered(1 << 30), Index: numbered(0), Blocks: []any{Must(tensor.New([]int8{}, 1<<30, 0))}},
 		objects(cycle),
 	} {
 		_, err := table.From(decode.ValueOf(x, decode.InputSize(100)))
@@ -185,11 +186,11 @@ func TestToFrame(t *testing.T) {
 	repeats := array.NewDictionaryArray(dictionary, parse(t, int32Type, `[2, 1]`), parse(t, stringType, `["a", null, "a", "b"]`))
 	zoned := parse(t, &arrow.TimestampType{TimeZone: "-03:30"}, `[0, null]`)
 	tbl := tableOf([]string{"c", "id", "t"}, []arrow.Array{repeats}, []arrow.Array{parse(t, int64Type, `[5, 6]`)}, []arrow.Array{zoned})
-	frame := ok(table.ToFrame(tbl, "id"))
+	frame := Must(table.ToFrame(tbl, "id"))
 	require.Equal(t, "id", frame.Index.(value.Index).Name)
-	require.Equal(t, []int32{0, -1}, ok(tensor.Values[int32](frame.Blocks[0].(value.CategoricalColumn).Codes)))
+	require.Equal(t, []int32{0, -1}, Must(tensor.Values[int32](frame.Blocks[0].(value.CategoricalColumn).Codes)))
 	require.Equal(t, &value.Zone{Offset: -12600}, frame.Blocks[1].(value.DatetimeColumn).Zone)
-	back := ok(table.From(decode.ValueOf(frame)))
+	back := Must(table.From(decode.ValueOf(frame)))
 	require.Equal(t, []string{"c", "t", "id"}, namesOf(back))
 	requireEqual(t, zoned, back.Column(1).Data().Chunk(0))
 	_, err := table.ToFrame(tbl, "nope")

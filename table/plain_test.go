@@ -9,6 +9,7 @@ import (
 
 	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/format"
+	. "github.com/offband-format/offband/internal/testkit"
 	"github.com/offband-format/offband/table"
 	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
@@ -23,7 +24,7 @@ func into[T any](t *testing.T, v decode.Value) (x T) {
 // bothWays returns x as read from a blob, and as a reader of pickles gives it.
 func bothWays(t *testing.T, x any) []decode.Value {
 	stored := decode.Parse(marshal(t, x))
-	return []decode.Value{stored, decode.ValueOf(ok(stored.Any()))}
+	return []decode.Value{stored, decode.ValueOf(Must(stored.Any()))}
 }
 
 func TestTablesReadAsPlainValues(t *testing.T) {
@@ -42,16 +43,16 @@ func TestTablesReadAsPlainValues(t *testing.T) {
 	seen := func(seconds int64) time.Time { return time.Unix(seconds, 0).UTC() }
 	rows := []row{{7, new("a"), nil, seen(0)}, {8, nil, new(2), seen(60)}, {9, new("c"), new(3), seen(120)}}
 
-	for _, x := range []any{products, ok(table.ToFrame(products, "")), ok(table.ToFrame(products, "item_id"))} {
+	for _, x := range []any{products, Must(table.ToFrame(products, "")), Must(table.ToFrame(products, "item_id"))} {
 		for _, v := range bothWays(t, x) {
 			require.Equal(t, rows, into[[]row](t, v))
-			require.Equal(t, 3, ok(v.Len()))
+			require.Equal(t, 3, Must(v.Len()))
 			for i, item := range v.Items() {
 				require.Equal(t, rows[i], into[row](t, item))
 				require.Equal(t, rows[i], into[row](t, v.Get(i)))
 			}
-			require.Equal(t, []int32{7, 8, 9}, ok(tensor.View[int32](ok(v.Get("item_id").Tensor()))))
-			require.Equal(t, "c", ok(v.Get("title", 2).Text()))
+			require.Equal(t, []int32{7, 8, 9}, Must(tensor.View[int32](Must(v.Get("item_id").Tensor()))))
+			require.Equal(t, "c", Must(v.Get("title", 2).Text()))
 			require.Equal(t, []int{7, 8, 9}, into[struct{ ItemID []int }](t, v).ItemID)
 			require.Equal(t, []any{nil, int64(2), int64(3)}, into[map[string][]any](t, v)["stock"])
 
@@ -76,9 +77,9 @@ func TestColumnsReadAsPlainValues(t *testing.T) {
 	} {
 		for _, v := range bothWays(t, x) {
 			require.Equal(t, want, into[[3]any](t, v))
-			require.Equal(t, 3, ok(v.Len()))
+			require.Equal(t, 3, Must(v.Len()))
 			for i := range want {
-				require.Equal(t, want[i], ok(v.Get(i).Any()))
+				require.Equal(t, want[i], Must(v.Get(i).Any()))
 			}
 		}
 	}
@@ -89,14 +90,14 @@ func TestASeriesReadsByLabel(t *testing.T) {
 	for _, v := range bothWays(t, value.Series{Index: letters, Values: vector(4, 5)}) {
 		require.Equal(t, map[string]int{"x": 4, "y": 5}, into[map[string]int](t, v))
 		require.Equal(t, struct{ X, Y int }{4, 5}, into[struct{ X, Y int }](t, v))
-		require.Equal(t, []int64{5, 5}, []int64{ok(v.Get("y").Int()), ok(v.Get(1).Int())})
+		require.Equal(t, []int64{5, 5}, []int64{Must(v.Get("y").Int()), Must(v.Get(1).Int())})
 	}
 	pairs := value.MultiIndex{
 		Names: []any{nil, nil}, Levels: []any{letters, letters}, Codes: []*tensor.Tensor{vector[int8](0, 0), vector[int8](0, 1)},
 	}
 	v := decode.ValueOf(value.Series{Index: pairs, Values: vector(4, 5)})
 	require.Equal(t, map[[2]string]int{{"x", "x"}: 4, {"x", "y"}: 5}, into[map[[2]string]int](t, v))
-	require.Equal(t, int64(5), ok(v.Get(value.Tuple{"x", "y"}).Int()))
+	require.Equal(t, int64(5), Must(v.Get(value.Tuple{"x", "y"}).Int()))
 	require.Equal(t, [][2]string{{"x", "x"}, {"x", "y"}}, into[[][2]string](t, decode.ValueOf(pairs)))
 	require.Equal(t, map[int]int{0: 4}, into[map[int]int](t, decode.ValueOf(value.Series{Index: numbered(1), Values: vector(4)})))
 }
@@ -122,7 +123,7 @@ func TestPlainValuesCountTowardsTheLimit(t *testing.T) {
 func TestAColumnOfNumbersIsATensor(t *testing.T) {
 	number := arrow.PrimitiveTypes.Float32
 	whole := decode.Parse(marshal(t, parse(t, number, `[1, 2]`)))
-	require.Equal(t, []float32{1, 2}, ok(tensor.View[float32](ok(whole.Tensor()))))
+	require.Equal(t, []float32{1, 2}, Must(tensor.View[float32](Must(whole.Tensor()))))
 	_, err := decode.Parse(marshal(t, parse(t, number, `[1, null]`))).Tensor()
 	require.ErrorContains(t, err, "only if it is numbers in one piece, without nulls")
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/offband-format/offband"
 	"github.com/offband-format/offband/decode"
+	. "github.com/offband-format/offband/internal/testkit"
 	"github.com/offband-format/offband/table"
 	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
@@ -128,15 +129,8 @@ func streamOf(t testing.TB, tbl arrow.Table, opts ...ipc.Option) []byte {
 	return out.Bytes()
 }
 
-func vector[T tensor.Element](xs ...T) *tensor.Tensor { return ok(tensor.New(xs)) }
+func vector[T tensor.Element](xs ...T) *tensor.Tensor { return Must(tensor.New(xs)) }
 
 func stored(stream []byte) value.Arrow {
 	return value.Arrow{Name: "arrow.table", Stream: vector(stream...)}
-}
-
-func ok[T any](x T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return x
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/internal/ipc"
 	"github.com/offband-format/offband/internal/mem"
+	. "github.com/offband-format/offband/internal/testkit"
 	"github.com/offband-format/offband/table"
 	"github.com/offband-format/offband/tensor"
 )
@@ -37,7 +38,7 @@ func TestEverySliceIsReadByUsAndByArrowGo(t *testing.T) {
 				for hi := lo; hi <= whole.Len(); hi++ {
 					slice := array.NewSlice(whole, int64(lo), int64(hi))
 					require.Equal(t, append([]any(nil), cells[lo:hi]...), cellsOf(t, slice))
-					r := ok(arrowipc.NewReader(bytes.NewReader(ok(ok(table.Pack(slice)).Stream.Bytes()))))
+					r := Must(arrowipc.NewReader(bytes.NewReader(Must(Must(table.Pack(slice)).Stream.Bytes()))))
 					require.True(t, r.Next(), "%v", r.Err())
 					if hi > lo {
 						requireEqual(t, slice, r.RecordBatch().Column(0))
@@ -118,7 +119,7 @@ func TestUnknownExtensionOutlivesItsField(t *testing.T) {
 	var alone arrow.Array
 	require.NoError(t, offband.Unmarshal(marshal(t, array.NewRecordBatch(schema, []arrow.Array{arr}, 2)), &alone))
 	requireEqual(t, arr, alone.(array.ExtensionArray).Storage())
-	require.Equal(t, schema.String(), ok(table.From(decode.Parse(marshal(t, alone)))).Schema().String())
+	require.Equal(t, schema.String(), Must(table.From(decode.Parse(marshal(t, alone)))).Schema().String())
 }
 
 func requireInside(t *testing.T, blob []byte, data arrow.ArrayData) {
@@ -141,7 +142,7 @@ func requireInside(t *testing.T, blob []byte, data arrow.ArrayData) {
 func TestReadingCopiesNothing(t *testing.T) {
 	for _, arr := range samples(t) {
 		blob := marshal(t, single(arr, arr))
-		for _, chunk := range ok(table.From(decode.Parse(blob))).Column(0).Data().Chunks() {
+		for _, chunk := range Must(table.From(decode.Parse(blob))).Column(0).Data().Chunks() {
 			requireInside(t, blob, chunk.Data())
 		}
 	}
@@ -150,7 +151,7 @@ func TestReadingCopiesNothing(t *testing.T) {
 func TestMisalignedStreamIsCopied(t *testing.T) {
 	arr := parse(t, int64Type, `[1, 2, 3]`)
 	odd := append(mem.Aligned(4096)[:1], streamOf(t, single(arr))...)[1:]
-	got := ok(table.From(decode.ValueOf(stored(odd)))).Column(0).Data().Chunk(0)
+	got := Must(table.From(decode.ValueOf(stored(odd)))).Column(0).Data().Chunk(0)
 	requireEqual(t, arr, got)
 	require.Zero(t, mem.Address(got.Data().Buffers()[1].Bytes())%8)
 }
@@ -200,7 +201,7 @@ func TestDictionariesThatDiffer(t *testing.T) {
 	require.Equal(t, want, cellsOf(t, tbl))
 	var file bytes.Buffer
 	require.NoError(t, ipc.WriteFile(&file, tbl))
-	require.Equal(t, want, cellsOf(t, ok(ipc.Parse(file.Bytes(), nil))))
+	require.Equal(t, want, cellsOf(t, Must(ipc.Parse(file.Bytes(), nil))))
 
 	growing := single(parse(t, dt, `[1]`), parse(t, dt, `[1, 2]`))
 	require.Equal(t, []any{1.0, 1.0, 2.0}, cellsOf(t, stored(streamOf(t, growing, arrowipc.WithDictionaryDeltas(true)))))
@@ -211,12 +212,12 @@ func TestIPCFiles(t *testing.T) {
 		var out bytes.Buffer
 		require.NoError(t, ipc.WriteFile(&out, single(arr, arr)), name)
 		file := append(mem.Aligned(out.Len())[:0], out.Bytes()...)
-		theirs := ok(arrowipc.NewMappedFileReader(file))
+		theirs := Must(arrowipc.NewMappedFileReader(file))
 		require.Equal(t, 2, theirs.NumRecords())
-		requireEqual(t, arr, ok(theirs.RecordBatch(1)).Column(0))
+		requireEqual(t, arr, Must(theirs.RecordBatch(1)).Column(0))
 
 		open := func() arrow.Array {
-			return ok(table.From(decode.ValueOf(ok(ipc.Parse(file, nil))))).Column(0).Data().Chunk(1)
+			return Must(table.From(decode.ValueOf(Must(ipc.Parse(file, nil))))).Column(0).Data().Chunk(1)
 		}
 		requireInside(t, file, open().Data())
 		copy(file[8:], "unframed") // the footer alone says what a file holds
@@ -229,8 +230,8 @@ func TestIPCFiles(t *testing.T) {
 func TestClosedFile(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "t.ofb")
 	require.NoError(t, offband.WriteFile(path, single(parse(t, stringType, `["a", "b"]`))))
-	f := ok(offband.Open(path))
-	kept := ok(f.Root().Any())
+	f := Must(offband.Open(path))
+	kept := Must(f.Root().Any())
 	var errs []error
 	for _, err := range table.Rows(f.Root()) {
 		errs = append(errs, err)
@@ -246,27 +247,27 @@ func TestGoldFiles(t *testing.T) {
 	if corpus == "" {
 		t.Skip("OFFBAND_CORPUS is not set")
 	}
-	paths := ok(filepath.Glob(filepath.Join(corpus, "arrow-testing", "*", "*.arrow_file")))
+	paths := Must(filepath.Glob(filepath.Join(corpus, "arrow-testing", "*", "*.arrow_file")))
 	require.NotEmpty(t, paths)
 	for _, path := range paths {
 		if !mem.LittleEndian && (strings.Contains(path, "_view") || strings.Contains(path, "run_end")) {
 			// arrow-go cannot swap these, so there is only our validation to go by.
-			require.NotEmpty(t, rowsOf(t, decode.ValueOf(ok(ipc.Parse(ok(os.ReadFile(path)), nil)))))
+			require.NotEmpty(t, rowsOf(t, decode.ValueOf(Must(ipc.Parse(Must(os.ReadFile(path)), nil)))))
 			continue
 		}
-		theirs := ok(arrowipc.NewFileReader(bytes.NewReader(ok(os.ReadFile(path)))))
+		theirs := Must(arrowipc.NewFileReader(bytes.NewReader(Must(os.ReadFile(path)))))
 		var batches []arrow.RecordBatch
 		for i := range theirs.NumRecords() {
-			batches = append(batches, ok(theirs.RecordBatchAt(i)))
+			batches = append(batches, Must(theirs.RecordBatchAt(i)))
 		}
 		want := array.NewTableFromRecords(theirs.Schema(), batches)
 		for _, path := range []string{path, strings.TrimSuffix(path, "arrow_file") + "stream"} {
-			data := ok(os.ReadFile(path))
+			data := Must(os.ReadFile(path))
 			before := slices.Clone(data)
-			got, err := table.From(decode.ValueOf(ok(ipc.Parse(data, nil))))
+			got, err := table.From(decode.ValueOf(Must(ipc.Parse(data, nil))))
 			require.NoError(t, err, path)
 			require.Equal(t, before, data, "%s was changed", path)
-			require.Equal(t, ok(table.Pack(want)).Stream.Size(), ok(table.Pack(got)).Stream.Size(), path)
+			require.Equal(t, Must(table.Pack(want)).Stream.Size(), Must(table.Pack(got)).Stream.Size(), path)
 			require.Equal(t, fmt.Sprint(rowsOf(t, decode.Parse(marshal(t, want)))), fmt.Sprint(rowsOf(t, decode.Parse(marshal(t, got)))), path)
 			if !strings.Contains(path, "map_non_canonical") { // its file and its stream name their fields differently
 				require.True(t, array.TableEqual(want, roundTrip(t, got)), path)

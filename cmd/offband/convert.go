@@ -45,7 +45,7 @@ only once it is complete.`,
 			if err != nil {
 				return err
 			}
-			options := append(files.options(), foreign.WithMetadata(f.Metadata()))
+			options := []foreign.WriteOption{foreign.WithMetadata(f.Metadata())}
 			if *allowInert {
 				options = append(options, foreign.AllowInert())
 			}

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/foreign"
 	"github.com/offband-format/offband/format"
 	"github.com/offband-format/offband/internal/show"
@@ -77,10 +78,10 @@ func (o *opener) offerTrust(c *cobra.Command) *opener {
 	return o
 }
 
-func (o *opener) options() []foreign.Option {
-	options := []foreign.Option{foreign.WithLimits(format.Limits{Depth: o.depth.n, Expansion: int64(o.expansion.n), Floor: int64(o.floor)})}
+func (o *opener) options() []decode.Option {
+	options := []decode.Option{decode.WithLimits(format.Limits{Depth: o.depth.n, Expansion: int64(o.expansion.n), Floor: int64(o.floor)})}
 	if o.trusted {
-		options = append(options, foreign.Trusted())
+		options = append(options, decode.Trusted())
 	}
 	return options
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/offband-format/offband/decode"
+	"github.com/offband-format/offband/internal/derive"
 	"github.com/offband-format/offband/internal/mem"
 	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
@@ -145,7 +146,7 @@ func (p *printer) container(x any) {
 			p.container(standIn)
 		}
 	default:
-		if v := reopen(p.source, x); !p.table(v) {
+		if v := derive.Value(p.source, x); !p.table(v) {
 			p.fields(v)
 		}
 	}

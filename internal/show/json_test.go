@@ -22,31 +22,18 @@ import (
 	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/encode"
 	"github.com/offband-format/offband/format"
+	. "github.com/offband-format/offband/internal/testkit"
 	"github.com/offband-format/offband/table"
 	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
 )
 
-func must[T any](x T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return x
-}
-
-func dict(pairs ...any) (d value.Dict) {
-	for i := 0; i < len(pairs); i += 2 {
-		d = append(d, value.Item{Key: pairs[i], Value: pairs[i+1]})
-	}
-	return d
-}
-
 func raw(dtype, data string, shape ...int) *tensor.Tensor {
-	return must(tensor.FromBytes([]byte(data), must(tensor.ParseDType(dtype)), shape, tensor.C))
+	return Must(tensor.FromBytes([]byte(data), Must(tensor.ParseDType(dtype)), shape, tensor.C))
 }
 
 func recordArray(data string, fields ...tensor.Field) *tensor.Tensor {
-	return must(tensor.FromBytes([]byte(data), must(tensor.NewRecord(fields, len(data), false)), []int{1}, tensor.C))
+	return Must(tensor.FromBytes([]byte(data), Must(tensor.NewRecord(fields, len(data), false)), []int{1}, tensor.C))
 }
 
 // twoColumns returns the rows (1, "a") and (2, null).
@@ -55,7 +42,7 @@ func twoColumns(first, second string) value.Arrow {
 	b := array.NewRecordBuilder(memory.DefaultAllocator, schema)
 	b.Field(0).(*array.Int64Builder).AppendValues([]int64{1, 2}, nil)
 	b.Field(1).(*array.StringBuilder).AppendValues([]string{"a", ""}, []bool{true, false})
-	return must(table.Pack(b.NewRecordBatch()))
+	return Must(table.Pack(b.NewRecordBatch()))
 }
 
 func printed(v decode.Value, pretty bool) (string, error) {
@@ -66,7 +53,7 @@ func printed(v decode.Value, pretty bool) (string, error) {
 
 func TestJSON(t *testing.T) {
 	cycle := []any{nil}
-	cycle[0] = dict("up", cycle)
+	cycle[0] = Dict("up", cycle)
 	shared := []any{int64(1)}
 	objects := value.Objects{Shape: []int{2, 1}, Order: "C", Items: []any{"a", "b"}}
 	field := func(name string, d tensor.DType, offset int) tensor.Field {
@@ -86,15 +73,15 @@ func TestJSON(t *testing.T) {
 		`["1970-01-01T00:00:01Z","1970-01-01T00:00:30+00:00:30"]`: []any{time.Unix(1, 0).UTC(), time.Unix(0, 0).In(time.FixedZone("", 30))},
 		`["1970-01-01T00:00:00.001",null,"+01:00","UTC"]`:         []any{value.Timestamp{Value: 1, Unit: "ms"}, value.NaT{}, value.Zone{Offset: 3600}, &value.Zone{Key: "UTC"}},
 
-		`{"1":0,"null":0,"[1,\"a\"]":0,"2020-01-02":0}`: dict(int64(1), 0, nil, 0, value.Tuple{int64(1), "a"}, 0, value.Date{Year: 2020, Month: 1, Day: 2}, 0),
-		`[[1,"int"],["1","str"]]`:                       value.OrderedDict(dict(int64(1), "int", "1", "str")),
-		`{"$name":"point","x":1}`:                       value.Named{Name: "point", Value: dict("x", 1)},
-		`{"$name":"n","$value":[["$name",1]]}`:          value.Named{Name: "n", Value: dict("$name", 1)},
+		`{"1":0,"null":0,"[1,\"a\"]":0,"2020-01-02":0}`: Dict(int64(1), 0, nil, 0, value.Tuple{int64(1), "a"}, 0, value.Date{Year: 2020, Month: 1, Day: 2}, 0),
+		`[[1,"int"],["1","str"]]`:                       value.OrderedDict(Dict(int64(1), "int", "1", "str")),
+		`{"$name":"point","x":1}`:                       value.Named{Name: "point", Value: Dict("x", 1)},
+		`{"$name":"n","$value":[["$name",1]]}`:          value.Named{Name: "n", Value: Dict("$name", 1)},
 		`{"$name":"pickle:os.system"}`:                  value.Named{Name: "pickle:os.system"},
 		`[{"up":{"$cycle":"$"}}]`:                       cycle,
 		`[[1],[1]]`:                                     []any{shared, shared},
 
-		`[[1,3],[2,4]]`:                       must(raw("|i1", "\x01\x02\x03\x04", 2, 2).Transpose()),
+		`[[1,3],[2,4]]`:                       Must(raw("|i1", "\x01\x02\x03\x04", 2, 2).Transpose()),
 		`[256,1,2,3]`:                         value.Torch{Data: raw(">u2", "\x01\x00\x00\x01\x00\x02\x00\x03", 4)},
 		`[-1,0,0,0]`:                          raw("|i1", "\xff\x00\x00\x00", 4),
 		`[1.0,"NaN",0.0,-2.0]`:                raw("bfloat16", "\x80\x3f\xc0\x7f\x00\x00\x00\xc0", 4),
@@ -121,13 +108,13 @@ func TestJSON(t *testing.T) {
 		assert.Equal(t, want, got)
 
 		var compact bytes.Buffer
-		require.NoError(t, json.Compact(&compact, []byte(must(printed(decode.ValueOf(x), true)))))
+		require.NoError(t, json.Compact(&compact, []byte(Must(printed(decode.ValueOf(x), true)))))
 		assert.Equal(t, want, compact.String())
 	}
 }
 
 func TestPrettyKeepsRowsOnOneLine(t *testing.T) {
-	x := dict("w", raw("|u1", "\x01\x02\x03\x04", 2, 2), "tags", []any{"a", "b"}, "none", value.Dict{})
+	x := Dict("w", raw("|u1", "\x01\x02\x03\x04", 2, 2), "tags", []any{"a", "b"}, "none", value.Dict{})
 	assert.Equal(t, `{
   "w": [
     [1, 2],
@@ -135,13 +122,13 @@ func TestPrettyKeepsRowsOnOneLine(t *testing.T) {
   ],
   "tags": ["a", "b"],
   "none": {}
-}`, must(printed(decode.ValueOf(x), true)))
+}`, Must(printed(decode.ValueOf(x), true)))
 }
 
 func TestStringsAndFloatsReadBack(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		want := []any{rapid.String().Draw(t, "text"), rapid.Float64().Draw(t, "number")}
-		text := must(printed(decode.ValueOf(want), false))
+		text := Must(printed(decode.ValueOf(want), false))
 		require.False(t, strings.ContainsFunc(text, func(c rune) bool { return !strconv.IsGraphic(c) }))
 		var got []any
 		require.NoError(t, json.Unmarshal([]byte(text), &got))
@@ -158,19 +145,19 @@ func TestLongValuesAreStreamed(t *testing.T) {
 	want.Numbers[3*blockLength] = 9
 	got := want
 	got.Text, got.Bytes, got.Numbers = "", nil, nil
-	require.NoError(t, json.Unmarshal([]byte(must(printed(decode.ValueOf(want), false))), &got))
+	require.NoError(t, json.Unmarshal([]byte(Must(printed(decode.ValueOf(want), false))), &got))
 	assert.True(t, assert.ObjectsAreEqual(want, got))
 }
 
 func TestALongStoredListPrintsAsItsValueDoes(t *testing.T) {
 	rows := make([]any, 2000)
 	for i := range rows {
-		rows[i] = dict("id", int64(i), "tags", value.Tuple{"a"})
+		rows[i] = Dict("id", int64(i), "tags", value.Tuple{"a"})
 	}
-	x := dict("rows", rows, int64(1), "one")
+	x := Dict("rows", rows, int64(1), "one")
 	var out strings.Builder
-	require.NoError(t, BlobJSON(&out, decode.Parse(must(must(encode.New(x)).Bytes())), false))
-	assert.Equal(t, must(printed(decode.ValueOf(x), false))+"\n", out.String())
+	require.NoError(t, BlobJSON(&out, decode.Parse(Must(Must(encode.New(x)).Bytes())), false))
+	assert.Equal(t, Must(printed(decode.ValueOf(x), false))+"\n", out.String())
 }
 
 func small(x any) decode.Value {
@@ -193,17 +180,17 @@ func TestNothingGetsRoundTheLimits(t *testing.T) {
 	}
 	var key any = "\""
 	for range 60 {
-		key = value.Named{Name: "frozen", Value: dict(key, nil)}
+		key = value.Named{Name: "frozen", Value: Dict(key, nil)}
 	}
-	padding := must(tensor.FromStrides(make([]byte, 1<<20), must(tensor.ParseDType("|S1048576")), []int{1 << 10}, []int{0}, 0))
+	padding := Must(tensor.FromStrides(make([]byte, 1<<20), Must(tensor.ParseDType("|S1048576")), []int{1 << 10}, []int{0}, 0))
 	for name, x := range map[string]any{
 		"shared lists":  doubled(60),
-		"a shared key":  dict(value.Tuple{doubled(60)}, nil),
+		"a shared key":  Dict(value.Tuple{doubled(60)}, nil),
 		"keys in keys":  key,
 		"depth":         deep,
 		"empty rows":    raw("|u1", "", 1<<30, 0),
 		"empty objects": value.Objects{Shape: []int{1 << 30, 0}, Order: "C"},
-		"broadcast":     must(tensor.FromStrides([]byte{1}, tensor.Uint8, []int{1 << 15, 1 << 15}, []int{0, 0}, 0)),
+		"broadcast":     Must(tensor.FromStrides([]byte{1}, tensor.Uint8, []int{1 << 15, 1 << 15}, []int{0, 0}, 0)),
 		"padding":       padding,
 		"a range":       value.RangeIndex{Stop: 1 << 30, Step: 1},
 	} {
@@ -214,7 +201,7 @@ func TestNothingGetsRoundTheLimits(t *testing.T) {
 }
 
 func TestFailures(t *testing.T) {
-	out, err := printed(decode.ValueOf(dict("t", []any{1, value.Arrow{Name: "arrow.table", Stream: raw("|u1", "junk", 4)}})), false)
+	out, err := printed(decode.ValueOf(Dict("t", []any{1, value.Arrow{Name: "arrow.table", Stream: raw("|u1", "junk", 4)}})), false)
 	assert.ErrorContains(t, err, "at $.t[1]: ")
 	assert.Empty(t, out)
 
@@ -225,10 +212,11 @@ func TestFailures(t *testing.T) {
 
 func TestLookup(t *testing.T) {
 	objects := value.Objects{Shape: []int{2, 2}, Order: "C", Items: []any{"a", "b", "c", "d"}}
-	root := decode.ValueOf(dict(
-		"a", dict("b", []any{"nested", "last"}, "7", "text", int64(8), "number", value.Tuple{int64(1), int64(2)}, "tuple", nil, "none"),
-		"x.y/z", dict("0.w", "dotted"), `q"]`, "quoted",
+	root := decode.ValueOf(Dict(
+		"a", Dict("b", []any{"nested", "last"}, "7", "text", int64(8), "number", value.Tuple{int64(1), int64(2)}, "tuple", nil, "none"),
+		"x.y/z", Dict("0.w", "dotted"), `q"]`, "quoted",
 		"t", twoColumns("n", "s.t"), "o", objects, "w", value.Torch{Data: raw("|u1", "\x01\x02\x03\x04", 2, 2)},
+		"s", value.Series{Name: "v", Values: []float64{1, 2}, Index: value.Index{Values: value.Objects{Shape: []int{2}, Items: []any{"p", "q"}, Order: "C"}}},
 		"m", value.Masked{Data: objects, Mask: raw("|b1", "\x00\x00\x00\x01", 2, 2)},
 	))
 	for path, want := range map[string]string{
@@ -236,11 +224,12 @@ func TestLookup(t *testing.T) {
 		"$.a.7": `"text"`, "$.a.8": `"number"`, "$.a[[1,2]]": `"tuple"`, "$.a.null": `"none"`,
 		"$.x.y/z.0.w": `"dotted"`, `$["q\"]"]`: `"quoted"`,
 		"$.t.s.t": `["a",null]`, "$.t[-1]": `{"n":2,"s.t":null}`, "$.t.n[1]": `2`,
+		"$.t.n.-1": `2`, "$.s.q": `2.0`, "$.s.0": `1.0`, "$.s.v": `[1.0,2.0]`,
 		"$.o[-1]": `["c","d"]`, "$.o[1][0]": `"c"`, "$.w.1.-1": `4`, "$.m[-1]": `["c",null]`, "$.m[1][1]": `null`,
 	} {
 		v, err := Lookup(root, path)
 		require.NoError(t, err, path)
-		assert.Equal(t, want, must(printed(v, false)), path)
+		assert.Equal(t, want, Must(printed(v, false)), path)
 	}
 	for _, path := range []string{"$.z", "$.a[7]", "$.a.b[2]", "$.a.b[-3]", "$.t.z", "$.t[2]", "$.o[2]", "$.m[2]"} {
 		_, err := Lookup(root, path)

@@ -3,13 +3,17 @@ package show
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"strconv"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/offband-format/offband/decode"
+	"github.com/offband-format/offband/internal/derive"
 	"github.com/offband-format/offband/internal/mem"
+	"github.com/offband-format/offband/internal/names"
+	"github.com/offband-format/offband/table"
 	"github.com/offband-format/offband/value"
 )
 
@@ -59,7 +63,7 @@ func (p place) step(path string) (v decode.Value, rest string, err error) {
 	if err == nil {
 		return v, "", fmt.Errorf("%w: a step is empty", ErrPath)
 	}
-	if word := path[:len(path)-len(rest)]; p.isList() || looksLikeJSON(word) {
+	if word := path[:len(path)-len(rest)]; looksLikeJSON(word) {
 		v, err = p.literal(word)
 	}
 	return v, rest, err
@@ -94,9 +98,6 @@ func (p place) bracket(path string) (v decode.Value, rest string, err error) {
 // literal finds an index, or the key that is printed as text.
 func (p place) literal(text string) (decode.Value, error) {
 	if i, err := strconv.ParseInt(text, 10, 64); err == nil {
-		if i < 0 && p.isList() {
-			i += p.length()
-		}
 		return p.get(i)
 	}
 	if plain(p.Value).Kind() == decode.KindMap && p.table == nil {
@@ -110,54 +111,30 @@ func (p place) literal(text string) (decode.Value, error) {
 	return p.get(strings.Trim(text, "'"))
 }
 
-func (p place) isList() bool {
-	return p.table != nil || isArray(p.Name()) || isRecords(p.Value) || plain(p.Value).Kind() != decode.KindMap
-}
-
-func isArray(name string) bool {
-	return name == "torch.tensor" || name == "numpy.objects" || name == "numpy.strings" || name == "numpy.masked"
-}
-
-func (p place) length() int64 {
-	switch p.Name() {
-	case "numpy.masked":
-		return place{Value: p.Get("data")}.length()
-	case "numpy.objects", "numpy.strings":
-		n, _ := p.Get("shape", 0).Int()
-		return n
-	}
-	if p.table != nil {
-		return p.table.NumRows()
-	}
-	n, _ := p.Len()
-	return int64(n)
-}
-
-// get is Get that also reaches into tables, and into arrays as they are printed.
+// get is Get, but keeps a column's Arrow type and an array's mask.
 func (p place) get(key any) (decode.Value, error) {
-	var x any
-	var err error
-	switch i, isIndex := key.(int64); {
-	case p.table != nil:
-		x, err = tablePart(p.Value, p.table, key)
-	case isIndex && p.Name() == "numpy.masked":
-		x, err = p.maskedRow(i)
-	default:
-		v := p.Value
-		if strings.HasPrefix(v.Name(), "pandas.") { // it has no Arrow form, and is printed as it is stored
-			v = v.Inner()
-		}
-		v = v.Get(key)
-		err = v.Err()
-		if cause := (*value.PathError)(nil); errors.As(err, &cause) {
-			err = cause.Err
-		}
-		if err != nil && !isIndex && plain(p.Value).Kind() == decode.KindTensor {
-			err = fmt.Errorf("%w: %w", decode.ErrNotFound, err)
-		}
-		return v, stepError(key, err)
+	v := p.Value
+	name, byName := key.(string)
+	switch {
+	case byName && p.table != nil && len(p.table.Schema().FieldIndices(name)) == 1:
+		x, err := table.Pack(p.table.Column(p.table.Schema().FieldIndices(name)[0]).Data())
+		return derive.Value(v, x), stepError(key, err)
+	case !byName && v.Name() == "numpy.masked":
+		x, err := p.maskedRow(key)
+		return derive.Value(v, x), stepError(key, err)
+	case p.table == nil && names.IsTable(v.Name()): // it has no Arrow form, and is printed as it is stored
+		v = v.Inner()
 	}
-	return reopen(p.Value, x), stepError(key, err)
+	v = v.Get(key)
+	err := v.Err()
+	if cause, ok := errors.AsType[*value.PathError](err); ok {
+		err = cause.Err
+	}
+	// Whatever is wrong with the name, it may yet be an index.
+	if byName && err != nil && !errors.Is(err, decode.ErrNotFound) && (p.table != nil || plain(p.Value).Kind() == decode.KindTensor) {
+		err = fmt.Errorf("%w: %w", decode.ErrNotFound, err)
+	}
+	return v, stepError(key, err)
 }
 
 func stepError(key any, err error) error {
@@ -170,7 +147,7 @@ func stepError(key any, err error) error {
 	return fmt.Errorf("index %v: %w", key, err)
 }
 
-func (p place) maskedRow(i int64) (any, error) {
+func (p place) maskedRow(i any) (any, error) {
 	data, err := place{Value: p.Get("data")}.get(i)
 	if err != nil {
 		return nil, err
@@ -208,7 +185,7 @@ func Complete(root decode.Value, prefix string, limit int) []string {
 }
 
 // keysOf yields the names of a table's columns, or a map's string keys.
-func keysOf(v decode.Value) func(yield func(string) bool) {
+func keysOf(v decode.Value) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		if t, _ := openTable(v); t != nil {
 			for i := 0; i < int(t.NumCols()) && yield(t.Column(i).Name()); i++ {

@@ -12,6 +12,7 @@ import (
 	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/encode"
 	"github.com/offband-format/offband/format"
+	. "github.com/offband-format/offband/internal/testkit"
 	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
 )
@@ -26,13 +27,13 @@ func fitted(o Outliner, v decode.Value) *Report {
 }
 
 func inBlob(x any) *Report {
-	blob := must(must(encode.New(x)).Bytes())
+	blob := Must(Must(encode.New(x)).Bytes())
 	return fitted(Outliner{File: blob}, decode.Parse(blob))
 }
 
 func text(r *Report) string {
 	var out strings.Builder
-	must(0, r.WriteText(&out))
+	Must(0, r.WriteText(&out))
 	return out.String()
 }
 
@@ -55,9 +56,9 @@ $              map          8 keys     2.4 KiB
 
 2 tensors with 604 elements and 1 table: 2.4 KiB, all zero-copy
 float32 2.3 KiB, tables 30 B, int16 8 B
-`, text(inBlob(dict(
-		"w", w, "tied", w, "重み", must(raw(">i2", "12345678", 2, 2).Transpose()), "a\x1b[2J", "\a", 7, []byte("\x00a"),
-		"ids", make([]any, 999), "t", twoColumns("n", "s"), "p", value.Named{Name: "point", Value: dict("x", 0.5)},
+`, text(inBlob(Dict(
+		"w", w, "tied", w, "重み", Must(raw(">i2", "12345678", 2, 2).Transpose()), "a\x1b[2J", "\a", 7, []byte("\x00a"),
+		"ids", make([]any, 999), "t", twoColumns("n", "s"), "p", value.Named{Name: "point", Value: Dict("x", 0.5)},
 	))))
 }
 
@@ -74,7 +75,7 @@ func TestLargeTreesFitAndAreCountedWhole(t *testing.T) {
 		list = append(list, append(layer(10), value.Item{Key: "t", Value: twoColumns("n", "s")}))
 		nested = append(nested, value.Item{Key: fmt.Sprint("layer", i), Value: layer(10)})
 	}
-	for tables, trees := range map[int][]any{0: {layer(10_000), nested}, 1000: {dict("layers", list)}} {
+	for tables, trees := range map[int][]any{0: {layer(10_000), nested}, 1000: {Dict("layers", list)}} {
 		for _, x := range trees {
 			r := inBlob(x)
 			assert.Equal(t, []any{10_000, tables, int64(160_000)}, []any{r.Totals.Tensors, r.Totals.Tables, r.Totals.DTypes["float32"]})
@@ -85,13 +86,13 @@ func TestLargeTreesFitAndAreCountedWhole(t *testing.T) {
 }
 
 func TestAVeryLongListDoesNotHideWhatFollows(t *testing.T) {
-	r := inBlob(dict("ids", make([]any, searchLimit), "w", []float32{1}))
+	r := inBlob(Dict("ids", make([]any, searchLimit), "w", []float32{1}))
 	assert.Equal(t, 1, r.Totals.Tensors)
 	assert.Contains(t, text(r), "not searched to their end")
 }
 
 func TestSharedContainersAreListedOnce(t *testing.T) {
-	cycle := []any{nil, doubled(60), must(raw("<i2", "123456", 3).Slice(0, 0, 3, 2))}
+	cycle := []any{nil, doubled(60), Must(raw("<i2", "123456", 3).Slice(0, 0, 3, 2))}
 	cycle[0] = cycle
 	out := text(fitted(Outliner{Shared: true}, small(cycle)))
 	assert.Contains(t, out, "same as $\n")
@@ -104,7 +105,7 @@ func TestSharedContainersAreListedOnce(t *testing.T) {
 }
 
 func TestOneBadValueLeavesTheRest(t *testing.T) {
-	r := inBlob(dict("bad", value.Named{Name: "arrow.table", Value: raw("|u1", "junk", 4)}, "good", true))
+	r := inBlob(Dict("bad", value.Named{Name: "arrow.table", Value: raw("|u1", "junk", 4)}, "good", true))
 	assert.Equal(t, 1, r.Totals.Errors)
 	assert.NotEmpty(t, r.Root.Children[0].Error)
 	assert.Equal(t, "true", r.Root.Children[1].Preview)
@@ -113,7 +114,7 @@ func TestOneBadValueLeavesTheRest(t *testing.T) {
 func TestReportsHoldNoControlCharacters(t *testing.T) {
 	const evil = "\x1b]0;\a\u009b\u202e\x7f\r"
 	fields := recordArray("1", tensor.Field{Name: evil, DType: tensor.Int8})
-	r := inBlob(dict(evil, value.Named{Name: evil, Value: []any{evil, fields, fields}}, value.Tuple{evil}, twoColumns(evil, "s")))
+	r := inBlob(Dict(evil, value.Named{Name: evil, Value: []any{evil, fields, fields}}, value.Tuple{evil}, twoColumns(evil, "s")))
 	r.File, r.Globals, r.Metadata = evil, []string{evil}, map[string]string{evil: evil}
 	var out strings.Builder
 	require.NoError(t, r.WriteJSON(&out, true))

@@ -2,8 +2,6 @@ package show
 
 import (
 	"errors"
-	"fmt"
-	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -20,7 +18,7 @@ import (
 // pandas data that has no Arrow form or has inert parts, which is shown
 // as it is stored.
 func openTable(v decode.Value) (arrow.Table, error) {
-	if !names.IsArrow(v.Name()) && !strings.HasPrefix(v.Name(), "pandas.") {
+	if !names.IsTable(v.Name()) {
 		return nil, nil
 	}
 	t, err := table.From(v)
@@ -32,11 +30,8 @@ func openTable(v decode.Value) (arrow.Table, error) {
 
 // isColumn reports whether v, which is the table t, is one list of values.
 func isColumn(v decode.Value, t arrow.Table) bool {
-	switch v.Name() {
-	case "arrow.table", "arrow.batch", "arrow.schema", "polars.frame", "pandas.frame":
-		return false
-	}
-	return t.NumCols() == 1
+	form := names.FormOf(v.Name())
+	return (form == names.Series || form == names.Column) && t.NumCols() == 1
 }
 
 // buffers calls visit with each piece of memory that a column uses.
@@ -86,7 +81,7 @@ func (p *printer) table(v decode.Value) bool {
 	}
 	defer func(old bool) { p.repeats = old }(p.repeats)
 	p.repeats = true
-	if v.Name() == "arrow.schema" {
+	if v.Name() == names.ArrowSchema {
 		p.dict(fields, v.Name())
 	} else if p.fits([]int{int(t.NumRows())}) {
 		p.rows(v, isColumn(v, t), p.distinctKeys(fields))
@@ -112,34 +107,4 @@ func (p *printer) rows(v decode.Value, column bool, keys []string) {
 		p.path = p.path[:len(p.path)-1]
 	}
 	g.end("]")
-}
-
-// tablePart returns the column of that name, or else the row of that number.
-func tablePart(v decode.Value, t arrow.Table, key any) (any, error) {
-	if name, ok := key.(string); ok {
-		places := t.Schema().FieldIndices(name)
-		if len(places) != 1 {
-			return nil, fmt.Errorf("%w: %d of the %d columns have that name", decode.ErrNotFound, len(places), t.NumCols())
-		}
-		return table.Pack(t.Column(places[0]).Data())
-	}
-	i, ok := key.(int64)
-	if !ok || i < 0 || i >= t.NumRows() {
-		return nil, fmt.Errorf("%w: there are %d rows", decode.ErrNotFound, t.NumRows())
-	}
-	columns := make([]arrow.Column, t.NumCols())
-	for j := range columns {
-		columns[j] = *array.NewColumnSlice(t.Column(j), i, i+1)
-	}
-	one, err := table.Pack(array.NewTable(t.Schema(), columns, 1))
-	if err != nil {
-		return nil, err
-	}
-	var row value.Dict
-	for row, err = range table.Rows(reopen(v, one)) {
-	}
-	if err == nil && isColumn(v, t) {
-		return row[0].Value, nil
-	}
-	return row, err
 }

@@ -5,7 +5,6 @@ import (
 	"reflect"
 
 	"github.com/offband-format/offband/decode"
-	"github.com/offband-format/offband/format"
 	"github.com/offband-format/offband/internal/mem"
 	"github.com/offband-format/offband/internal/names"
 	"github.com/offband-format/offband/tensor"
@@ -36,16 +35,6 @@ func identityOf(x any) (identity, bool) {
 		return id, ok
 	}
 	return identity{}, false
-}
-
-// reopen returns x, a part of source, as a Value under the same limits.
-func reopen(source decode.Value, x any) decode.Value {
-	limits := format.Limits{Depth: source.Limits().Depth, Floor: source.Budget().Left()}
-	options := []decode.Option{decode.WithLimits(limits), decode.InputSize(0)}
-	if source.Trusted() {
-		options = append(options, decode.Trusted())
-	}
-	return decode.ValueOf(x, options...)
 }
 
 // plain returns the value under v's names.

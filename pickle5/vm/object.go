@@ -103,13 +103,28 @@ func (o *Object) attributes() (dict, slots value.Dict, ok bool) {
 	return nil, nil, false
 }
 
+// parameters has the standard classes whose arguments are their attributes.
+var parameters = map[[2]string][]string{
+	{"builtins", "range"}:     {"start", "stop", "step"},
+	{"builtins", "slice"}:     {"start", "stop", "step"},
+	{"fractions", "Fraction"}: {"numerator", "denominator"},
+}
+
 // MarshalOffband returns the name "pickle:module.name" over a dict. That has the
 // object's entries if it is a kind of dict, and otherwise its attributes. The
 // keys "$class", "$args", "$kwargs", "$state", "$items" and "$error" hold the
-// other fields, where they are needed.
+// other fields, where they are needed. An object that is nothing but the arguments
+// of __new__, as a named tuple is, has that tuple in place of the dict.
 func (o *Object) MarshalOffband() (any, error) {
 	if o.replaced {
 		return o.value, nil
+	}
+	name := Prefix + "call"
+	if g := o.Global(); g != nil {
+		name = Prefix + g.String()
+	}
+	if x := o.bareArguments(); x != nil {
+		return value.Named{Name: name, Value: x}, nil
 	}
 	own, slots, plain := o.attributes()
 	if len(o.Entries) > 0 {
@@ -123,10 +138,6 @@ func (o *Object) MarshalOffband() (any, error) {
 	}
 	if len(slots) > 0 {
 		own = append(own[:len(own):len(own)], slots...)
-	}
-	name := Prefix + "call"
-	if g := o.Global(); g != nil {
-		name = Prefix + g.String()
 	}
 	add(o.Global() == nil, "$class", o.Class)
 	add(len(o.Args) > 0, "$args", o.Args)
@@ -145,6 +156,26 @@ func (o *Object) MarshalOffband() (any, error) {
 		own = append(append(value.Dict{}, own...), extra...)
 	}
 	return value.Named{Name: name, Value: own}, nil
+}
+
+// bareArguments returns what the arguments stand for, if they are all that o has.
+func (o *Object) bareArguments() any {
+	g := o.Global()
+	if g == nil || len(o.Args) == 0 || o.Built || o.Err != nil || len(o.Kwargs)+len(o.Items)+len(o.Entries) > 0 {
+		return nil
+	}
+	if o.New {
+		return o.Args
+	}
+	names := parameters[[2]string{g.Module, g.Name}]
+	if len(names) != len(o.Args) {
+		return nil
+	}
+	attributes := make(value.Dict, len(names))
+	for i, name := range names {
+		attributes[i] = value.Item{Key: name, Value: o.Args[i]}
+	}
+	return attributes
 }
 
 // clash reports whether a key looks like one of ours, or stands on both sides of split.

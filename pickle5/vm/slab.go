@@ -29,6 +29,14 @@ func (s *slab[T]) put(x T) *T {
 	return p
 }
 
+// takeBack makes room again of p, if that is the last piece handed out.
+func (s *slab[T]) takeBack(p *T) {
+	if s.used > 0 && p == &s.chunk[s.used-1] {
+		*p = *new(T)
+		s.used--
+	}
+}
+
 func (s *slab[T]) make(n int) []T {
 	if n > len(s.chunk)-s.used {
 		if n > maxChunk/8 {

@@ -7,11 +7,9 @@
 package vm
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"sync"
 
 	"github.com/offband-format/offband/format"
@@ -79,7 +77,6 @@ type Machine struct {
 	keys       keys.Comparer
 	indexes    map[mem.Ptr]*keys.Index
 
-	payloads  []payload
 	unsettled bool
 	kept      []any
 }
@@ -99,6 +96,7 @@ type workspace struct {
 	memo         []slot
 	marks        []int
 	levels       []level
+	payloads     []payload
 	scratch      keys.Index
 }
 
@@ -134,7 +132,8 @@ func (s *session) run(data []byte, buffers [][]byte) (r Result, err error) {
 		}
 		clear(w.stack[:cap(w.stack)])
 		clear(w.noted)
-		w.noted = w.noted[:0]
+		clear(w.payloads)
+		w.noted, w.payloads = w.noted[:0], w.payloads[:0]
 		w.stack, w.memo, w.marks, w.levels = w.stack[:0], w.memo[:0], w.marks[:0], w.levels[:0]
 		workspaces.Put(w)
 		switch p := recover().(type) {
@@ -153,18 +152,14 @@ func (s *session) run(data []byte, buffers [][]byte) (r Result, err error) {
 }
 
 // Nested runs the pickle at the front of data, with a memo of its own and the
-// handlers and limits of m, changed by the options.
-func (m *Machine) Nested(data []byte, options ...func(*Config)) (Result, error) {
+// handlers and limits of m.
+func (m *Machine) Nested(data []byte) (Result, error) {
 	const maxNesting = 32
 	if m.nesting == maxNesting {
 		return Result{}, fmt.Errorf("%w: pickles lie more than %d deep in each other", format.ErrLimit, maxNesting)
 	}
-	outer := m.Config
 	m.nesting++
-	defer func() { m.Config = outer; m.nesting-- }()
-	for _, option := range options {
-		option(&m.Config)
-	}
+	defer func() { m.nesting-- }()
 	r, err := m.run(data, nil)
 	m.Spend(int64(r.End))
 	if at := (*Error)(nil); errors.As(err, &at) {
@@ -192,54 +187,9 @@ func (m *Machine) check(err error) {
 // Owner returns the owner that tensors over the input must be given.
 func (m *Machine) Owner() tensor.Owner { return m.Config.Owner }
 
-// Offset returns how much of the input has been read.
-func (m *Machine) Offset() int { return m.pos }
-
 // Rest returns the input after the running opcode.
 func (m *Machine) Rest() []byte { return m.data[m.pos:] }
 
 // Skip consumes n bytes of [Machine.Rest], for formats that put raw data between
 // opcodes. It ends the read if there are fewer.
 func (m *Machine) Skip(n int) { m.take(uint64(n)) }
-
-// A payload is a bytes value that points into the input.
-type payload struct {
-	bytes           *[]byte
-	claimed, shared bool
-}
-
-// Bytes returns the content of a bytes value or a Python 2 string without
-// copying it out of the input, and reports whether x is one.
-func (m *Machine) Bytes(x any) ([]byte, bool) {
-	switch x := x.(type) {
-	case []byte:
-		if p := m.payload(x); p != nil {
-			p.claimed = true
-		}
-		return x, true
-	case string:
-		m.Spend(int64(len(x)))
-		return []byte(x), true
-	}
-	return nil, false
-}
-
-func (m *Machine) payload(b []byte) *payload {
-	i, found := slices.BinarySearchFunc(m.payloads, mem.Address(b), func(p payload, at uintptr) int {
-		return cmp.Compare(mem.Address(*p.bytes), at)
-	})
-	if !found {
-		return nil
-	}
-	return &m.payloads[i]
-}
-
-// copyPayloads gives their own memory to the bytes that the result may hold.
-func (m *Machine) copyPayloads() {
-	for _, p := range m.payloads {
-		if p.shared || !p.claimed {
-			m.Spend(int64(len(*p.bytes)))
-			*p.bytes = m.text.clone(*p.bytes)
-		}
-	}
-}

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/offband-format/offband/format"
+	. "github.com/offband-format/offband/internal/testkit"
 	"github.com/offband-format/offband/pickle5/vm"
 	"github.com/offband-format/offband/value"
 )
@@ -203,36 +204,31 @@ func TestSharedBudgetCoversPlainValues(t *testing.T) {
 }
 
 func TestInertObjects(t *testing.T) {
-	entries := func(parts ...any) (d value.Dict) {
-		d = value.Dict{}
-		for ; len(parts) > 0; parts = parts[2:] {
-			d = append(d, value.Item{Key: parts[0], Value: parts[1]})
-		}
-		return d
-	}
 	const rebuild = "ccopy_reg\n_reconstructor\n(ca\nb\nN"
 	one := value.Tuple(ints(1))
-	for pickle, want := range map[string]value.Dict{
-		"ca\nb\n)\x81.":                           entries(),
-		"(K\x01ia\nb\n.":                          entries("$args", one),
-		"(ca\nb\no}Vx\nNsb}Vy\nNsb.":              entries("x", nil, "y", nil),
-		"ca\nb\n)}Vk\nNs\x92K\x01b.":              entries("$kwargs", entries("k", nil), "$state", int64(1)),
-		"ca\nb\n)R}Vx\nNs}Vy\nNs\x86b.":           entries("x", nil, "y", nil),
-		"ca\nb\n)R}Vx\nNs}Vx\nNs\x86b.":           entries("$state", value.Tuple{entries("x", nil), entries("x", nil)}),
-		"ca\nb\n)RK\x01a(K\x02\x90.":              entries("$items", ints(1, 2)),
-		"ca\nb\n)RVk\nNs}Vx\nNsb.":                entries("k", nil, "$state", entries("x", nil)),
-		"ca\nb\nK\x01\x85RV$args\nNs.":            entries("$args", one, "$entries", entries("$args", nil)),
-		"ccopy_reg\n__newobj__\n(ca\nb\nK\x01tR.": entries("$args", one),
-		rebuild + "NtR.":                          entries(),
-		rebuild + "K\x01tR.":                      entries("$args", one),
-		rebuild + "K\x01\x85tR.":                  entries("$args", one),
-		rebuild + "(K\x01ltR.":                    entries("$items", ints(1)),
-		rebuild + "(Vk\nNdtR.":                    entries("k", nil),
+	for pickle, want := range map[string]any{
+		"ca\nb\n)\x81.":                           Dict(),
+		"(K\x01ia\nb\n.":                          Dict("$args", one),
+		"(ca\nb\no}Vx\nNsb}Vy\nNsb.":              Dict("x", nil, "y", nil),
+		"ca\nb\n)}Vk\nNs\x92K\x01b.":              Dict("$kwargs", Dict("k", nil), "$state", int64(1)),
+		"ca\nb\n)R}Vx\nNs}Vy\nNs\x86b.":           Dict("x", nil, "y", nil),
+		"ca\nb\n)R}Vx\nNs}Vx\nNs\x86b.":           Dict("$state", value.Tuple{Dict("x", nil), Dict("x", nil)}),
+		"ca\nb\n)RK\x01a(K\x02\x90.":              Dict("$items", ints(1, 2)),
+		"ca\nb\n)RVk\nNs}Vx\nNsb.":                Dict("k", nil, "$state", Dict("x", nil)),
+		"ca\nb\nK\x01\x85RV$args\nNs.":            Dict("$args", one, "$entries", Dict("$args", nil)),
+		"ccopy_reg\n__newobj__\n(ca\nb\nK\x01tR.": one,
+		rebuild + "NtR.":                          Dict(),
+		rebuild + "K\x01tR.":                      one,
+		rebuild + "K\x01\x85tR.":                  one,
+		rebuild + "(K\x01ltR.":                    Dict("$items", ints(1)),
+		rebuild + "(Vk\nNdtR.":                    Dict("k", nil),
 	} {
 		got, err := run(t, pickle).(*vm.Object).MarshalOffband()
 		require.NoError(t, err)
 		assert.Equal(t, value.Named{Name: "pickle:a.b", Value: want}, got, "%q", pickle)
 	}
+	assert.Equal(t, value.Named{Name: "pickle:builtins.range", Value: Dict("start", int64(1), "stop", int64(9), "step", int64(2))},
+		Must(run(t, "c__builtin__\nxrange\n(I1\nI9\nI2\ntR.").(*vm.Object).MarshalOffband()))
 	assert.Equal(t, "builtins.range", run(t, "c__builtin__\nxrange\n.").(*vm.Global).String())
 	assert.Equal(t, "copyreg.extension_258", run(t, "\x83\x02\x01.").(*vm.Global).String())
 	assert.Equal(t, &vm.Object{Class: vm.PersistentID, Args: value.Tuple{"id"}}, run(t, "Pid\n."))

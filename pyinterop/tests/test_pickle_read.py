@@ -122,7 +122,7 @@ def test_one_unknown_part_fails_nothing_else(go, protocol):
     frame = pd.DataFrame({"n": [1, 2], "p": [Point(1, 2), None]})
     got = read(go, pickle.dumps([frame, np.arange(2)], protocol))
     assert got[0]["n"].tolist() == [1, 2]
-    assert got[0]["p"][0] == offband.Named(f"pickle:{__name__}.Point", {"$args": (1, 2)})
+    assert got[0]["p"][0] == offband.Named(f"pickle:{__name__}.Point", (1, 2))
     assert got[1].tolist() == [0, 1]
 
 

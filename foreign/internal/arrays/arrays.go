@@ -8,6 +8,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/offband-format/offband/decode"
+	"github.com/offband-format/offband/internal/derive"
+	"github.com/offband-format/offband/internal/names"
 	"github.com/offband-format/offband/tensor"
 )
 
@@ -17,12 +19,18 @@ type Array struct {
 	Value decode.Value
 }
 
-// Of returns the items of a map with string keys. The items of a list, or any
-// other value alone, get the names that numpy.savez gives: arr_0 and so on.
+// Of returns the items of a map with string keys, or a table's columns. The items
+// of a list, or any other value alone, get the names that numpy.savez gives: arr_0 and so on.
 func Of(v decode.Value) (items []Array, err error) {
 	plain := v
-	if name := v.Name(); name == "ordereddict" || name == "tuple" {
+	if name := v.Name(); name == names.OrderedDict || name == names.Tuple {
 		plain = v.Inner()
+	} else if names.FormOf(name) != names.NoRows {
+		arrays, err := columns(v)
+		if err != nil {
+			return nil, err
+		}
+		plain = derive.Value(v, arrays)
 	}
 	switch plain.Kind() {
 	case decode.KindMap:
@@ -47,6 +55,21 @@ func Of(v decode.Value) (items []Array, err error) {
 		items = []Array{{"arr_0", v}}
 	}
 	return items, plain.Err()
+}
+
+// One returns v, unless that is a table of one column: then that as an array.
+func One(v decode.Value) (decode.Value, error) {
+	if names.FormOf(v.Name()) == names.NoRows {
+		return v, nil
+	}
+	if _, err := v.Tensor(); err == nil {
+		return v, nil
+	}
+	arrays, err := columns(v)
+	if err != nil || len(arrays) != 1 {
+		return v, err
+	}
+	return derive.Value(v, arrays[0].Value), nil
 }
 
 // Refuse adds a value's path to the reason why it cannot be written.

@@ -15,6 +15,7 @@ import (
 	"github.com/offband-format/offband/foreign/internal/arrays"
 	"github.com/offband-format/offband/foreign/internal/source"
 	"github.com/offband-format/offband/internal/ipc"
+	"github.com/offband-format/offband/internal/names"
 	"github.com/offband-format/offband/table"
 	"github.com/offband-format/offband/value"
 )
@@ -31,7 +32,7 @@ func Read(s *source.Source, data []byte) (value.Arrow, error) { return ipc.Parse
 // columns. Its size is not known.
 func Plan(v decode.Value) (encode.Deferred, error) {
 	from := fromValue
-	if v.Kind() == decode.KindMap || v.Name() == "ordereddict" {
+	if v.Kind() == decode.KindMap || v.Name() == names.OrderedDict {
 		from = fromColumns
 	}
 	t, err := from(v)

@@ -25,6 +25,9 @@ type Pickler func(io.Writer, decode.Value) error
 func Plan(v decode.Value, pickle Pickler) (encode.Deferred, error) { return plan(v, pickle, extension) }
 
 func plan(v decode.Value, pickle Pickler, target string) (file encode.Deferred, err error) {
+	if v, err = arrays.One(v); err != nil {
+		return file, err
+	}
 	if name := v.Name(); name == "numpy.objects" || name == "numpy.strings" {
 		var shape []int
 		if err := v.Get("shape").Unmarshal(&shape); err != nil {

@@ -12,6 +12,7 @@ import (
 	"github.com/offband-format/offband/format"
 	"github.com/offband-format/offband/internal/ipc"
 	"github.com/offband-format/offband/internal/mem"
+	"github.com/offband-format/offband/internal/names"
 	"github.com/offband-format/offband/pickle5/internal/want"
 	"github.com/offband-format/offband/pickle5/vm"
 	"github.com/offband-format/offband/table"
@@ -30,39 +31,33 @@ const (
 func Handlers(g *vm.Global) *vm.Handler {
 	switch {
 	case g.In("polars") && g.Name == "DataFrame":
-		return polars("polars.frame")
+		return polars(names.PolarsFrame)
 	case g.In("polars") && g.Name == "Series":
-		return polars("polars.series")
+		return polars(names.PolarsSeries)
 	case g.Module != module:
 		return nil
 	}
 	switch g.Name {
 	case "py_buffer":
-		return want.Call(func(m *vm.Machine, o *vm.Object) any { return payload(m, want.Args(o, 1, 1)[0]) })
+		return want.Call(func(m *vm.Machine, o *vm.Object) any { return want.Buffer(m, want.Args(o, 1, 1)[0], "a buffer") })
 	case "_restore_array":
-		return packed("arrow.array", reader.oneArray)
+		return packed(names.ArrowArray, reader.oneArray)
 	case "chunked_array":
-		return packed("arrow.chunked", reader.oneColumn)
+		return packed(names.ArrowChunked, reader.oneColumn)
 	case "_reconstruct_record_batch":
-		return packed("arrow.batch", reader.batch)
+		return packed(names.ArrowBatch, reader.batch)
 	case "_reconstruct_table":
-		return packed("arrow.table", reader.table)
+		return packed(names.ArrowTable, reader.table)
 	case "schema":
-		return packed("arrow.schema", func(r reader, o *vm.Object) any { return r.schema(o) })
+		return packed(names.ArrowSchema, func(r reader, o *vm.Object) any { return r.schema(o) })
 	}
 	return nil
-}
-
-func payload(m *vm.Machine, x any) *tensor.Tensor {
-	data := want.Bytes(m, x, "a buffer")
-	t, err := tensor.FromBytes(data, tensor.Uint8, []int{len(data)}, tensor.C)
-	return want.Owned(m, t, err)
 }
 
 // polars pickles an IPC stream, which is used where it lies.
 func polars(name string) *vm.Handler {
 	return want.Build(func(m *vm.Machine, o *vm.Object) any {
-		stream := payload(m, o.State)
+		stream := want.Buffer(m, o.State, "a buffer")
 		want.That(bytes.HasPrefix(want.OK(stream.Bytes()), []byte("\xff\xff\xff\xff")), "its state is not an Arrow IPC stream")
 		return value.Arrow{Name: name, Stream: stream}
 	})

@@ -52,7 +52,7 @@ func classic(m *vm.Machine, o *vm.Object) any {
 
 func array(m *vm.Machine, dims, dtype, isFortran, data any) any {
 	shape, fortran := want.Ints(dims, "the shape"), want.Bool(isFortran, "the order")
-	letter := map[bool]string{false: "C", true: "F"}[fortran]
+	letter := order(fortran).String()
 	if HoldsObjects(dtype) {
 		items := slices.Clip(want.As[[]any](data, "the data of an array of objects"))
 		m.Keep(items)

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/offband-format/offband/internal/names"
 	"github.com/offband-format/offband/pickle5/internal/stdlib"
 	"github.com/offband-format/offband/pickle5/internal/want"
 	"github.com/offband-format/offband/pickle5/vm"
@@ -205,8 +206,8 @@ func pythonStrings(m *vm.Machine, o *vm.Object) any {
 
 func arrowValues(m *vm.Machine, x any) value.Arrow {
 	values := want.As[value.Arrow](m.Resolve(x), "the Arrow data")
-	want.That(values.Name == "arrow.array" || values.Name == "arrow.chunked", "the Arrow data is not a column")
-	values.Name = "arrow.chunked"
+	want.That(values.Name == names.ArrowArray || values.Name == names.ArrowChunked, "the Arrow data is not a column")
+	values.Name = names.ArrowChunked
 	return values
 }
 

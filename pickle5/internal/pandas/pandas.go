@@ -80,23 +80,13 @@ func cythonInstance(_ *vm.Machine, o *vm.Object) any {
 	return o
 }
 
-// class returns the name of x's class if it is an inert object of pandas.
-func class(x any) (string, *vm.Object) {
-	if o, _ := x.(*vm.Object); o.Global().In("pandas") {
-		return o.Global().Name, o
-	}
-	return "", nil
-}
-
 // object expects an inert object of pandas whose class has one of the names.
 func object(x any, what string, names ...string) *vm.Object {
-	name, o := class(x)
-	for _, known := range names {
-		if name == known {
-			return o
-		}
+	o, _ := x.(*vm.Object)
+	if !o.Global().In("pandas") || !slices.Contains(names, o.Global().Name) {
+		panic(want.Unexpected(x, what))
 	}
-	panic(want.Unexpected(x, what))
+	return o
 }
 
 // attributes returns a dict in a form that [want.Attr] reads.

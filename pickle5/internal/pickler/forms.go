@@ -177,19 +177,19 @@ func arrow(a value.Arrow) any {
 		return fn("pyarrow.ipc", "RecordBatchStreamReader."+method, fn("pyarrow.ipc", "open_stream", buffer{a.Stream}))
 	}
 	switch a.Name {
-	case "arrow.table":
+	case names.ArrowTable:
 		return read("read_all")
-	case "arrow.batch":
+	case names.ArrowBatch:
 		return read("read_next_batch")
-	case "arrow.chunked":
+	case names.ArrowChunked:
 		return fn("pyarrow", "Table.column", read("read_all"), 0)
-	case "arrow.array":
+	case names.ArrowArray:
 		return fn("pyarrow", "RecordBatch.column", read("read_next_batch"), 0)
-	case "arrow.schema":
+	case names.ArrowSchema:
 		return fn("pyarrow.ipc", "read_schema", fn("pyarrow", "py_buffer", buffer{a.Stream}))
-	case "polars.frame":
+	case names.PolarsFrame:
 		return instance("polars.dataframe.frame", "DataFrame").with(inBand{a.Stream})
-	case "polars.series":
+	case names.PolarsSeries:
 		return instance("polars.series.series", "Series").with(inBand{a.Stream})
 	}
 	panic(want.Refuse("%.80q is not a name of Arrow data", a.Name))

@@ -3,6 +3,7 @@
 package public
 
 import (
+	"github.com/offband-format/offband/internal/names"
 	"github.com/offband-format/offband/pickle5/internal/want"
 	"github.com/offband-format/offband/pickle5/vm"
 	"github.com/offband-format/offband/tensor"
@@ -10,11 +11,11 @@ import (
 )
 
 var handlers = map[[2]string]*vm.Handler{
-	{"pyarrow.ipc", "RecordBatchStreamReader.read_all"}:        want.Call(stream("arrow.table")),
-	{"pyarrow.ipc", "RecordBatchStreamReader.read_next_batch"}: want.Call(stream("arrow.batch")),
+	{"pyarrow.ipc", "RecordBatchStreamReader.read_all"}:        want.Call(stream(names.ArrowTable)),
+	{"pyarrow.ipc", "RecordBatchStreamReader.read_next_batch"}: want.Call(stream(names.ArrowBatch)),
 	{"pyarrow.ipc", "read_schema"}:                             want.Call(schema),
-	{"pyarrow", "Table.column"}:                                want.Call(column("arrow.table", "arrow.chunked")),
-	{"pyarrow", "RecordBatch.column"}:                          want.Call(column("arrow.batch", "arrow.array")),
+	{"pyarrow", "Table.column"}:                                want.Call(column(names.ArrowTable, names.ArrowChunked)),
+	{"pyarrow", "RecordBatch.column"}:                          want.Call(column(names.ArrowBatch, names.ArrowArray)),
 
 	{"torch", "from_numpy"}:            want.Call(fromNumpy),
 	{"torch", "Tensor.view"}:           want.Call(view),
@@ -26,9 +27,7 @@ var handlers = map[[2]string]*vm.Handler{
 func Handlers(g *vm.Global) *vm.Handler { return handlers[[2]string{g.Module, g.Name}] }
 
 func arrow(m *vm.Machine, name string, data any) value.Arrow {
-	b := want.Bytes(m, data, "the stream")
-	t, err := tensor.FromBytes(b, tensor.Uint8, []int{len(b)}, tensor.C)
-	return value.Arrow{Name: name, Stream: want.Owned(m, t, err)}
+	return value.Arrow{Name: name, Stream: want.Buffer(m, data, "the stream")}
 }
 
 func stream(name string) want.Func {
@@ -42,7 +41,7 @@ func stream(name string) want.Func {
 func schema(m *vm.Machine, o *vm.Object) any {
 	buffer, _ := want.Args(o, 1, 1)[0].(*vm.Object)
 	want.That(buffer.Is("pyarrow", "py_buffer"), "it reads something other than a buffer")
-	return arrow(m, "arrow.schema", want.Args(buffer, 1, 1)[0])
+	return arrow(m, names.ArrowSchema, want.Args(buffer, 1, 1)[0])
 }
 
 func column(from, to string) want.Func {

@@ -222,6 +222,12 @@ func Bytes(m *vm.Machine, x any, what string) []byte {
 	return b
 }
 
+// Buffer expects a payload, and returns it as a tensor of bytes.
+func Buffer(m *vm.Machine, x any, what string) *tensor.Tensor {
+	t, err := tensor.New(Bytes(m, x, what))
+	return Owned(m, t, err)
+}
+
 // Owned expects a tensor to have been made, and gives it the input's owner.
 func Owned(m *vm.Machine, t *tensor.Tensor, err error) *tensor.Tensor {
 	if err != nil {

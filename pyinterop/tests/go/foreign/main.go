@@ -76,7 +76,7 @@ func serve(q request, r *reply) error {
 	if q.Out == "" {
 		return nil
 	}
-	options := []foreign.Option{foreign.WithMetadata(f.Metadata())}
+	options := []foreign.WriteOption{foreign.WithMetadata(f.Metadata())}
 	if q.AllowPickle {
 		options = append(options, foreign.AllowInert())
 	}
