@@ -1,5 +1,6 @@
 """pyarrow tables, batches, arrays and schemas."""
 
+import contextlib
 import struct
 from collections.abc import Callable
 from typing import Any
@@ -14,6 +15,8 @@ from offband._values import Pieces, spend, trusted
 
 # Before pyarrow 21, this extension's metadata was a pickle, and a global switch made the reader load it.
 _PICKLED_TYPES = (b"arrow.py_extension_type",) if hasattr(pa, "PyExtensionType") else ()
+_AS_BINARY = {pa.string().id: pa.binary(), pa.large_string().id: pa.large_binary()}
+_MANY_STRINGS = 8192
 
 
 def describe(obj: object) -> tuple[str, object] | None:
@@ -90,17 +93,20 @@ def _charge_views(array: pa.Array) -> None:
 
 
 def _validate(schema: pa.Schema, batches: list[pa.RecordBatch]) -> None:
-    full = not trusted()
+    if trusted():
+        for batch in batches:
+            batch.validate()
+        return
     # pyarrow would read a dictionary again for each batch that uses it.
-    shared = full and len(batches) > 1 and any(map(pa.types.is_dictionary, schema.types))
+    shared = len(batches) > 1 and any(map(pa.types.is_dictionary, schema.types))
+    has_text = any(len(batch) >= _MANY_STRINGS for batch in batches) and any(t.id in _AS_BINARY for t in schema.types)
     seen: dict[int, object] = {}
     for batch in batches:
-        try:
-            batch.validate(full=full and not shared)
-            if not shared:
+        if not (shared or has_text):
+            with contextlib.suppress(pa.ArrowInvalid):  # it may only be a decimal that is out of range
+                batch.validate(full=True)
                 continue
-        except pa.ArrowInvalid:
-            batch.validate()
+        batch.validate()
         for i, column in enumerate(batch.columns):
             if pa.types.is_dictionary(column.type) and is_flat(column.type.value_type):
                 before, seen[i] = seen.get(i), identity(column.dictionary)
@@ -114,9 +120,18 @@ def _validate_column(column: pa.Array, name: str) -> None:
     """Validates all but the ranges of decimals and times: pyarrow builds such values itself, and they are safe."""
     plain = _plain(column.type)
     try:
-        (column if plain == column.type else column.view(plain)).validate(full=True)
+        validate_fully(column if plain == column.type else column.view(plain))
     except pa.ArrowInvalid as error:
         raise ValueError(f"Arrow column {name!r:.80}: {error}") from None
+
+
+def validate_fully(column: pa.Array) -> None:
+    """pyarrow checks UTF-8 string by string. ASCII is valid wherever it is cut, and far quicker to tell."""
+    if len(column) >= _MANY_STRINGS and column.type.id in _AS_BINARY:
+        data = np.frombuffer(column.buffers()[2] or b"", np.uint8)
+        if data.max(initial=0) < 0x80:
+            column = column.view(_AS_BINARY[column.type.id])
+    column.validate(full=True)
 
 
 def _plain(kind: pa.DataType) -> pa.DataType:

@@ -14,10 +14,9 @@ from numpy import frombuffer, ndarray  # numpy has a module __getattr__, which s
 from offband import _format, _sources
 from offband._dtypes import UINT8, Layout
 from offband._errors import DecodeError
-from offband._format import ALIGNMENT, ENTRY_SIZE, HEADER_SIZE, Table, parse_header
+from offband._format import ALIGNMENT, CACHED_BUFFERS, ENTRY_SIZE, HEADER_SIZE, Table, parse_header
 from offband._values import Array, Buffer
 
-_CACHED_BUFFERS = 256
 _parse_small_table = lru_cache(256)(_format.parse_table)
 _ENTRY = struct.Struct("<QQ")
 
@@ -25,7 +24,7 @@ _ENTRY = struct.Struct("<QQ")
 class Blob:
     """A blob whose header is sound, with the buffers that travelled beside it."""
 
-    __slots__ = ("_frames", "_given", "_memory", "_table", "_tensors", "header", "view")
+    __slots__ = ("_frames", "_memory", "_sized", "_table", "_tensors", "header", "view")
 
     def __init__(self, data: Buffer, buffers: Iterable[Buffer] | None = None) -> None:
         try:
@@ -44,25 +43,21 @@ class Blob:
         self._table: Table | None = None
         self._memory: Array | None = None
         self._tensors: dict[str, dict[int, Array]] = {}  # by layout, then by place
-        self._frames: dict[int, Array] = {}  # those of the given buffers whose sizes have been checked
-        self._given: list[Buffer] | None = None  # by number
+        self._frames: list[Buffer] | None = None
         if buffers is not None and (header.buffers or buffers):
-            outside = self.check_table().outside
+            count = len(self.check_table().frames)
             # As pickle does, leave the rest of an iterator to the next blob.
-            given = list(
-                buffers if type(buffers) is list or isinstance(buffers, Sized) else islice(buffers, len(outside))
-            )
-            if len(given) != len(outside):
-                raise DecodeError(f"{len(given)} out-of-band buffers were given, not {len(outside)}")
-            if len(given) != header.buffers:
-                given = list(map(dict(zip(outside, given, strict=True)).get, range(header.buffers)))
-            self._given = given
+            frames = list(buffers if type(buffers) is list or isinstance(buffers, Sized) else islice(buffers, count))
+            if len(frames) != count:
+                raise DecodeError(f"{len(frames)} out-of-band buffers were given, not {count}")
+            self._frames = frames
+            self._sized = [False] * count  # whether each frame has been found to have its size
 
     def input_size(self) -> int:
-        if self._given is None:
+        if self._frames is None:
             return self.header.size
         self.check_frames()
-        return self.header.size + self.check_table().outside_size
+        return self.header.size + self.check_table().frames_size
 
     def tree(self) -> memoryview:
         return self.view[self.header.tree : self.header.tree_end]
@@ -70,7 +65,7 @@ class Blob:
     def check_table(self) -> Table:
         if self._table is None:
             header = self.header
-            parse = _parse_small_table if header.buffers <= _CACHED_BUFFERS else _format.parse_table
+            parse = _parse_small_table if header.buffers <= CACHED_BUFFERS else _format.parse_table
             self._table = parse(header, self.view[header.metadata : header.tree].tobytes())
         return self._table
 
@@ -84,9 +79,8 @@ class Blob:
 
     def check_frames(self) -> None:
         """Checks the out-of-band buffers that nothing has used."""
-        outside = (self._table or self.check_table()).outside
-        if len(self._frames) != len(outside):
-            for number in outside:
+        if self._frames is None or False in self._sized:
+            for number in self.check_table().frames:
                 self.locate(number)
 
     def _sum(self, slot: int) -> Any:
@@ -119,29 +113,30 @@ class Blob:
 
     def locate(self, number: int) -> tuple[Array, int, int]:
         """Returns the array that holds a buffer, and the buffer's offset in it and size."""
-        header, table = self.header, self._table
+        table = self._table
+        if table and number in table.frames:
+            if self._frames is None:
+                raise DecodeError(f"buffer {number} is out of band, and no buffers were given")
+            place, size = table.frames[number], table.sizes[number]
+            try:
+                frame = frombuffer(self._frames[place], UINT8)
+            except (TypeError, ValueError, BufferError) as error:
+                raise DecodeError(f"out-of-band buffer {number} is not contiguous bytes: {error}") from error
+            if len(frame) != size:
+                raise DecodeError(f"out-of-band buffer {number} has {len(frame)} bytes, not {size}")
+            self._sized[place] = True
+            return frame, 0, size
+        header = self.header
         if number >= header.buffers:
             raise DecodeError(f"there is no buffer {number}: the table has {header.buffers}")
         if table:
-            offset, size = table.offsets[number], table.sizes[number]
-        else:
-            offset, size = _ENTRY.unpack_from(self.view, header.metadata + ENTRY_SIZE * number)
-            if offset:
-                _format.check_entry(header, number, offset, size)
-        if offset:
-            return self.memory(), offset, size
-        if number in self._frames:
-            return self._frames[number], 0, size
-        if self._given is None:
-            raise DecodeError(f"buffer {number} is out of band, and no buffers were given")
-        try:
-            frame = frombuffer(self._given[number], UINT8)
-        except (TypeError, ValueError, BufferError) as error:
-            raise DecodeError(f"out-of-band buffer {number} is not contiguous bytes: {error}") from error
-        if len(frame) != size:
-            raise DecodeError(f"out-of-band buffer {number} has {len(frame)} bytes, not {size}")
-        self._frames[number] = frame
-        return frame, 0, size
+            return self.memory(), table.offsets[number], table.sizes[number]
+        offset, size = _ENTRY.unpack_from(self.view, header.metadata + ENTRY_SIZE * number)
+        if not offset:
+            self.check_table()
+            return self.locate(number)
+        _format.check_entry(header, number, offset, size)
+        return self.memory(), offset, size
 
     def buffer(self, number: int) -> Array:
         memory, offset, size = self.locate(number)
@@ -156,17 +151,6 @@ class Blob:
         array: Array = ndarray(layout.shape, layout.dtype, memory, start + offset, None, layout.order)
         return self._tensors.setdefault(layout.key, {}).setdefault(offset * self.header.buffers + number, array)
 
-    def frame_tensor(self, number: int, offset: int, layout: Layout) -> Array:
-        """Is `tensor`, but quicker for one that fills a frame. Errors are not its own, and may be of any type."""
-        if offset or not self._given or not self._table or self._table.offsets[number] or layout.order != "C":
-            return self.tensor(number, offset, layout)
-        array = frombuffer(self._given[number], layout.dtype)
-        if not array.nbytes == layout.nbytes == self._table.sizes[number]:
-            raise ValueError("the tensor does not fill its frame")
-        self._frames[number] = array
-        array = array if len(layout.shape) == 1 else array.reshape(layout.shape)
-        return self._tensors.setdefault(layout.key, {}).setdefault(number, array)
-
     def strided_tensors(self, number: int, offsets: range, layout: Layout) -> list[Array]:
         """Returns the tensors at `offsets`, which the caller has checked."""
         if not offsets or not 0 < len(layout.shape) < 32:
@@ -180,24 +164,28 @@ class Blob:
 
     def whole_tensors(self, numbers: range, layout: Layout) -> list[Array]:
         """Returns the tensor at the start of each buffer."""
-        arrays = self._whole_frames(numbers, layout) if self._given and layout.order == "C" else None
+        arrays = self._fill_frames(numbers, layout)
         if arrays is None:
             return [self.tensor(number, 0, layout) for number in numbers]
-        if len(layout.shape) != 1:
-            arrays = [array.reshape(layout.shape) for array in arrays]
-        return list(map(self._tensors.setdefault(layout.key, {}).setdefault, numbers, arrays))
+        new = dict(zip(numbers, arrays, strict=True))
+        known = self._tensors.setdefault(layout.key, new)
+        return arrays if known is new else list(map(known.setdefault, numbers, arrays))
 
-    def _whole_frames(self, numbers: range, layout: Layout) -> list[Array] | None:
-        """Returns 1-D arrays, made in one call each, if every buffer is a frame that its tensor fills."""
-        assert self._given
-        span, count = slice(numbers.start, numbers.stop), len(numbers)
+    def _fill_frames(self, numbers: range, layout: Layout) -> list[Array] | None:
+        """Makes the arrays in a few bulk calls, if every buffer is a sound frame that its tensor fills."""
+        if not self._frames or not numbers or layout.order != "C":
+            return None
+        table, count = self.check_table(), len(numbers)
+        first = table.frames.get(numbers[0])
+        if first is None or table.frames.get(numbers[-1]) != first + count - 1:
+            return None
         try:
-            arrays: list[Array] = list(map(frombuffer, self._given[span], repeat(layout.dtype)))
+            arrays: list[Array] = list(map(frombuffer, self._frames[first : first + count], repeat(layout.dtype)))
         except (TypeError, ValueError, BufferError):
             return None
-        if self.check_table().sizes[span].count(layout.nbytes) != count:
+        if table.sizes[numbers.start : numbers.stop] != (layout.nbytes,) * count:
             return None
-        if list(map(len, arrays)).count(math.prod(layout.shape)) != count:
+        if list(map(len, arrays)) != [math.prod(layout.shape)] * count:
             return None
-        self._frames.update(zip(numbers, arrays, strict=True))
-        return arrays
+        self._sized[first : first + count] = [True] * count
+        return arrays if len(layout.shape) == 1 else [array.reshape(layout.shape) for array in arrays]

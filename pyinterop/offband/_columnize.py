@@ -18,7 +18,7 @@ from offband import _dtypes, _format, _names
 from offband._errors import EncodeError
 from offband._plan import LARGE_BYTES
 from offband._sources import Gathered, Source, Terminated, terminate
-from offband._values import Array
+from offband._values import Array, all_of
 
 Descriptor: TypeAlias = list[Any]
 
@@ -65,7 +65,7 @@ def regular(sink: Sink, rows: list[Any], depth: int = 0) -> Descriptor | None:
     if len(kinds - {NoneType}) > 1:
         return None
     kind = kinds.pop()
-    if kinds or kind is NoneType or countOf(map(type, rows), kind) != len(rows):
+    if kinds or kind is NoneType or not all_of(rows, kind):
         return _nullable(sink, rows, depth)
     if kind is float or kind is int or kind is bool:
         return _numbers(sink, rows)
@@ -123,14 +123,9 @@ def _text(sink: Sink, rows: list[Any]) -> Descriptor | None:
         return None
     if sum(map(len, sample)) < LONG_TEXT * len(sample):
         data = terminate(rows)
-        octets = np.frombuffer(data, _dtypes.UINT8)
-        if len(data) - np.count_nonzero(octets) == len(rows):
-            return [
-                kind.__name__,
-                len(rows),
-                *_offsets(sink, np.flatnonzero(octets == 0) + 1),
-                sink.add(data, len(data)),
-            ]
+        nuls = np.frombuffer(data, _dtypes.UINT8) == 0
+        if np.count_nonzero(nuls) == len(rows):
+            return [kind.__name__, len(rows), *_offsets(sink, nuls.nonzero()[0] + 1), sink.add(data, len(data))]
     sizes = (len(row) + 1 if kind is bytes or row.isascii() else len(row.encode()) + 1 for row in rows)
     ends = np.fromiter(sizes, np.int64, len(rows)).cumsum()
     return [kind.__name__, len(rows), *_offsets(sink, ends), sink.add(Terminated(rows, ends), int(ends[-1]))]
@@ -228,7 +223,7 @@ def _records(sink: Sink, rows: list[Any], depth: int) -> Descriptor | None:
         return None
     keys, names = list(chain.from_iterable(rows)), list(rows[0])
     # An instance of a subclass of str equals a str, so the comparisons below would let it pass.
-    if countOf(map(type, keys), str) != len(keys):
+    if not all_of(keys, str):
         return None
     if len(keys) == len(names) * len(rows) and keys == names * len(rows):
         values = list(chain.from_iterable(map(dict.values, rows)))

@@ -5,7 +5,6 @@ Parsing a descriptor takes time in proportion to the descriptor. Rows are checke
 
 from collections.abc import Iterable
 from itertools import compress, pairwise, repeat
-from operator import countOf
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from offband import _dtypes, _names
 from offband._blob import Blob
 from offband._errors import DecodeError, brief
 from offband._format import ALIGNMENT
-from offband._values import Array, expect, parts, within
+from offband._values import Array, all_of, expect, parts, within
 
 if TYPE_CHECKING:
     from offband._decode import Reader
@@ -266,7 +265,7 @@ class Names(Column):
             if isinstance(self.child, Lists | Zips):
                 return list(map(_COLLECTIONS[self.name], self.child.groups(reader, start, stop)))
             rows = self.child.rows(reader, start, stop)
-            if countOf(map(type, rows), list) != len(rows):
+            if not all_of(rows, list):
                 raise DecodeError(f"{self.name}: expected a list")
             return list(map(_COLLECTIONS[self.name], rows))
         return _names.build_rows(self.name, reader.unshared(self.child, start, stop))

@@ -11,9 +11,9 @@ from offband import _columns, _dtypes, _exts, _names
 from offband._blob import Blob
 from offband._dtypes import Layout
 from offband._errors import DecodeError, EncodeError, LimitError, brief
-from offband._format import COLUMNS_EXT, MAX_DEPTH, NAME_EXT, TENSOR_EXT
+from offband._format import CACHED_BUFFERS, COLUMNS_EXT, MAX_DEPTH, NAME_EXT, TENSOR_EXT
 from offband._gc import without_gc
-from offband._values import READING, Array, Options, Reading, parts, within
+from offband._values import READING, Options, Reading, parts, within
 
 # A name follows the head of an array of two. A tree without a match needs no Python call for each of its lists.
 _MAY_HAVE_NAMES = re.compile(
@@ -35,22 +35,19 @@ def unpack_payload(data: bytes) -> Any:
     return unpackb(data, ext_hook=no_ext, max_ext_len=0, strict_map_key=False)
 
 
-def _parse_tensor(data: bytes) -> tuple[int, int, Layout]:
+def parse_tensor(code: int, data: bytes) -> tuple[int, int, Layout]:
+    """Returns the buffer's number, the offset and the layout in a tensor ext."""
+    if code != TENSOR_EXT:
+        raise DecodeError("an ext is not a tensor")
+    if parsed := _tensor_exts.get(data):
+        return parsed
     buffer, offset, dtype, shape, order = parts(unpack_payload(data), 5)
     parsed = within(buffer), within(offset), _dtypes.parse_layout(dtype, shape, order)
-    if type(dtype) is str and buffer < 256:  # a record's names can be changed in place
+    if type(dtype) is str and buffer < CACHED_BUFFERS:  # a record's names can be changed in place
         if len(_tensor_exts) >= 4096:
             _tensor_exts.clear()
         _tensor_exts[data] = parsed
     return parsed
-
-
-def tensor_only(blob: Blob, code: int, data: bytes) -> Array:
-    """Is the ext hook for a tree whose only exts are tensors, which needs no Reader. Any other tree fails."""
-    if code != TENSOR_EXT:
-        raise NotImplementedError
-    number, offset, layout = _tensor_exts.get(data) or _parse_tensor(data)
-    return blob.frame_tensor(number, offset, layout)
 
 
 def as_decode_error(error: Exception) -> DecodeError:
@@ -135,7 +132,7 @@ class Reader(Reading):
 
     def _ext(self, code: int, data: bytes) -> Any:
         if code == TENSOR_EXT:
-            return self.blob.tensor(*(_tensor_exts.get(data) or _parse_tensor(data)))
+            return self.blob.tensor(*parse_tensor(code, data))
         if code == NAME_EXT:
             self._waiting += 1
             return self._names.get(data) or self._names.setdefault(data, _Name(data.decode()))

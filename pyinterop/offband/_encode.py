@@ -15,9 +15,9 @@ from offband._columnize import FEW_ROWS, LONG_TEXT, SCALARS
 from offband._errors import EncodeError
 from offband._explain import find_fault
 from offband._exts import has_strays
-from offband._format import COLUMNS_EXT, TENSOR_EXT
+from offband._format import CACHED_BUFFERS, COLUMNS_EXT, TENSOR_EXT, place_few
 from offband._gc import without_gc
-from offband._plan import CACHED_BUFFERS, LARGE_BYTES, BufferCallback, Plan, hand_over, place
+from offband._plan import LARGE_BYTES, BufferCallback, Plan, hand_over
 from offband._sources import Gathered, Source, Strided
 from offband._values import Array, Named, Pieces, StandIn
 
@@ -158,10 +158,10 @@ class Encoder:
     def _default(self, obj: Any) -> Any:
         kind = type(obj)
         self._exts += 1
-        if kind is tuple:
-            return [_TUPLE, list(obj)]
         if kind is ndarray and (ext := self._tensor(obj)):
             return ext
+        if kind is tuple:
+            return [_TUPLE, list(obj)]
         if kind is Pieces:
             if id(obj) not in self._places:
                 self._places[id(obj)] = self.add(obj, obj.nbytes)
@@ -186,32 +186,22 @@ class Encoder:
 
     def _tensor(self, array: Array) -> ExtType | None:
         """Returns None for an array that is not a tensor."""
-        flags, dtype, identity = array.flags, array.dtype, id(array)
-        fortran, known = flags.fnc, identity in self._places
-        where = self._places[identity] if known else self.first + len(self.sizes)
-        key = where, id(dtype), array.shape, fortran
-        if cached := _tensor_exts.get(key):
-            ext = cached[0]
-        else:
-            try:
-                spelling = _dtypes.spell(dtype)
-            except EncodeError:
-                return None
-            offset, buffer = divmod(where, 1 << _OFFSET_SHIFT)
-            ext = _exts.make(TENSOR_EXT, [buffer, offset, spelling, array.shape, "F" if fortran else "C"])
-            if where < CACHED_BUFFERS and dtype.names is None:  # a record's names can be changed in place
-                if len(_tensor_exts) >= 4096:
-                    _tensor_exts.clear()
-                _tensor_exts[key] = ext, dtype  # holding the dtype keeps its id in use
-        if not known:
+        flags, identity = array.flags, id(array)
+        free = self.first + len(self.sizes)
+        where = self._places.get(identity, free)
+        key = where, id(array.dtype), array.shape, flags.fnc
+        cached = _tensor_exts.get(key) or _tensor_ext(key, array.dtype)
+        if cached is None:
+            return None
+        if where == free:
             self._places[identity] = where
             self.sizes.append(array.nbytes)
             if flags.c_contiguous:
                 self.sources.append(array)
             else:
-                self.sources.append(array.T if fortran else Strided(array))
+                self.sources.append(array.T if flags.fnc else Strided(array))
                 self._described[identity] = array, None  # keeps its id in use
-        return ext
+        return cached[0]
 
     def describe(self, obj: Any) -> tuple[str, Any]:
         if id(obj) in self._described:
@@ -258,6 +248,22 @@ class Encoder:
         return b"".join(encoded), _columnize.ends_of(encoded)
 
 
+def _tensor_ext(key: Any, dtype: Any) -> tuple[ExtType, Any] | None:
+    where, _, shape, fortran = key
+    try:
+        spelling = _dtypes.spell(dtype)
+    except EncodeError:
+        return None
+    offset, buffer = divmod(where, 1 << _OFFSET_SHIFT)
+    # Holding the dtype keeps its id in use.
+    entry = _exts.make(TENSOR_EXT, [buffer, offset, spelling, shape, "F" if fortran else "C"]), dtype
+    if where < CACHED_BUFFERS and dtype.names is None:  # a record's names can be changed in place
+        if len(_tensor_exts) >= 4096:
+            _tensor_exts.clear()
+        _tensor_exts[key] = entry
+    return entry
+
+
 def _pickle_whole(obj: Any) -> Any:
     from offband._pickle import dump
 
@@ -298,6 +304,6 @@ def dumps(
     tree, sources, sizes = _encode(obj, allow_pickle)
     inside = hand_over(sources, buffer_callback) if sources and buffer_callback is not None else None
     if (not sources or inside == ()) and not checksums and len(sizes) <= CACHED_BUFFERS:
-        head, padding, _, _ = place(len(tree), tuple(sizes), inside, False)
+        head, padding, _, _ = place_few(len(tree), tuple(sizes), inside, False)
         return b"".join((head, tree, padding))
     return Plan(tree, sources, sizes, checksums, inside).to_bytes()

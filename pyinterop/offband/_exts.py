@@ -55,6 +55,7 @@ def has_strays(packed: bytes, ours: int) -> bool:
 
 
 def _count_suspects(packed: bytes) -> int:
+    """Returns at least the number of exts of our types. Bytes that only look like one must seldom pass for ours."""
     data = np.frombuffer(packed, UINT8)
     byte = partial(data.take, mode="clip")
     blocks = ((start, data[start : start + _BLOCK]) for start in range(0, len(data), _BLOCK))
@@ -67,14 +68,21 @@ def _count_suspects(packed: bytes) -> int:
         types = at[(markers >= low) & (markers <= high)]
         if len(types):
             heads, code = types - width - 1, byte(types)
+            first, second, third = byte(types + 1), byte(types + 2), byte(types + 3)
+            size = byte(types - 1).astype(np.intp) if width else 1 << (byte(heads).astype(np.intp) - 0xD4)
+            ends = types + size + (byte(types - 2).astype(np.intp) << 8 if width > 1 else 0)
             like_ours = (
-                ((code == NAME_EXT) & (byte(heads - 1) == 0x92))
-                | ((code == TENSOR_EXT) & (byte(types + 1) == 0x95) & (byte(types + 2) < 0xD0))
-                | ((code == COLUMNS_EXT) & (byte(types + 1) | 1 == 0x93) & (byte(types + 2) - 0xA3 < 3))
+                ((code == NAME_EXT) & (byte(heads - 1) == 0x92) & _is_word(first, second, third, byte(ends)))
+                | ((code == TENSOR_EXT) & (first == 0x95) & (byte(ends - 1) == 0xA1))
+                | ((code == COLUMNS_EXT) & (first | 1 == 0x93) & (second - 0xA3 < 3) & _is_word(third))
             )
             count += len(types)
             doubtful += heads[~like_ours].tolist()
     return count - len(doubtful) if doubtful and _are_inside_values(packed, doubtful) else count
+
+
+def _is_word(*characters: Any) -> Any:
+    return np.logical_and.reduce([(byte >= ord("-")) & (byte <= ord("z")) for byte in characters])
 
 
 def _are_inside_values(packed: bytes, places: list[int]) -> bool:

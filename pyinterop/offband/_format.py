@@ -13,6 +13,8 @@ MAJOR, MINOR = 1, 0
 HEADER_SIZE = ALIGNMENT = 64
 ENTRY_SIZE = 16
 MAX_DEPTH = 1024
+CACHED_BUFFERS = 256
+"""What is worked out for a blob of up to this many buffers is remembered: a program sends the same shapes again."""
 NAME_EXT, TENSOR_EXT, COLUMNS_EXT = b"NTC"
 
 _CHECKSUMS_FLAG = 1
@@ -59,6 +61,25 @@ def pack_table(offsets: Sequence[int], sizes: Sequence[int]) -> bytes:
 
 def pack_checksums(sums: Sequence[int]) -> bytes:
     return struct.pack(f"<{len(sums)}I", *sums) + PADDING[4 * len(sums) % ALIGNMENT]
+
+
+def place(
+    tree_size: int, sizes: tuple[int, ...], inside: tuple[int, ...] | None, checksums: bool
+) -> tuple[bytes, bytes, list[int], int]:
+    """Returns the header and table, the padding after the tree, the buffers' offsets and the blob's size."""
+    metadata_size = ENTRY_SIZE * len(sizes) + tree_size
+    end = HEADER_SIZE + align(metadata_size)
+    offsets = [0] * len(sizes)
+    for number in range(len(sizes)) if inside is None else inside:
+        offsets[number] = end
+        end += (sizes[number] + ALIGNMENT - 1) & -ALIGNMENT
+    if checksums:
+        end += checksums_size(len(sizes))
+    head = pack_header(end, HEADER_SIZE, len(sizes), tree_size, checksums) + pack_table(offsets, sizes)
+    return head, PADDING[metadata_size % ALIGNMENT], offsets, end
+
+
+place_few = lru_cache(256)(place)
 
 
 @lru_cache(1024)
@@ -129,21 +150,22 @@ class Table:
 
     offsets: tuple[int, ...]
     sizes: tuple[int, ...]
-    outside: tuple[int, ...]
-    """The numbers of the buffers that are out of band."""
-    outside_size: int
+    frames: dict[int, int]
+    """For the number of each buffer that is out of band, its place among those."""
+    frames_size: int
 
 
 def parse_table(header: Header, table: bytes) -> Table:
     entries = struct.unpack(f"<{2 * header.buffers}Q", table)
     offsets, sizes = entries[::2], entries[1::2]
-    outside, end = [], 0
+    frames: dict[int, int] = {}
+    end = 0
     for number, offset in enumerate(offsets):
         if not offset:
-            outside.append(number)
+            frames[number] = len(frames)
             continue
         check_entry(header, number, offset, sizes[number])
         if offset < end:
             raise DecodeError(f"buffer {number} starts before the end of the one before")
         end = offset + sizes[number]
-    return Table(offsets, sizes, tuple(outside), sum(map(sizes.__getitem__, outside)))
+    return Table(offsets, sizes, frames, sum(map(sizes.__getitem__, frames)))

@@ -14,6 +14,8 @@ from pandas.core.arrays import string_, string_arrow
 from offband._pandas_scalars import UNITS, VERSION, Description, build_zone, describe_zone, frequency
 from offband._values import fields, spend, trusted
 
+_FEW_BYTES = 1 << 20
+
 
 def own(array: Any) -> Any:
     """Returns a new view of an ndarray.
@@ -167,9 +169,10 @@ def _describe_strings(values: Any) -> Description:
     if not isinstance(values, arrays.ArrowStringArray):
         return "pandas.strings", {"values": values.to_numpy(object, na_value=None), "missing": missing}
     chunks = values.__arrow_array__()
-    if chunks.num_chunks == 1 and not chunks.null_count and len(chunks):
-        # The usual case, column labels above all, needs neither a stream nor a copy.
-        chunk = chunks.chunk(0)
+    whole = chunks.num_chunks == 1
+    if len(chunks) and not chunks.null_count and (whole or chunks.get_total_buffer_size() < _FEW_BYTES):
+        # The usual case, column labels above all, needs no stream. Adding a column to a frame adds a chunk to those.
+        chunk = chunks.chunk(0) if whole else chunks.combine_chunks()
         _, offsets, data = chunk.buffers()
         offsets = np.frombuffer(offsets, np.int64, len(chunk) + 1, 8 * chunk.offset)
         first, last = offsets.item(0), offsets.item(-1)
@@ -189,15 +192,11 @@ def _string_dtype(storage: str, missing: str) -> Any:
     return pd.StringDtype("pyarrow_numpy") if storage == "pyarrow" else np.dtype(object)
 
 
-@functools.cache
-def _pyarrow() -> Any:
-    import pyarrow
-
-    return pyarrow
-
-
 def _flat_strings(offsets: Any, data: Any) -> Any:
-    pa = _pyarrow()
+    import pyarrow as pa
+
+    import offband._arrow
+
     offsets, data = vector(offsets, "i", "offsets"), vector(data, "u", "string data")
     if offsets.itemsize != 8 or data.itemsize != 1 or not len(offsets):
         raise ValueError("strings need int64 offsets, at least one, and uint8 data")
@@ -205,7 +204,7 @@ def _flat_strings(offsets: Any, data: Any) -> Any:
     values = pa.Array.from_buffers(
         pa.large_string(), len(offsets) - 1, [None, pa.py_buffer(offsets), pa.py_buffer(data)]
     )
-    values.validate(full=not trusted())
+    (pa.Array.validate if trusted() else offband._arrow.validate_fully)(values)
     return values
 
 
@@ -219,7 +218,8 @@ def _strings(payload: Any) -> Any:
     if values is None:
         return _arrow_strings(_flat_strings(offsets, data), missing)
     if type(values) is not np.ndarray:
-        pa = _pyarrow()
+        import pyarrow as pa
+
         if values.type not in (pa.large_string(), pa.string(), pa.string_view()):
             raise ValueError(f"a column of strings holds {values.type}")
         return _arrow_strings(values.cast(pa.large_string()), missing)

@@ -2,7 +2,6 @@
 
 import io
 from collections.abc import Callable, Iterator
-from functools import lru_cache
 from pickle import PickleBuffer
 from typing import Any
 from zlib import crc32
@@ -10,10 +9,10 @@ from zlib import crc32
 import numpy as np
 from numpy import ndarray
 
-from offband import _format, _sources
+from offband import _format, _sources, _system
 from offband._dtypes import UINT8
 from offband._errors import EncodeError
-from offband._format import ALIGNMENT, ENTRY_SIZE, HEADER_SIZE, PADDING
+from offband._format import ALIGNMENT, CACHED_BUFFERS, HEADER_SIZE, PADDING
 from offband._sources import BLOCK, SCATTERED, Source
 from offband._values import Buffer
 
@@ -21,25 +20,6 @@ BufferCallback = Callable[[PickleBuffer], Any]
 
 LARGE_BYTES = 64 << 10
 """From this size on, bytes are worth a buffer, and a column's buffer is worth a frame."""
-
-CACHED_BUFFERS = 256
-
-
-def _place(tree_size: int, sizes: tuple[int, ...], inside: tuple[int, ...] | None, checksums: bool) -> Any:
-    """Returns the header and table, the padding after the tree, the buffers' offsets and the blob's size."""
-    metadata_size = ENTRY_SIZE * len(sizes) + tree_size
-    end = HEADER_SIZE + _format.align(metadata_size)
-    offsets = [0] * len(sizes)
-    for number in range(len(sizes)) if inside is None else inside:
-        offsets[number] = end
-        end += (sizes[number] + ALIGNMENT - 1) & -ALIGNMENT
-    if checksums:
-        end += _format.checksums_size(len(sizes))
-    head = _format.pack_header(end, HEADER_SIZE, len(sizes), tree_size, checksums) + _format.pack_table(offsets, sizes)
-    return head, PADDING[metadata_size % ALIGNMENT], offsets, end
-
-
-place = lru_cache(256)(_place)
 
 
 def hand_over(sources: list[Source], callback: BufferCallback) -> tuple[int, ...]:
@@ -76,9 +56,9 @@ class Plan:
     ) -> None:
         self._tree, self._sources, self._sizes, self._checksums = tree, sources, sizes, checksums
         self._inside = range(len(sizes)) if inside is None else inside
-        placer = place if len(sizes) <= CACHED_BUFFERS else _place
+        place = _format.place_few if len(sizes) <= CACHED_BUFFERS else _format.place
         self.size: int
-        self._head, self._padding, self._offsets, self.size = placer(len(tree), tuple(sizes), inside, checksums)
+        self._head, self._padding, self._offsets, self.size = place(len(tree), tuple(sizes), inside, checksums)
 
     def to_bytes(self) -> bytes:
         if self.size < 4 * BLOCK:
@@ -86,6 +66,7 @@ class Plan:
         # BytesIO takes over the zeros and gives them back filled, with no copy either way.
         file = io.BytesIO(bytes(self.size))
         with file.getbuffer() as memory:
+            _system.prefer_huge_pages(memory)
             self.write_into(memory)
         return file.getvalue()
 
@@ -133,7 +114,7 @@ class Plan:
         yield sums()
 
     def _parts(self) -> list[Buffer]:
-        parts = [self._head, self._tree, self._padding]
+        parts: list[Buffer] = [self._head, self._tree, self._padding]
         for number in self._inside:
             source = self._sources[number]
             if type(source) in SCATTERED:

@@ -121,6 +121,11 @@ def spend(nbytes: int) -> None:
     reading().spend(nbytes)
 
 
+def all_of(rows: list[Any], kind: type) -> bool:
+    """Reports whether every row is exactly of the type."""
+    return list(map(type, rows)).count(kind) == len(rows)
+
+
 def expect(value: Any, *kinds: type) -> Any:
     """Returns `value`, which must be exactly of one of the types."""
     if type(value) not in kinds:

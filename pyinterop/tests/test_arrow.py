@@ -165,6 +165,19 @@ def test_a_time_out_of_range_hides_no_other_fault(name):
         round_trip(stored(stream_of(table).replace(b"row", b"r\xffw")))
 
 
+@pytest.mark.parametrize("kind", [pa.string(), pa.large_string()])
+def test_many_strings_are_checked_as_few_are(kind):
+    table = pa.table({"s": pa.array(["ab"] * 20_000 + ["XY", "Z"], kind)})
+    assert_equal(round_trip(table), table)
+    code = "<2q" if kind == pa.large_string() else "<2i"
+    for old, new, message in [
+        (b"XYZ", b"X\xc3\xa9", "UTF8"),  # sound as a whole, but cut within a character
+        (struct.pack(code, 30_000, 30_002), struct.pack(code, 30_003, 30_002), "monotonic"),
+    ]:
+        with pytest.raises(offband.DecodeError, match=message):
+            round_trip(stored(stream_of(table).replace(old, new)))
+
+
 def test_each_batch_of_a_shared_dictionary_is_checked():
     words = pa.array(["first", "second"])
     chunks = [pa.DictionaryArray.from_arrays([i], words, safe=False) for i in (0, 1, 2)]

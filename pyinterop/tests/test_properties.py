@@ -10,7 +10,8 @@ from hypothesis.extra import numpy as npst
 
 from offband._columnize import _TINY_TENSOR, FEW_ROWS
 from offband._encode import MANY_ROWS
-from offband._plan import CACHED_BUFFERS, LARGE_BYTES
+from offband._format import CACHED_BUFFERS
+from offband._plan import LARGE_BYTES
 from same import assert_same
 from trips import ALL, travel
 

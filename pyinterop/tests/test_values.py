@@ -3,8 +3,10 @@
 import collections
 import datetime as dt
 import enum
+import itertools
 import os
 import pickle
+import struct
 import subprocess
 import sys
 import threading
@@ -18,10 +20,11 @@ import pytz
 
 import offband
 import samples
+from offband import _exts
 from offband._encode import MANY_OBJECTS
 from same import assert_same
 from samples import nest
-from trips import ALL, forge, named, travel
+from trips import ALL, ext, forge, named, travel
 
 pytestmark = pytest.mark.usefixtures("early_columns")
 
@@ -166,6 +169,20 @@ def test_wrong_buffers(count, change, message):
         offband.loads(blob, buffers=change(frames))
 
 
+@pytest.mark.parametrize("count", [2, 100])
+def test_frames_must_have_the_sizes_in_the_table(count):
+    frames = []
+    blob = offband.dumps([np.ones((10, 10)) for _ in range(count)], buffer_callback=frames.append)
+    with pytest.raises(offband.DecodeError, match="has 800 bytes, not 808"):
+        offband.loads(blob.replace(struct.pack("<2Q", 0, 800), struct.pack("<2Q", 0, 808), 1), buffers=frames)
+
+
+def test_many_frames_among_buffers_that_stayed_in_band():
+    value, frames, turn = [np.full(100, i) for i in range(100)], [], itertools.count()
+    blob = offband.dumps(value, buffer_callback=lambda buffer: next(turn) == 50 or frames.append(buffer))
+    assert_same(value, offband.loads(blob, buffers=frames))
+
+
 class Colour(enum.IntEnum):
     RED = 1
 
@@ -228,6 +245,12 @@ def test_text_that_looks_like_an_ext_is_kept():
     for repeats in 1, 2000:
         value = [b"\x92\xd4Nx\xc7\x01T\x95C" * repeats, (1,)]
         assert offband.loads(offband.dumps(value)) == value
+
+
+def test_random_bytes_seldom_pass_for_our_exts():
+    noise = np.random.default_rng(0).bytes(4 << 20)
+    packed = msgpack.packb([noise, named("tuple", []), ext("T", 0, 0, "<f4", [2], "C"), ext("C", "bytes", 0)])
+    assert _exts._count_suspects(packed) == 3
 
 
 def test_the_depth_limit():
