@@ -2,6 +2,7 @@ package foreign
 
 import (
 	"bufio"
+	"cmp"
 	"fmt"
 	"io"
 	"maps"
@@ -73,6 +74,8 @@ var planners = map[string]planner{
 	".arrow":       func(_ *config, v decode.Value) (encode.Deferred, error) { return feather.Plan(v) },
 }
 
+var aliases = map[string]string{".feather": ".arrow", ".pickle": ".pkl"}
+
 func (c *config) pickle(w io.Writer, v decode.Value) error {
 	tree, err := bounded(v)
 	if err != nil {
@@ -105,7 +108,8 @@ func CheckExtension(path string) error {
 }
 
 func plannerFor(path string) (planner, error) {
-	if plan := planners[strings.ToLower(filepath.Ext(path))]; plan != nil {
+	extension := strings.ToLower(filepath.Ext(path))
+	if plan := planners[cmp.Or(aliases[extension], extension)]; plan != nil {
 		return plan, nil
 	}
 	return nil, fmt.Errorf("%s: the name must end in one of %s", path, strings.Join(Extensions(), " "))

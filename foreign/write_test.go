@@ -40,7 +40,7 @@ func TestWriteArrays(t *testing.T) {
 		{Key: "fortran", Value: as[any](t, open(t, "testdata/fortran.npy").Root())},
 		{Key: "sliced", Value: as[value.Torch](t, open(t, "testdata/legacy.pt").Root().Get("sliced")).Data},
 	})
-	for _, extension := range []string{".ofb", ".pkl", ".npz", ".SafeTensors"} {
+	for _, extension := range []string{".ofb", ".pkl", ".pickle", ".npz", ".SafeTensors"} {
 		root := rewrite(t, v, extension).Root()
 		assert.Equal(t, []int{1, 256}, as[[]int](t, root.Get("big")), extension)
 		assert.Equal(t, grid, as[[][]float32](t, root.Get("fortran")), extension)
@@ -117,6 +117,7 @@ func TestWriteRefuses(t *testing.T) {
 		{"x.safetensors", map[string]any{"m": map[string]any{"w": half}}, `at \$\.m`},
 		{"x.safetensors", map[string]any{"s": tensorOf("|S1", "a", 1)}, "dtype"},
 		{"x.arrow", map[string]any{"a": []int32{1}, "b": []int32{1, 2}}, `at \$\.b`},
+		{"x.feather", map[string]any{"a": tensorOf("|u1", "ab", 1, 2)}, `at \$\.a: a column needs a tensor with one axis`},
 		{"x.pkl", []any{as[any](t, inert)}, `at \$\[0\].*os\.system`},
 	} {
 		folder := t.TempDir()

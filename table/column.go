@@ -142,38 +142,6 @@ func (o *opener) masked(values, mask *tensor.Tensor) (arrow.ArrayData, error) {
 	return withNulls(data, func(i int) bool { return missing[i] != 0 }), nil
 }
 
-func (o *opener) categorical(c value.CategoricalColumn, depth int) (arrow.ArrayData, error) {
-	parts, err := levels(c.Categories)
-	if err != nil {
-		return nil, err
-	}
-	fields, children := make([]arrow.Field, len(parts)), make([]arrow.ArrayData, len(parts))
-	for i, part := range parts {
-		if children[i], err = o.joined(part.values, depth); err != nil {
-			return nil, err
-		}
-		fields[i] = arrow.Field{Name: label(part.label), Type: children[i].DataType(), Nullable: true}
-	}
-	categories := children[0]
-	if len(parts) > 1 || categories.DataType().ID() == arrow.DICTIONARY { // Arrow has no dictionary of a dictionary
-		if categories, err = structOf(fields, children); err != nil {
-			return nil, err
-		}
-	}
-	var wrong error
-	codes, err := o.integers(c.Codes, func(code int64) bool {
-		if code < -1 || code >= int64(categories.Len()) {
-			wrong = format.Corrupt("the code %d is not from -1 to %d", code, categories.Len()-1)
-		}
-		return code < 0
-	})
-	if err = errors.Join(err, wrong); err != nil {
-		return nil, err
-	}
-	dt := &arrow.DictionaryType{IndexType: codes.DataType(), ValueType: categories.DataType(), Ordered: c.Ordered}
-	return array.NewDataWithDictionary(dt, codes.Len(), codes.Buffers(), codes.NullN(), 0, categories.(*array.Data)), nil
-}
-
 func structOf(fields []arrow.Field, children []arrow.ArrayData) (arrow.ArrayData, error) {
 	rows := children[0].Len()
 	if slices.ContainsFunc(children, func(child arrow.ArrayData) bool { return child.Len() != rows }) {

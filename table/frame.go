@@ -37,7 +37,7 @@ func ToFrame(t arrow.Table, index string) (f value.Frame, err error) {
 			return err
 		})
 		if err != nil {
-			return value.Frame{}, fmt.Errorf("column %.80q: %w", name, err)
+			return value.Frame{}, ipc.InColumn(name, err)
 		}
 		if index != "" && name == index {
 			f.Index = indexOf(name, column, t.Column(i).Data())

@@ -37,6 +37,9 @@ func (o *opener) pandas(x any) (c ipc.Contents, err error) {
 		}
 		return o.assemble(columns, -1)
 	default:
+		if t, ok := x.(*tensor.Tensor); ok && len(t.Shape()) != 1 {
+			return c, fmt.Errorf("a column needs a tensor with one axis, not %v", t)
+		}
 		return o.assemble([]labelled{{nil, x}}, -1)
 	}
 	if r, ok := index.(value.RangeIndex); ok && r.Name == nil && r.Start == 0 && r.Step == 1 {
@@ -67,7 +70,7 @@ func (o *opener) assemble(columns []labelled, rows int64) (c ipc.Contents, err e
 		name := label(column.label)
 		chunked, err := o.column(column.values, 0)
 		if err != nil {
-			return c, fmt.Errorf("column %.80q: %w", name, err)
+			return c, ipc.InColumn(name, err)
 		}
 		if rows < 0 {
 			rows = int64(chunked.Len())

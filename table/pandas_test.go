@@ -62,6 +62,9 @@ func TestPandasColumns(t *testing.T) {
 		{value.NullableColumn{Values: vector(true, true), Mask: vector(true, false)}, "bool", []any{nil, true}},
 		{value.CategoricalColumn{Codes: vector[int8](1, -1), Categories: value.Index{Values: objects("a", "b")}}, "dictionary", []any{"b", nil}},
 		{value.CategoricalColumn{Codes: vector[int16](1), Categories: value.RangeIndex{Start: 9, Stop: 0, Step: -4}}, "dictionary", []any{i(5)}},
+		{value.CategoricalColumn{Codes: vector[int8](0, -1, 1), Categories: value.Index{
+			Values: value.CategoricalColumn{Codes: vector[int8](1, 0), Categories: value.Index{Values: objects("a", "b")}},
+		}}, "dictionary", []any{"b", nil, "a"}},
 		{value.IntervalColumn{Left: vector(0, math.NaN()), Right: vector(1, math.NaN()), Closed: "left"}, "struct", []any{ends(0.0, 1.0), nil}},
 		{value.SparseColumn{Length: 3, Positions: vector[int32](1), Values: vector[int8](4), Fill: i(9)}, "int8", []any{i(9), i(4), i(9)}},
 		{value.SparseColumn{Length: 2, Positions: vector[int32](1), Values: vector[int8](4), Fill: math.NaN()}, "int8", []any{nil, i(4)}},
@@ -140,6 +143,7 @@ func TestBadFrames(t *testing.T) {
 	}
 	for cause, column := range map[string]any{
 		"code 1 is not":    value.CategoricalColumn{Codes: one, Categories: numbered(1)},
+		"from -1 to 0":     value.CategoricalColumn{Codes: one, Categories: value.Index{Values: value.CategoricalColumn{Codes: one, Categories: numbered(2)}}},
 		"not a pandas ind": value.CategoricalColumn{Codes: one, Categories: "x"},
 		"signed integers":  value.PeriodColumn{Ordinals: vector(1.5)},
 		"differ in length": value.IntervalColumn{Left: one, Right: vector[int8](1, 2)},

@@ -275,3 +275,30 @@ func TestGoldFiles(t *testing.T) {
 		}
 	}
 }
+
+func TestAnOpenedTableIsAWholeArrowTable(t *testing.T) {
+	original := cities()
+	opened := roundTrip(t, original)
+	require.Equal(t, original.String(), opened.String())
+	require.Same(t, opened.Column(1), opened.Column(1))
+	wider := Must(opened.AddColumn(0, opened.Column(1).Field(), *opened.Column(1)))
+	require.Equal(t, opened.NumCols()+1, wider.NumCols())
+	wider.Release()
+	opened.Retain()
+	opened.Release()
+	require.True(t, array.TableEqual(original, opened))
+}
+
+func TestLargeTablesOfSmallChunksAreCopiedWhole(t *testing.T) {
+	b := array.NewInt32Builder(memory.DefaultAllocator)
+	chunks := make([]arrow.Array, 300)
+	for i := range chunks {
+		for j := range 4001 {
+			b.Append(int32(i<<16 | j))
+		}
+		chunks[i] = b.NewArray()
+	}
+	original := tableOf([]string{"a", "b"}, chunks, chunks)
+	require.True(t, array.TableEqual(original, roundTrip(t, original)))
+	require.True(t, array.TableEqual(original, Must(table.From(decode.ValueOf(Must(table.Pack(original)))))))
+}

@@ -24,7 +24,7 @@ JOBS: dict[str, tuple[str, dict[str, float | None]]] = {
     "OpenAndValidateTable": ("Go opens and validates an Arrow table", {}),
     "WriteTable": ("Go writes an Arrow table", {}),
     "ReadNpy": ("Go reads .npy", {"64MB/*": 100, "*": 1}),
-    "ReadNpz": ("Go reads .npz", {"*": 1}),
+    "ReadNpz": ("Go reads .npz", {"*": 100}),
     "ReadSafetensors": ("Go reads safetensors", {"64x1MB-file/*": 100, "*": 1}),
     "Growth": ("Go on ten times the input", {"*": 0.4}),
     "ReadPickle": ("Go reads a pickle", {"weights-dict/*": 100, "records/*": 4, "strings/*": 4, "dict-of-sets/*": 4}),

@@ -29,6 +29,9 @@ only once it is complete.`,
 		Args: arguments(2, 2),
 	}
 	path := c.Flags().String("path", "", "write only the value at this `path`, as for cat")
+	_ = c.RegisterFlagCompletionFunc("path", func(c *cobra.Command, args []string, prefix string) ([]cobra.Completion, cobra.ShellCompDirective) {
+		return completeFileAndPath(c, args[:min(1, len(args))], prefix)
+	})
 	allowInert := c.Flags().Bool("allow-inert", false, "let a .pkl name the classes and functions that IN names, which Python runs on loading")
 	quiet := c.Flags().BoolP("quiet", "q", false, "show no progress")
 	files := newOpener(c).offerTrust(c)
@@ -54,7 +57,7 @@ only once it is complete.`,
 				defer p.clear()
 				options = append(options, foreign.Progress(p.show))
 			}
-			if err = foreign.WriteFile(args[1], v, options...); errors.Is(err, pickle5.ErrInert) {
+			if err = foreign.WriteFile(args[1], v, options...); errors.Is(err, pickle5.ErrInert) && !*allowInert {
 				err = fmt.Errorf("%w (--allow-inert writes it, if you trust %s)", err, args[0])
 			}
 			return err

@@ -115,6 +115,8 @@ func TestPathsStandardInputAndCompletion(t *testing.T) {
 	assert.Equal(t, outcome{out: "[1.5,2.0]\n"}, execute(data, "cat", "-", "weights.fc.weight"))
 	assert.Equal(t, "[1.5, 2.0]\n", succeed(t, "cat", "--pretty", model, `$.weights["fc.weight"]`))
 	assert.True(t, strings.HasPrefix(succeed(t, "__complete", "cat", model, "weights.fc.w"), "weights.fc.weight\n:"))
+	assert.True(t, strings.HasPrefix(succeed(t, "__complete", "convert", model, "x.npy", "--path", "wei"), "weights\n:"))
+	assert.Contains(t, succeed(t, "inspect", model, "weights.fc"), "─ weight ")
 
 	succeed(t, "convert", model, model+".npy", "--path", "weights.fc.weight")
 	assert.Equal(t, "[1.5,2.0]\n", succeed(t, "cat", model+".npy"))

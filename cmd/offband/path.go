@@ -13,7 +13,8 @@ import (
 
 const pathHelp = `FILE may be - for standard input. PATH is written like layers[3].weight or
 layers.3.weight, with ["a b"] for any key and [-1] for the last item. It reaches
-into arrays, and into the rows and columns of tables.`
+into arrays, and into the rows and columns of tables. Among keys such as
+layers.3.weight, layers.3 selects all that start so.`
 
 // lookup returns the value that the arguments FILE [PATH] name.
 func lookup(f *foreign.File, args []string) (decode.Value, error) {

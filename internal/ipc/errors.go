@@ -47,8 +47,8 @@ func Guard(owner tensor.Owner, do func() error) error {
 	})
 }
 
-// inColumn adds a column's name to an error.
-func inColumn(name string, err error) error {
+// InColumn adds a column's name to an error.
+func InColumn(name string, err error) error {
 	if err == nil || name == "" {
 		return err
 	}

@@ -63,7 +63,7 @@ func Read(b []byte, budget *format.Budget, trusted bool) (c Contents, err error)
 					arrays = append(arrays, r.column(nodes[i].dt, &nodes[i], rows))
 				}
 			}); err != nil {
-				return c, inColumn(c.Schema.Field(len(arrays)%len(nodes)).Name, err)
+				return c, InColumn(c.Schema.Field(len(arrays)%len(nodes)).Name, err)
 			}
 			c.Rows += int64(rows)
 			c.Batches++

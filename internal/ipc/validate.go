@@ -28,7 +28,7 @@ func validateColumns(c Contents) error {
 	return mem.Parallel(len(c.Columns), mem.Threads(4*cells), func(i int) error {
 		var checker checker
 		field := c.Schema.Field(i)
-		return inColumn(field.Name, try(func() {
+		return InColumn(field.Name, try(func() {
 			for _, chunk := range c.Columns[i] {
 				checker.checkChild(chunk.Data(), field.Type, 0)
 			}

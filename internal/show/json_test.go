@@ -225,6 +225,7 @@ func TestLookup(t *testing.T) {
 		"$.x.y/z.0.w": `"dotted"`, `$["q\"]"]`: `"quoted"`,
 		"$.t.s.t": `["a",null]`, "$.t[-1]": `{"n":2,"s.t":null}`, "$.t.n[1]": `2`,
 		"$.t.n.-1": `2`, "$.s.q": `2.0`, "$.s.0": `1.0`, "$.s.v": `[1.0,2.0]`,
+		"$.x.y": `{"z":{"0.w":"dotted"}}`, "$.x.y/z.0": `{"w":"dotted"}`, `$.x["y/z"].0.w`: `"dotted"`,
 		"$.o[-1]": `["c","d"]`, "$.o[1][0]": `"c"`, "$.w.1.-1": `4`, "$.m[-1]": `["c",null]`, "$.m[1][1]": `null`,
 	} {
 		v, err := Lookup(root, path)
@@ -237,8 +238,12 @@ func TestLookup(t *testing.T) {
 	}
 	_, err := Lookup(root, "$.a[0")
 	assert.ErrorIs(t, err, ErrPath)
+	_, err = Lookup(root, "$.w[0:1]")
+	assert.ErrorContains(t, err, "not a range")
+	_, err = Lookup(root, "$.x.y/z.0.v")
+	assert.ErrorContains(t, err, `key "v": not found`)
 
-	assert.Equal(t, []string{"a.b", "a.7"}, Complete(root, "a.", 9))
+	assert.Equal(t, []string{"a.b", "a.7", "a.8"}, Complete(root, "a.", 9))
 	assert.Equal(t, []string{"x.y/z"}, Complete(root, "x.y", 9))
 	assert.Equal(t, []string{"t.s.t"}, Complete(root, "t.s", 9))
 	assert.Equal(t, []string{"a"}, Complete(root, "", 1))

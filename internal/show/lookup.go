@@ -3,7 +3,6 @@ package show
 import (
 	"errors"
 	"fmt"
-	"iter"
 	"strconv"
 	"strings"
 
@@ -22,7 +21,7 @@ var ErrPath = errors.New("malformed path")
 
 // Lookup returns the value at a path such as $.layers[3].weight, $.layers.3.weight,
 // $/layers/3/weight or $["a b"][-1]. As keys may hold dots and slashes, the
-// longest key that matches wins.
+// longest key that matches wins, and the start of such keys selects them all.
 func Lookup(v decode.Value, path string) (decode.Value, error) {
 	rest := strings.TrimPrefix(path, "$")
 	err := mem.Guard(nil, func() error {
@@ -66,7 +65,41 @@ func (p place) step(path string) (v decode.Value, rest string, err error) {
 	if word := path[:len(path)-len(rest)]; looksLikeJSON(word) {
 		v, err = p.literal(word)
 	}
+	if errors.Is(err, decode.ErrNotFound) && p.table == nil {
+		return p.group(path, err)
+	}
 	return v, rest, err
+}
+
+// group follows the longest start of a path that some keys share, as those of a
+// state dict do, to a map of them without it. If there is none, it returns missing.
+func (p place) group(path string, missing error) (v decode.Value, rest string, err error) {
+	for end := len(path); end > 0; end = strings.LastIndexAny(path[:end], "./[") {
+		shared := false
+		for key := range p.Entries() {
+			text, _ := key.Text()
+			if shared = within(text, path[:end]); shared {
+				break
+			}
+		}
+		if !shared {
+			continue
+		}
+		var all, found value.Dict
+		err = p.Unmarshal(&all)
+		for _, item := range all {
+			if key, _ := item.Key.(string); within(key, path[:end]) {
+				found = append(found, value.Item{Key: key[end+1:], Value: item.Value})
+			}
+		}
+		return derive.Value(p.Value, found), path[end:], err
+	}
+	return v, "", missing
+}
+
+func within(key, group string) bool {
+	rest, ok := strings.CutPrefix(key, group)
+	return ok && len(rest) > 1 && (rest[0] == '.' || rest[0] == '/')
 }
 
 func looksLikeJSON(word string) bool {
@@ -107,6 +140,9 @@ func (p place) literal(text string) (decode.Value, error) {
 				return item, item.Err()
 			}
 		}
+	}
+	if strings.Contains(text, ":") && strings.Trim(text, "-:0123456789") == "" {
+		return decode.Value{}, fmt.Errorf("%w: brackets take one index, not a range", ErrPath)
 	}
 	return p.get(strings.Trim(text, "'"))
 }
@@ -161,41 +197,4 @@ func (p place) maskedRow(i any) (any, error) {
 		x = value.Objects{Shape: []int{}, Order: "C", Items: []any{x}}
 	}
 	return value.Masked{Data: x, Mask: mask}, err
-}
-
-// Complete returns up to limit paths that go one key further than the last
-// complete step of prefix, and start with it.
-func Complete(root decode.Value, prefix string, limit int) []string {
-	var paths []string
-	for end := len(prefix); end >= 0 && paths == nil; {
-		end = strings.LastIndexAny(prefix[:end], "./")
-		v, err := Lookup(root, "$."+prefix[:max(end, 0)])
-		if err != nil {
-			continue
-		}
-		for key := range keysOf(v) {
-			if path := prefix[:end+1] + key; strings.HasPrefix(path, prefix) && Text(key) == key {
-				if paths = append(paths, path); len(paths) == limit {
-					break
-				}
-			}
-		}
-	}
-	return paths
-}
-
-// keysOf yields the names of a table's columns, or a map's string keys.
-func keysOf(v decode.Value) iter.Seq[string] {
-	return func(yield func(string) bool) {
-		if t, _ := openTable(v); t != nil {
-			for i := 0; i < int(t.NumCols()) && yield(t.Column(i).Name()); i++ {
-			}
-			return
-		}
-		for key := range v.Entries() {
-			if text, err := key.Text(); err == nil && !yield(text) {
-				return
-			}
-		}
-	}
 }

@@ -43,7 +43,7 @@ type Node struct {
 	// Omitted counts the children that the limits left out.
 	Omitted int `json:"omitted,omitempty"`
 
-	label, unit string
+	label, unit, shortDType string
 	// route is the positions that lead to the node. Unlike Path, it is sure to be unique.
 	route string
 }
@@ -237,6 +237,9 @@ func (w *walker) table(n *Node, v decode.Value, t arrow.Table, depth int) {
 			c.Type = "column"
 		}
 		c.DType, c.Shape = column.DataType().String(), n.Shape[:1]
+		if dt, ok := column.DataType().(*arrow.DictionaryType); ok {
+			c.shortDType = fmt.Sprintf("dictionary<%s>", dt.ValueType)
+		}
 		var inFile int64
 		own := map[identity]bool{} // batches share their dictionary
 		buffers(column, func(b []byte) {

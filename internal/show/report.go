@@ -120,7 +120,7 @@ func appendLines(lines []line, n *Node, branch, indent string) []line {
 }
 
 func (n *Node) typeText() string {
-	name, dtype := n.Type, clip(n.DType, dtypeWidth)
+	name, dtype := n.Type, clip(cmp.Or(n.shortDType, n.DType), dtypeWidth)
 	if runes := []rune(name); len(runes) > nameWidth {
 		name = "…" + string(runes[len(runes)-nameWidth:]) // a class's own name comes last
 	}
@@ -197,11 +197,13 @@ func (t Totals) summary() string {
 	}
 	if parts != nil {
 		share := Size(t.ZeroCopyBytes)
-		switch t.ZeroCopyBytes {
-		case t.Bytes:
+		switch {
+		case t.ZeroCopyBytes == t.Bytes:
 			share = "all"
-		case 0:
+		case t.ZeroCopyBytes == 0:
 			share = "none"
+		case share == Size(t.Bytes):
+			share = "nearly all"
 		}
 		lines = append(lines, fmt.Sprintf("%s: %s, %s zero-copy\n", strings.Join(parts, " and "), Size(t.Bytes), share))
 	}

@@ -85,5 +85,5 @@ func Tensor(v decode.Value, extension string) (*tensor.Tensor, error) {
 	if v.Kind() == decode.KindNamed {
 		what = fmt.Sprintf("%.80q", v.Name())
 	}
-	return nil, Refuse(v, fmt.Errorf("%s needs an array here, and cannot hold a value of type %s; .ofb can", extension, what))
+	return nil, Refuse(v, fmt.Errorf("%s needs an array here, and cannot hold a value of type %s; write a part, or an .ofb", extension, what))
 }
