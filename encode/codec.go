@@ -118,7 +118,7 @@ func (cc compiler) special(c *codec) bool {
 			if d.Size < 0 || d.Size > math.MaxInt || d.Write == nil {
 				return errors.New("a Deferred needs a Write and a Size in range")
 			}
-			return e.vector(tensor.Uint8, int(d.Size), buffer{size: d.Size, write: d.Write})
+			return e.vector(tensor.Uint8, int(d.Size), buffer{size: d.Size, write: d.Write, into: d.Into})
 		}
 	case value.Named:
 		c.one = func(e *encoder, p mem.Ptr) error { return e.named(mem.As[value.Named](p)) }

@@ -50,6 +50,9 @@ func WithLimits(limits format.Limits) Option { return func(o *options) { o.limit
 type Deferred struct {
 	Size  int64
 	Write func(io.Writer) error
+	// Into, if not nil, stands in for Write where the blob is in memory. It must
+	// fill dst, which has Size bytes, and may do so on several goroutines.
+	Into func(dst []byte) error
 }
 
 // Register makes values of type T be stored as what standIn returns. It is for

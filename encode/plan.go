@@ -27,6 +27,7 @@ type buffer struct {
 	offset, size int64
 	data         []byte
 	write        func(io.Writer) error
+	into         func([]byte) error // optional, beside write
 	// tensor is where the bytes come from, if it is a tensor.
 	tensor *tensor.Tensor
 }
@@ -45,6 +46,9 @@ func (b *buffer) check() error {
 func (b *buffer) produce(dst []byte) error {
 	if b.tensor != nil {
 		return b.tensor.CopyTo(dst)
+	}
+	if b.into != nil {
+		return mem.Guard(nil, func() error { return b.into(dst) })
 	}
 	return b.writeTo(&sliceWriter{dst})
 }

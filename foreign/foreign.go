@@ -13,6 +13,7 @@ package foreign
 
 import (
 	"fmt"
+	"io"
 	"maps"
 	"slices"
 
@@ -35,24 +36,23 @@ type File struct {
 // Open maps the file at path, or reads it if it is tiny, and parses its
 // structure. The caller must Close it. Limits apply to opening it and to all uses
 // of its value.
-func Open(path string, options ...decode.Option) (*File, error) {
-	m, err := mmap.Load(path)
-	if err != nil {
-		return nil, err
-	}
-	f, err := Parse(m.Bytes(), options...)
-	if err != nil {
-		_ = m.Close()
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	f.source.Keep(m)
-	return f, nil
+func Open(path string, options ...decode.Option) (f *File, err error) {
+	_, err = mmap.Load(path, func(m *mmap.Mapping, file io.ReaderAt) error {
+		if f, err = parse(m.Bytes(), file, options); err != nil {
+			return fmt.Errorf("%s: %w", path, err)
+		}
+		f.source.Keep(m)
+		return nil
+	})
+	return f, err
 }
 
 // Parse is like [Open], for a file's bytes. Tensors are views of data, which
 // must not change until the File is closed.
-func Parse(data []byte, options ...decode.Option) (*File, error) {
-	f := &File{source: source.New(len(data), decode.ValueOf(nil, options...).Limits()), data: data}
+func Parse(data []byte, options ...decode.Option) (*File, error) { return parse(data, nil, options) }
+
+func parse(data []byte, file io.ReaderAt, options []decode.Option) (*File, error) {
+	f := &File{source: source.New(data, file, decode.ValueOf(nil, options...).Limits()), data: data}
 	if err := mem.Guard(nil, func() error { return newReader(f, options).read(data) }); err != nil {
 		_ = f.Close()
 		return nil, err

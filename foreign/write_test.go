@@ -1,6 +1,7 @@
 package foreign_test
 
 import (
+	"bytes"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -165,5 +166,18 @@ func TestWriteStreamsAndReportsProgress(t *testing.T) {
 		assert.True(t, len(reports) > 2 && slices.IsSorted(reports), extension)
 		assert.Equal(t, []int64{info.Size(), info.Size()}, []int64{reports[len(reports)-1], last}, extension)
 		require.NoError(t, os.Remove(path))
+	}
+}
+
+func TestLargeMembersAreReadFromTheFile(t *testing.T) {
+	long := Must(tensor.NewRecord([]tensor.Field{{Name: strings.Repeat("n", 200), DType: tensor.Uint8}}, 1, false))
+	data := bytes.Repeat([]byte{1, 2, 3, 4}, 1<<15)
+	arrays := Dict("plain", Must(tensor.New(data)), "long header", Must(tensor.FromBytes(data, long, []int{len(data)}, tensor.C)))
+	f := rewrite(t, decode.ValueOf(arrays), ".npz")
+	for _, item := range arrays {
+		got := Must(f.Root().Get(item.Key).Tensor())
+		assert.True(t, got.DType().Equal(item.Value.(*tensor.Tensor).DType()))
+		assert.True(t, bytes.Equal(data, Must(got.Bytes())))
+		assert.True(t, isMapped(t, f, f.Root().Get(item.Key)))
 	}
 }

@@ -27,7 +27,7 @@ func deferred[T any](x T) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return value.Named{Name: name, Value: encode.Deferred{Size: pieces.Size, Write: pieces.Write}}, nil
+	return value.Named{Name: name, Value: encode.Deferred{Size: pieces.Size, Write: pieces.Write, Into: pieces.Into}}, nil
 }
 
 func plan(x any) (name string, pieces *ipc.Pieces, err error) {

@@ -26,18 +26,40 @@ type Mapping struct {
 }
 
 // Open maps the whole of a file. It keeps no descriptor open.
-func Open(path string) (*Mapping, error) { return load(path, 0) }
+func Open(path string) (*Mapping, error) {
+	return openPath(path, 0, func(*Mapping, io.ReaderAt) error { return nil })
+}
 
 // Load is like [Open], but reads a small file into the heap, which is quicker.
-// Its bytes then outlast Close.
-func Load(path string) (*Mapping, error) { return load(path, 16<<10) }
+// Its bytes then outlast Close. parse runs while the file is open, as reading a few
+// bytes from that is several times as fast as faulting their page in. It gets
+// nil for a file in the heap. If it fails, the mapping is closed.
+func Load(path string, parse func(*Mapping, io.ReaderAt) error) (*Mapping, error) {
+	return openPath(path, 16<<10, parse)
+}
 
-func load(path string, readUpTo int64) (*Mapping, error) {
+func openPath(path string, readUpTo int64, parse func(*Mapping, io.ReaderAt) error) (*Mapping, error) {
 	f, err := os.OpenFile(path, os.O_RDONLY|openFlags, 0)
 	if err != nil {
 		return nil, err
 	}
 	defer f.Close()
+	m, err := load(f, readUpTo)
+	if err != nil {
+		return nil, err
+	}
+	var file io.ReaderAt
+	if m.region != nil {
+		file = f
+	}
+	if err := parse(m, file); err != nil {
+		_ = m.Close()
+		return nil, err
+	}
+	return m, nil
+}
+
+func load(f *os.File, readUpTo int64) (*Mapping, error) {
 	size, err := fileSize(f)
 	if err != nil {
 		return nil, err

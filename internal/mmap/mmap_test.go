@@ -2,6 +2,7 @@ package mmap
 
 import (
 	"bytes"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -54,7 +55,10 @@ func TestASharedWriteReachesTheFile(t *testing.T) {
 func TestLoad(t *testing.T) {
 	for _, size := range []int{0, 100, 100_000} {
 		data := bytes.Repeat([]byte{7}, size)
-		m, err := Load(write(t, data))
+		m, err := Load(write(t, data), func(_ *Mapping, file io.ReaderAt) error {
+			assert.Equal(t, size > 100, file != nil)
+			return nil
+		})
 		require.NoError(t, err)
 		assert.Equal(t, data, m.Bytes())
 		require.NoError(t, m.Close())

@@ -52,7 +52,7 @@ func Open(s *source.Source, data []byte) (*Archive, error) {
 			return nil, err
 		}
 	}
-	r, err := zip.NewReader(bytes.NewReader(data), int64(len(data)))
+	r, err := zip.NewReader(s.Scattered(data), int64(len(data)))
 	if err != nil && !errors.Is(err, zip.ErrInsecurePath) { // names are never used as paths
 		return nil, fmt.Errorf("%w: the directory at the end of the zip file is missing or damaged", format.ErrTruncated)
 	}

@@ -34,20 +34,21 @@ type header struct {
 	order   tensor.Order
 }
 
-// cutHeader splits a file into the text of its header and its body.
-func cutHeader(data []byte) (text string, body []byte, err error) {
-	if len(data) < 12 {
+// cutHeader splits a file into the text of its header and its body. head is the
+// file's start, or a copy of it, and is all that is read if it holds the header.
+func cutHeader(head, data []byte) (text string, body []byte, err error) {
+	if len(head) < 12 {
 		return "", nil, errHeaderCut
 	}
 	var size uint32
-	major, minor := data[6], data[7]
+	major, minor := head[6], head[7]
 	switch {
 	case minor != 0 || major < 1 || major > 3:
 		return "", nil, fmt.Errorf("version %d.%d of the .npy format is not supported", major, minor)
 	case major == 1:
-		size, data = uint32(binary.LittleEndian.Uint16(data[8:])), data[10:]
+		size, head, data = uint32(binary.LittleEndian.Uint16(head[8:])), head[10:], data[10:]
 	default:
-		size, data = binary.LittleEndian.Uint32(data[8:]), data[12:]
+		size, head, data = binary.LittleEndian.Uint32(head[8:]), head[12:], data[12:]
 	}
 	if uint64(size) > uint64(len(data)) {
 		return "", nil, errHeaderCut
@@ -55,7 +56,10 @@ func cutHeader(data []byte) (text string, body []byte, err error) {
 	if size > maxHeader {
 		return "", nil, fmt.Errorf("%w: the .npy header has %d bytes, and may have %d", format.ErrLimit, size, maxHeader)
 	}
-	text = string(data[:size])
+	if int(size) > len(head) {
+		head = data
+	}
+	text = string(head[:size])
 	if major < 3 && strings.ContainsFunc(text, func(r rune) bool { return r >= utf8.RuneSelf }) {
 		text, err = charmap.ISO8859_1.NewDecoder().String(text)
 	} else if !utf8.ValidString(text) {

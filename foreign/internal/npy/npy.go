@@ -16,8 +16,10 @@ const extension = ".npy"
 func Is(data []byte) bool { return bytes.HasPrefix(data, []byte(magic)) }
 
 // Read returns the array in a .npy file.
-func Read(s *source.Source, data []byte) (array any, err error) {
-	text, body, err := cutHeader(data)
+func Read(s *source.Source, data []byte) (any, error) { return read(s, data, data) }
+
+func read(s *source.Source, head, data []byte) (array any, err error) {
+	text, body, err := cutHeader(head, data)
 	if err != nil {
 		return nil, err
 	}

@@ -32,11 +32,16 @@ func ReadArchive(s *source.Source, a *archive.Archive) (any, error) {
 	}
 	arrays := make(value.Dict, 0, len(a.Members))
 	places := make(map[string]int, len(a.Members))
+	room := make([]byte, 128) // the size of nearly every header
 	for _, m := range a.Members {
+		head := room[:min(len(room), len(m.Data))]
+		if n, err := s.Scattered(m.Data).ReadAt(head, 0); n < len(head) {
+			return nil, m.Wrap(err)
+		}
 		var x any
 		var err error
-		if Is(m.Data) {
-			x, err = Read(s, m.Data)
+		if Is(head) {
+			x, err = read(s, head, m.Data)
 		} else if err = s.Budget.Spend(int64(len(m.Data))); err == nil {
 			x = append([]byte{}, m.Data...)
 		}

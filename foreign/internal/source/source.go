@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"sync"
 	"sync/atomic"
 
@@ -29,6 +30,8 @@ type Source struct {
 	// Problems say why parts of those pickles stayed inert.
 	Problems []error
 
+	data     []byte
+	file     io.ReaderAt
 	credited int64 // the size of input that Budget is for
 	checks   []func() error
 	closed   atomic.Bool
@@ -39,9 +42,21 @@ type Source struct {
 	zeros    int64 // bytes of untouched pages so far, weighted by their cost in time
 }
 
-// New returns the Source of an input of that many bytes.
-func New(size int, limits format.Limits) *Source {
-	return &Source{Size: int64(size), credited: int64(size), Limits: limits, Budget: limits.Budget(int64(size))}
+// New returns the Source of an input. If that is a mapping, file may be what it
+// maps, open for as long as the input is being parsed.
+func New(data []byte, file io.ReaderAt, limits format.Limits) *Source {
+	size := int64(len(data))
+	return &Source{Size: size, credited: size, Limits: limits, Budget: limits.Budget(size), data: data, file: file}
+}
+
+// Scattered returns a reader for a few bytes here and there in part, while the input is
+// being parsed. Each would cost a mapping a page fault, and another to undo.
+func (s *Source) Scattered(part []byte) io.ReaderAt {
+	const faultAround = 64 << 10 // what Linux maps for each fault
+	if at := mem.Address(part) - mem.Address(s.data); s.file != nil && at < uintptr(len(s.data)) && len(part) >= faultAround {
+		return io.NewSectionReader(s.file, int64(at), int64(len(part)))
+	}
+	return bytes.NewReader(part)
 }
 
 // Keep has Close close m.
