@@ -11,6 +11,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -56,7 +57,12 @@ func writtenByGo() map[string]any {
 	for i := range 64 {
 		keys[fmt.Sprint("k", i)] = []float64{1, 2}[:i%3]
 	}
+	ragged := make([][]int16, 64)
+	for i := range ragged {
+		ragged[i] = slices.Repeat([]int16{int16(-i)}, []int{0, 0, 1, 32, 33}[i%5])
+	}
 	return map[string]any{
+		"ragged":  ragged,
 		"struct":  events(2)[1],
 		"structs": events(64),
 		"map":     keys,

@@ -2,10 +2,12 @@ package offband_test
 
 import (
 	"flag"
+	"maps"
 	"math"
 	"math/big"
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -15,7 +17,10 @@ import (
 	"github.com/offband-format/offband"
 	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/encode"
+	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/mem"
 	. "github.com/offband-format/offband/internal/testkit"
+	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
 )
 
@@ -87,6 +92,9 @@ type row struct {
 	Raw   []byte
 	Pairs []struct{ A, B *string }
 	Index map[int16]string
+	Words map[string]float64
+	IDs   []int64
+	Flags []bool
 }
 
 func TestAnyStructsComeBackExactly(t *testing.T) {
@@ -106,6 +114,41 @@ func TestAnyStructsComeBackExactly(t *testing.T) {
 			require.Equal(t, want[i], one)
 		}
 	})
+}
+
+func TestMapKeysAreWrittenSorted(t *testing.T) {
+	// Few letters and long runs of them give shared prefixes, and ties on many bytes.
+	part := rapid.SampledFrom([]string{"\x00", "a", "b", "é", "aaaaaaaaaaaa", "model.layers."})
+	key := rapid.Map(rapid.SliceOfN(part, 0, 8), func(parts []string) string { return strings.Join(parts, "") })
+	rapid.Check(t, func(t *rapid.T) {
+		m := map[string]int{}
+		for _, k := range rapid.SliceOfN(key, 300, 300).Draw(t, "keys") {
+			m[k] = len(k)
+		}
+		var got []string
+		for k, v := range decode.Parse(Must(offband.Marshal(m))).Entries() {
+			got = append(got, Must(k.Text()))
+			require.EqualValues(t, len(Must(k.Text())), Must(v.Int()))
+		}
+		require.Equal(t, slices.Sorted(maps.Keys(m)), got)
+	})
+}
+
+func TestSlicesOfManyLengthsShareABufferAndStayAligned(t *testing.T) {
+	rows := make([][]int16, 1000)
+	for i := range rows {
+		rows[i] = slices.Repeat([]int16{int16(i)}, i*i%67)
+	}
+	blob := Must(offband.Marshal(rows))
+	require.EqualValues(t, 2, Must(format.ParseHeader(blob)).Buffers)
+	for i, row := range decode.Parse(blob).Items() {
+		view := Must(tensor.View[int16](Must(row.Tensor())))
+		require.Equal(t, rows[i], view)
+		require.True(t, len(view) == 0 || mem.Address(mem.Bytes(view))%format.Alignment == 0)
+	}
+	var wider [][]float32
+	require.NoError(t, offband.Unmarshal(blob, &wider))
+	require.Equal(t, []float32{2, 2, 2, 2}, wider[2])
 }
 
 func TestFloatsKeepTheirBits(t *testing.T) {

@@ -18,7 +18,8 @@ import (
 // Hot code is in named functions: once the compiler has inlined the function that
 // makes a closure, it inlines nothing into that closure.
 type codec struct {
-	typ reflect.Type
+	typ     reflect.Type
+	newRows func(n int) mem.Rows
 	// one reads the value whose head is the current token.
 	one func(r *reader, p mem.Ptr) error
 	// bulk, if not nil, reads rows of a column, from start, into zeroed memory. It
@@ -77,7 +78,7 @@ func (cc compiler) codec(t reflect.Type) *codec {
 	if c, ok := cc[t]; ok {
 		return c
 	}
-	c := &codec{typ: t}
+	c := &codec{typ: t, newRows: mem.Maker(t)}
 	cc[t] = c
 	if read := converterFor(t); read != nil {
 		c.custom(read)
@@ -154,7 +155,7 @@ func (c *codec) marshaled() {
 		return
 	}
 	byKind := c.one
-	*c = codec{typ: c.typ, one: func(r *reader, p mem.Ptr) error {
+	*c = codec{typ: c.typ, newRows: c.newRows, one: func(r *reader, p mem.Ptr) error {
 		target := p.Value(c.typ).Addr().Interface()
 		if err := r.spell(); err != nil {
 			return err
@@ -235,7 +236,7 @@ func (c *codec) bulkPointers(r *reader, column *format.Column, start int, rows m
 	if column.Kind == format.PackedColumn { // it may hold nils
 		return false, nil
 	}
-	targets, err := r.makeRows(c.typ, rows.Len)
+	targets, err := r.makeRows(c, rows.Len)
 	if err != nil {
 		return true, err
 	}

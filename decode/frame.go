@@ -199,7 +199,7 @@ func (r *reader) row(c *format.Column, row int) error {
 		return nil
 	case format.DictionaryColumn:
 		return r.entry(c, row)
-	case format.TensorColumn:
+	case format.TensorColumn, format.RaggedColumn:
 		r.Type = tensorType
 		return r.src.blob.TensorRow(c, row, &r.ref)
 	}

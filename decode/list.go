@@ -2,6 +2,7 @@ package decode
 
 import (
 	"fmt"
+	"math/bits"
 	"reflect"
 
 	"github.com/offband-format/offband/format"
@@ -38,7 +39,7 @@ func setSlice(p mem.Ptr, rows mem.Rows) {
 // never keeps its old array, which someone else may be using.
 func (s *sequence) fill(r *reader, p mem.Ptr, n int) (mem.Rows, error) {
 	if s.isSlice() {
-		rows, err := r.makeRows(s.elem.typ, n)
+		rows, err := r.makeRows(s.elem, n)
 		setSlice(p, rows)
 		return rows, err
 	}
@@ -171,7 +172,7 @@ func (s *sequence) tensor(r *reader, p mem.Ptr) error {
 
 // bulk gives all the rows' slices one array.
 func (s *sequence) bulk(r *reader, c *format.Column, start int, rows mem.Rows) (bool, error) {
-	if c.Kind == format.TensorColumn && s.holds(&c.Layout) && !r.src.borrow {
+	if (c.Kind == format.TensorColumn || c.Kind == format.RaggedColumn) && s.holds(&c.Layout) && !r.src.borrow {
 		return true, s.vectors(r, c, start, rows)
 	}
 	if c.Kind != format.ListColumn || c.Children[0].Err != nil {
@@ -181,7 +182,7 @@ func (s *sequence) bulk(r *reader, c *format.Column, start int, rows mem.Rows) (
 	if err != nil {
 		return true, err
 	}
-	items, err := r.makeRows(s.elem.typ, end-first)
+	items, err := r.makeRows(s.elem, end-first)
 	if err != nil {
 		return true, err
 	}
@@ -197,22 +198,23 @@ func (s *sequence) bulk(r *reader, c *format.Column, start int, rows mem.Rows) (
 	return true, r.rows(s.elem, c.Children[0], first, items)
 }
 
-func (s *sequence) vectors(r *reader, c *format.Column, start int, rows mem.Rows) (err error) {
-	var items mem.Rows
+// vectors copies tensors whose elements have the slices' type.
+func (s *sequence) vectors(r *reader, c *format.Column, start int, rows mem.Rows) error {
+	total, err := c.TensorBytes(start, start+rows.Len)
+	if err == nil {
+		err = r.budget.Spend(total)
+	}
+	if err != nil {
+		return err
+	}
+	free, shift := mem.Uninitialized(int(total)), bits.TrailingZeros(uint(c.DType.Size()))
 	for i := range rows.Len {
 		if err := r.src.blob.TensorRow(c, start+i, &r.ref); err != nil {
 			return err
 		}
-		n := len(r.ref.Data) / c.DType.Size()
-		if i == 0 {
-			if err := r.budget.SpendEach(rows.Len, uintptr(len(r.ref.Data))); err != nil {
-				return err
-			}
-			items = mem.NewRows(s.elem.typ, rows.Len*n)
-		}
-		row := items.Range(i*n, (i+1)*n)
-		copy(mem.Slice[byte](row.First, len(r.ref.Data)), r.ref.Data)
-		setSlice(rows.At(i), row)
+		n := copy(free, r.ref.Data)
+		setSlice(rows.At(i), mem.Rows{First: mem.RowsOf(free).First, Len: n >> shift})
+		free = free[n:]
 	}
 	return nil
 }

@@ -11,33 +11,37 @@ import (
 // goMap compiles a map. Like encoding/json, it adds to the entries already there.
 func (c *codec) goMap(key, elem *codec) {
 	isSet := elem.typ == reflect.TypeFor[struct{}]() || elem.typ.Kind() == reflect.Bool
+	mayHoldSlices := key.typ.Kind() > reflect.Complex128 && key.typ.Kind() != reflect.String
+	insert, entrySize := mem.MapOf(c.typ).Insert, key.typ.Size()+elem.typ.Size()+8
 	c.one = func(r *reader, p mem.Ptr) error {
 		if err := r.unwrap(); err != nil {
 			return err
 		}
-		m := p.Value(c.typ)
 		if r.Type == format.Nil {
-			m.SetZero()
+			*mem.As[mem.Ptr](p) = mem.Ptr{}
 			return nil
 		}
 		hasValues := r.Type == format.Map
 		if !hasValues && (!isSet || r.Type != format.Array) {
 			return r.mismatch(c.typ)
 		}
-		n, err := r.open(key.typ.Size() + elem.typ.Size() + 8)
+		n, err := r.open(entrySize)
 		if err != nil {
 			return err
 		}
-		keys, values := mem.NewRows(key.typ, n), mem.NewRows(elem.typ, n)
+		keys, values := key.newRows(n), elem.newRows(n)
 		if hasValues {
 			err = r.pairs(key, elem, keys, values)
 		} else {
 			err = r.members(key, keys, elem.typ, values)
 		}
-		if err != nil {
-			return err
+		if err == nil && mayHoldSlices {
+			err = checkComparable(keys.Value(key.typ))
 		}
-		return r.leave(insert(m, keys, values))
+		if err == nil {
+			insert(p, keys, values)
+		}
+		return r.leave(err)
 	}
 }
 
@@ -70,19 +74,11 @@ func (r *reader) members(key *codec, keys mem.Rows, elem reflect.Type, values me
 	return r.each(key, keys)
 }
 
-func insert(m reflect.Value, keys, values mem.Rows) error {
-	t := m.Type()
-	if m.IsNil() {
-		m.Set(reflect.MakeMapWithSize(t, keys.Len))
-	}
-	ks, vs := keys.Value(t.Key()), values.Value(t.Elem())
-	mayHoldSlices := t.Key().Kind() > reflect.Complex128 && t.Key().Kind() != reflect.String
-	for i := range keys.Len {
-		key := ks.Index(i)
-		if mayHoldSlices && !key.Comparable() {
+func checkComparable(keys reflect.Value) error {
+	for i := range keys.Len() {
+		if key := keys.Index(i); !key.Comparable() {
 			return fmt.Errorf("key %d is a %T, which a Go map cannot have; a value.Dict can", i, key.Interface())
 		}
-		m.SetMapIndex(key, vs.Index(i))
 	}
 	return nil
 }

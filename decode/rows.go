@@ -9,12 +9,12 @@ import (
 	"github.com/offband-format/offband/tensor"
 )
 
-// makeRows returns n new zero values of type t. First is never nil.
-func (r *reader) makeRows(t reflect.Type, n int) (mem.Rows, error) {
-	if err := r.budget.SpendEach(n, max(t.Size(), 1)); err != nil {
+// makeRows returns n new zero values of c's type. First is never nil.
+func (r *reader) makeRows(c *codec, n int) (mem.Rows, error) {
+	if err := r.budget.SpendEach(n, max(c.typ.Size(), 1)); err != nil {
 		return mem.Rows{}, err
 	}
-	return mem.NewRows(t, n), nil
+	return c.newRows(n), nil
 }
 
 // items reads the items of the current list into zeroed rows.

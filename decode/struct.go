@@ -67,7 +67,7 @@ func (cc compiler) structure(c *codec) {
 
 // orNil reads nil as the zero value, as the maps of the standard names allow.
 func orNil(c *codec) *codec {
-	return &codec{typ: c.typ, one: func(r *reader, p mem.Ptr) error {
+	return &codec{typ: c.typ, newRows: c.newRows, one: func(r *reader, p mem.Ptr) error {
 		if r.Type == format.Nil {
 			p.Value(c.typ).SetZero()
 			return nil

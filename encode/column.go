@@ -18,8 +18,7 @@ func (e *encoder) column(c *codec, r rows) (*format.Column, error) {
 	if c.column != nil && !c.recursive {
 		used := len(e.pointers)
 		column, err := c.column(e, r)
-		clear(e.pointers[used:])
-		if e.pointers = e.pointers[:used]; column != nil || err != nil {
+		if e.freePlaces(used); column != nil || err != nil {
 			return column, err
 		}
 	}

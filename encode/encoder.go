@@ -45,7 +45,8 @@ type encoder struct {
 	// spare holds trees that packed columns have finished with.
 	spare           [][]byte
 	depth, standIns int
-	visiting        map[visit]bool
+	followed        int
+	mark            visit
 	// A column does not know which row an error belongs to, so a value that
 	// fails is encoded again without columns.
 	noColumns, madeColumns bool
@@ -58,7 +59,7 @@ type visit struct {
 }
 
 var encoders = sync.Pool{New: func() any {
-	return &encoder{tensors: map[*tensor.Tensor]int{}, visiting: map[visit]bool{}}
+	return &encoder{tensors: map[*tensor.Tensor]int{}}
 }}
 
 func newEncoder(opts []Option) *encoder {
@@ -75,8 +76,11 @@ func (e *encoder) reset() {
 		clear(e.buffers)
 		clear(e.pointers)
 	}
-	if len(e.tensors)+len(e.visiting) > 0 {
-		e.tensors, e.visiting = map[*tensor.Tensor]int{}, map[visit]bool{}
+	if len(e.tensors) > 0 {
+		e.tensors = map[*tensor.Tensor]int{}
+	}
+	if e.followed > 0 { // a fault left them
+		e.followed, e.mark = 0, visit{}
 	}
 	e.pointers = e.pointers[:0]
 	e.root, e.tree, e.buffers, e.scratch = nil, e.tree[:0], e.buffers[:0], e.scratch[:0]
@@ -163,13 +167,19 @@ func (e *encoder) follow(v visit, encode func() error) error {
 	return e.followOnce(v, encode)
 }
 
+// followOnce finds cycles as Brent does, with no memory: it compares each
+// reference with the last one on the way down whose number was a power of two.
 func (e *encoder) followOnce(v visit, encode func() error) error {
-	if e.visiting[v] {
+	mark := e.mark
+	if v == mark {
 		return errCycle
 	}
-	e.visiting[v] = true
-	defer delete(e.visiting, v)
-	return encode()
+	if e.followed++; e.followed&(e.followed-1) == 0 {
+		e.mark = v
+	}
+	err := encode()
+	e.mark, e.followed = mark, e.followed-1
+	return err
 }
 
 func (e *encoder) null() error {

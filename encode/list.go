@@ -1,6 +1,7 @@
 package encode
 
 import (
+	"math"
 	"reflect"
 
 	"github.com/tinylib/msgp/msgp"
@@ -83,7 +84,7 @@ func (c *codec) nilable() {
 func (c *codec) list(s *sequence) {
 	c.one = func(e *encoder, p mem.Ptr) error {
 		items := s.items(p)
-		return e.follow(visit{items.First, items.Len, c}, func() error { return e.list(s.elem, items) })
+		return e.follow(visit{items.First, items.Len, c}, func() error { return e.list(s.elem, rows{Rows: items}) })
 	}
 	c.column = s.lists
 }
@@ -106,12 +107,12 @@ func (s sequence) lists(e *encoder, r rows) (*format.Column, error) {
 	return e.spans(format.ListColumn, ends, child), err
 }
 
-func (e *encoder) list(elem *codec, items mem.Rows) error {
+func (e *encoder) list(elem *codec, items rows) error {
 	if err := e.enter(); err != nil {
 		return err
 	}
 	if e.wantsColumns(items.Len) {
-		column, err := e.column(elem, rows{Rows: items})
+		column, err := e.column(elem, items)
 		if err == nil {
 			e.tree = (&format.Columns{Type: format.Array, Values: column}).Append(e.tree)
 		}
@@ -119,7 +120,7 @@ func (e *encoder) list(elem *codec, items mem.Rows) error {
 	}
 	e.tree = msgp.AppendArrayHeader(e.tree, uint32(items.Len))
 	for i := range items.Len {
-		if err := elem.one(e, items.At(i)); err != nil {
+		if err := elem.one(e, items.at(i)); err != nil {
 			return at(i, err)
 		}
 	}
@@ -144,13 +145,13 @@ func (cc compiler) anyList(c *codec, name string) {
 	c.wrap(name)
 }
 
-// vectors stores numeric slices that all have one length as a tensor column.
+// vectors stores numeric slices as a tensor column if they all have one length.
 func (s *sequence) vectors(e *encoder, r rows) (*format.Column, error) {
 	length := 0
 	for i := range r.Len {
 		n := s.items(r.at(i)).Len
-		if i > 0 && n != length {
-			return nil, nil
+		if n == 0 || (i > 0 && n != length) {
+			return s.ragged(e, r), nil
 		}
 		length = n
 	}
@@ -176,4 +177,25 @@ func (s *sequence) vectors(e *encoder, r rows) (*format.Column, error) {
 		rest = rest[column.Stride:]
 	}
 	return column, nil
+}
+
+// ragged stores numeric slices of any lengths in one buffer, unless they are long.
+func (s *sequence) ragged(e *encoder, r rows) *format.Column {
+	var total int64
+	for i := range r.Len {
+		total = format.Align(total) + int64(len(s.memory(r.at(i))))
+	}
+	if total/stackedBytes > int64(r.Len) || total > math.MaxInt-format.Alignment {
+		return nil
+	}
+	data, ends, end := e.alloc(int(total)), e.offsets(r.Len, int(total)), 0
+	clear(data)
+	for i := range r.Len {
+		end = int(format.Align(int64(end)))
+		end += copy(data[end:], s.memory(r.at(i)))
+		ends.set(i, end)
+	}
+	column := e.spans(format.RaggedColumn, ends)
+	column.DType, column.Buffer = s.elem.dtype, e.addBytes(data)
+	return column
 }

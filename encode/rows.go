@@ -33,8 +33,8 @@ func (r rows) field(offset uintptr) rows {
 
 func listed(list []mem.Ptr) rows { return rows{mem.RowsOf(list), 1} }
 
-// places returns room to list n rows. It is given back when the column that is
-// being made is done.
+// places returns room to list n rows. It is given back when the column or map
+// that is being made is done.
 func (e *encoder) places(n int) []mem.Ptr {
 	used := len(e.pointers)
 	if cap(e.pointers)-used < n {
@@ -42,6 +42,21 @@ func (e *encoder) places(n int) []mem.Ptr {
 	}
 	e.pointers = e.pointers[:used+n]
 	return e.pointers[used : used+n : used+n]
+}
+
+// freePlaces gives back all but the first n places.
+func (e *encoder) freePlaces(n int) {
+	clear(e.pointers[n:])
+	e.pointers = e.pointers[:n]
+}
+
+// placesOf lists where the rows are.
+func (e *encoder) placesOf(r mem.Rows) []mem.Ptr {
+	list := e.places(r.Len)
+	for i := range list {
+		list[i] = r.At(i)
+	}
+	return list
 }
 
 // targets returns what the rows, which are pointers, point to.

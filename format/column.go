@@ -29,6 +29,7 @@ const (
 	DictionaryColumn
 	TensorColumn
 	ZipColumn
+	RaggedColumn
 )
 
 // columnKinds gives each kind's name and the number of items in its descriptor.
@@ -39,7 +40,7 @@ var columnKinds = [...]struct {
 	NumberColumn: {"number", 4}, StrColumn: {"str", 5}, BytesColumn: {"bytes", 5}, PackedColumn: {"packed", 5},
 	ListColumn: {"list", 5}, MapColumn: {"map", 6}, NullableColumn: {"nullable", 5}, OptionalColumn: {"optional", 5},
 	RecordColumn: {"record", 4}, NamedColumn: {"named", 4}, DictionaryColumn: {"dictionary", 5}, TensorColumn: {"tensor", 7},
-	ZipColumn: {"zip", 3},
+	ZipColumn: {"zip", 3}, RaggedColumn: {"ragged", 7},
 }
 
 // A Column describes rows that are stored in flat buffers. Each kind uses the
@@ -50,8 +51,11 @@ type Column struct {
 	// Index is the number of the buffer of offsets or indices, Width bytes each.
 	Index, Width int
 	// Buffer is the number of the buffer of data.
-	Buffer, Stride int
-	// Layout is that of each tensor, or has the dtype of the numbers.
+	Buffer int
+	// Stride is the bytes from one tensor to the next, or in a ragged column from
+	// one item of a tensor to the next.
+	Stride int
+	// Layout is that of each tensor or ragged item, or has the dtype of the numbers.
 	Layout
 	// Names is a record's keys, or the one name of a named column.
 	Names    []string
@@ -110,6 +114,9 @@ func (c *Column) append(b []byte) []byte {
 	default:
 		if b = msgp.AppendInt(msgp.AppendInt(b, c.Width), c.Index); c.Children == nil {
 			b = msgp.AppendInt(b, c.Buffer)
+		}
+		if c.Kind == RaggedColumn {
+			b = appendShape(AppendDType(b, c.DType), c.Shape)
 		}
 	}
 	for _, child := range c.Children {
@@ -208,6 +215,12 @@ func (p *columnParser) body(c *Column, depth int) {
 		}
 		p.expectWidth(c, 1, 2, 4, 8)
 		c.index, c.extent = p.elements(c.Index, c.Rows, c.Width), leaf.Rows
+	case RaggedColumn:
+		p.spans(c, depth)
+		c.DType, c.Shape, c.Order = p.dtype(1), p.shape(nil, 1), tensor.C
+		if c.Stride = p.bytes(&c.Layout); c.Stride == 0 {
+			p.fail(Corrupt("the items of a ragged column take no bytes"))
+		}
 	default:
 		p.spans(c, depth)
 	}
@@ -249,7 +262,7 @@ func (p *columnParser) siblings(c *Column, n, depth int) {
 func (p *columnParser) spans(c *Column, depth int) {
 	c.Width, c.Index = p.size(), p.size()
 	switch c.Kind {
-	case StrColumn, BytesColumn, PackedColumn:
+	case StrColumn, BytesColumn, PackedColumn, RaggedColumn:
 		c.Buffer = p.size()
 		c.Data = p.buffer(c.Buffer)
 		c.extent = len(c.Data)

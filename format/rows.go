@@ -99,8 +99,40 @@ func (c *Column) Number(row int, it *Item) {
 	}
 }
 
-// TensorRow reads a row of a tensor column into t, reusing t.Shape.
+// Ragged returns where in Data a row of a ragged column is.
+func (c *Column) Ragged(row int) (start, end int, err error) {
+	start, end, err = c.Span(row, row+1)
+	size := int64(end) - Align(int64(start))
+	if size < 0 || size%int64(c.Stride) != 0 {
+		return 0, 0, Corrupt("a row of a ragged column cannot run from byte %d to %d", start, end)
+	}
+	return end - int(size), end, err
+}
+
+// TensorBytes returns the size of rows from up to to of a tensor or ragged column,
+// or as much of it as an int64 can count.
+func (c *Column) TensorBytes(from, to int) (total int64, _ error) {
+	if c.Kind == TensorColumn {
+		return min(int64(to-from), math.MaxInt64/int64(max(c.extent, 1))) * int64(c.extent), nil
+	}
+	for row := from; row < to; row++ {
+		start, end, err := c.Ragged(row)
+		if err != nil {
+			return 0, err
+		}
+		total += int64(end - start)
+	}
+	return total, nil
+}
+
+// TensorRow reads a row of a tensor or ragged column into t, reusing t.Shape.
 func (b *Blob) TensorRow(c *Column, row int, t *Tensor) error {
+	if c.Kind == RaggedColumn {
+		start, end, err := c.Ragged(row)
+		t.Layout = Layout{c.DType, append(append(t.Shape[:0], (end-start)/c.Stride), c.Shape...), c.Order}
+		t.Buffer, t.Offset, t.Data = c.Buffer, start, c.Data[start:end:end]
+		return err
+	}
 	t.Layout = Layout{c.DType, append(t.Shape[:0], c.Shape...), c.Order}
 	if t.Buffer, t.Offset = c.Buffer, row*c.Stride; c.Stride == 0 {
 		t.Buffer += row

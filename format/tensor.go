@@ -105,7 +105,7 @@ func (b *Blob) locate(t *Tensor, size int) error {
 
 // layout reads a dtype, shape and order, and returns the tensor's size in bytes.
 func (p *payload) layout(l *Layout) int {
-	l.DType, l.Shape = p.dtype(1), p.shape(l.Shape[:0])
+	l.DType, l.Shape = p.dtype(1), p.shape(l.Shape[:0], 0)
 	switch p.word() {
 	case "C":
 		l.Order = tensor.C
@@ -114,6 +114,11 @@ func (p *payload) layout(l *Layout) int {
 	default:
 		p.fail(Corrupt("a tensor's order is neither C nor F"))
 	}
+	return p.bytes(l)
+}
+
+// bytes returns the size of a tensor.
+func (p *payload) bytes(l *Layout) int {
 	size := uint(l.DType.Size())
 	for _, n := range l.Shape {
 		var over uint
@@ -128,10 +133,11 @@ func (p *payload) layout(l *Layout) int {
 	return int(size)
 }
 
-func (p *payload) shape(shape []int) []int {
+// shape appends the sizes of a tensor that has some other axes too.
+func (p *payload) shape(shape []int, others int) []int {
 	rank := p.array()
-	if rank > tensor.MaxRank {
-		p.fail(fmt.Errorf("%w: a tensor has %d axes, and the rank limit is %d", ErrLimit, rank, tensor.MaxRank))
+	if rank+others > tensor.MaxRank {
+		p.fail(fmt.Errorf("%w: a tensor has %d axes, and the rank limit is %d", ErrLimit, rank+others, tensor.MaxRank))
 		return nil
 	}
 	for range rank {
@@ -162,7 +168,7 @@ func (p *payload) record(depth int) (tensor.DType, error) {
 	var fields []tensor.Field
 	for n := p.array(); n > 0 && p.err == nil; n-- {
 		p.arrayOf(5)
-		f := tensor.Field{Name: strings.Clone(p.word()), DType: p.dtype(depth + 1), Offset: p.size(), Shape: p.shape(nil)}
+		f := tensor.Field{Name: strings.Clone(p.word()), DType: p.dtype(depth + 1), Offset: p.size(), Shape: p.shape(nil, 0)}
 		if p.peek() == Nil {
 			p.next(Nil, "nil")
 		} else {

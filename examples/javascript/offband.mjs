@@ -441,6 +441,18 @@ class Decoder {
         if (n > 0) row(n - 1);
         return times(n, row);
       }
+      case "ragged": {
+        const [width, offsets, data, dtype, shape] = rest(5);
+        const [number, item] = [count(data), this.layout(dtype, shape, "C").size];
+        need(item > 0, "the items of a ragged column take no bytes");
+        let end = 0;
+        return this.spans(n, width, offsets, this.buffer(number)).map((span) => {
+          const start = Math.ceil(end / 64) * 64;
+          end += span.length;
+          need(end >= start && (end - start) % item === 0, "a ragged row is not a whole number of items");
+          return this.tensor(number, start, this.layout(dtype, [BigInt((end - start) / item), ...shape], "C"));
+        });
+      }
       default:
         throw new FormatError("unknown kind of column");
     }

@@ -124,19 +124,23 @@ func (r Rows) At(i int) Ptr { return r.First.Add(uintptr(i) * r.Stride) }
 // Field returns the rows of the field at offset. r must not be empty.
 func (r Rows) Field(offset uintptr) Rows { return Rows{r.First.Add(offset), r.Stride, r.Len} }
 
-// NewRows returns n zero values of type t. First is never nil.
-func NewRows(t reflect.Type, n int) Rows {
-	rows := Rows{Stride: t.Size(), Len: n}
+// Maker returns a function that makes n zero values of type t. First is never nil.
+func Maker(t reflect.Type) func(n int) Rows {
 	switch t.Kind() { // reflect is several times slower than make
 	case reflect.String:
-		rows.First.p = unsafe.Pointer(unsafe.SliceData(make([]string, n)))
+		return makeRows[string]
+	case reflect.Interface:
+		return makeRows[any]
+	case reflect.Pointer:
+		return makeRows[Ptr]
 	case reflect.Int64, reflect.Float64:
-		rows.First.p = unsafe.Pointer(unsafe.SliceData(make([]int64, n)))
-	default:
-		rows.First = PtrOf(reflect.MakeSlice(reflect.SliceOf(t), n, n))
+		return makeRows[int64]
 	}
-	return rows
+	slice, size := reflect.SliceOf(t), t.Size()
+	return func(n int) Rows { return Rows{PtrOf(reflect.MakeSlice(slice, n, n)), size, n} }
 }
+
+func makeRows[T any](n int) Rows { return RowsOf(make([]T, n)) }
 
 // Range returns the rows from start up to end.
 func (r Rows) Range(start, end int) Rows {
