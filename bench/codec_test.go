@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"reflect"
+	"slices"
 	"testing"
 	"time"
 
@@ -66,6 +67,21 @@ func events() any {
 	return &es
 }
 
+func orders() any {
+	random, os := rand.New(rand.NewPCG(1, 2)), make(generated.Orders, 20_000)
+	for i := range os {
+		o := &os[i]
+		o.ID, o.Address = random.Uint64(), generated.Address{City: "Lyon", Street: fmt.Sprint(i, " rue Neuve"), Zip: 69001}
+		for range 1 + random.IntN(4) {
+			o.Lines = append(o.Lines, generated.Line{SKU: fmt.Sprint("sku", random.IntN(1e5)), Quantity: random.IntN(9), Price: random.Float64()})
+		}
+		for range 1 + random.IntN(30) {
+			o.Features = append(o.Features, random.Int32N(50_000))
+		}
+	}
+	return &os
+}
+
 func features() any {
 	f := &generated.Features{ID: 7, Model: "resnet", X: make([]float32, 3*32*32)}
 	for i := range f.X {
@@ -83,6 +99,7 @@ var structWorkloads = []struct {
 	{"records-1000", func() any { return records(1000, "user") }},
 	{"records-non-ascii", func() any { return records(100_000, "пользователь") }},
 	{"records-optional", events},
+	{"records-nested", orders},
 	{"floats", features},
 	{"scalars", func() any {
 		return &generated.Scalars{ID: 7, Model: "resnet", Time: 1.5, K: 5, Temperature: 0.7, OK: true}
@@ -109,10 +126,10 @@ func same(got, want any) bool {
 
 func eachCodec(b *testing.B, run func(b *testing.B, c codec, value any, fresh func() any) (decoded any)) {
 	for _, w := range structWorkloads {
-		for _, c := range codecs() {
+		value := w.make()
+		t := reflect.TypeOf(value).Elem()
+		for _, c := range slices.Repeat(codecs(), 2) {
 			b.Run(w.name+"/"+c.name, func(b *testing.B) {
-				value := w.make()
-				t := reflect.TypeOf(value).Elem()
 				if !same(run(b, c, value, func() any { return reflect.New(t).Interface() }), value) {
 					b.Fatal("the value did not come back")
 				}

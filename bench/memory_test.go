@@ -14,6 +14,7 @@ import (
 	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/encode"
 	"github.com/offband-format/offband/internal/mem"
+	"github.com/offband-format/offband/internal/mmap"
 	"github.com/offband-format/offband/tensor"
 )
 
@@ -67,31 +68,36 @@ func BenchmarkInto(b *testing.B) {
 // plainly: to a new file that is synced and renamed, and its directory synced.
 func BenchmarkWriteFile(b *testing.B) {
 	xs := randomFloats(1 << 30)
-	b.Run("1GiB/offband", func(b *testing.B) {
-		path := filepath.Join(b.TempDir(), "x.ofb")
-		for b.Loop() {
-			must(0, offband.WriteFile(path, map[string]any{"x": xs}))
-		}
-		f := must(offband.Open(path))
-		defer f.Close()
-		checkFloats(b, f.Root(), xs)
-	})
-	b.Run("1GiB/plain-write", func(b *testing.B) {
-		dir := must(os.Open(b.TempDir()))
-		defer dir.Close()
-		path := filepath.Join(dir.Name(), "x")
-		for b.Loop() {
-			f := must(os.Create(path + ".tmp"))
-			must(f.Write(mem.Bytes(xs)))
-			must(0, f.Sync())
-			must(0, f.Close())
-			must(0, os.Rename(f.Name(), path))
-			must(0, dir.Sync())
-		}
-		if !bytes.Equal(must(os.ReadFile(path)), mem.Bytes(xs)) {
-			b.Fatal("the file differs")
-		}
-	})
+	dir := must(os.Open(b.TempDir()))
+	defer dir.Close()
+	path := filepath.Join(dir.Name(), "x")
+	for range 3 { // in turns, as the disk's speed drifts
+		b.Run("1GiB/offband", func(b *testing.B) {
+			for b.Loop() {
+				must(0, offband.WriteFile(path, map[string]any{"x": xs}))
+			}
+			f := must(offband.Open(path))
+			defer f.Close()
+			checkFloats(b, f.Root(), xs)
+		})
+		must(0, os.Remove(path))
+		b.Run("1GiB/plain-write", func(b *testing.B) {
+			for b.Loop() {
+				f := must(os.Create(path + ".tmp"))
+				must(f.Write(mem.Bytes(xs)))
+				must(0, f.Sync())
+				must(0, f.Close())
+				must(0, os.Rename(f.Name(), path))
+				must(0, dir.Sync())
+			}
+			m := must(mmap.Open(path))
+			defer m.Close()
+			if !bytes.Equal(m.Bytes(), mem.Bytes(xs)) {
+				b.Fatal("the file differs")
+			}
+		})
+		must(0, os.Remove(path))
+	}
 }
 
 // BenchmarkOpen opens a file and reaches one tensor and one of 200,000 strings.
@@ -101,22 +107,26 @@ func BenchmarkOpen(b *testing.B) {
 	for i := range words {
 		words[i] = fmt.Sprint(i)
 	}
-	for name, size := range map[string]int64{"offband": 10e9, "offband-100MB": 100e6} {
-		b.Run("10GB-file/"+name, func(b *testing.B) {
-			path := filepath.Join(b.TempDir(), "x.ofb")
-			w := must(encode.Create(path, encode.Checksums(false)))
-			must(0, w.Set("words", words))
-			must(tensor.View[float64](must(w.Reserve("x", tensor.Float64, int(size/8)))))[size/8-1] = 2.5
-			must(0, w.Commit())
-			b.ReportAllocs()
-			for b.Loop() {
-				f := must(offband.Open(path))
-				xs := must(tensor.View[float64](must(f.Root().Get("x").Tensor())))
-				if xs[len(xs)-1] != 2.5 || must(f.Root().Get("words", 123_456).Text()) != "123456" {
-					b.Fatal("wrong values")
+	write := func(size int64) string {
+		path := filepath.Join(b.TempDir(), "x.ofb")
+		w := must(encode.Create(path, encode.Checksums(false)))
+		must(0, w.Set("words", words))
+		must(tensor.View[float64](must(w.Reserve("x", tensor.Float64, int(size/8)))))[size/8-1] = 2.5
+		return must(path, w.Commit())
+	}
+	paths := map[string]string{"offband": write(10e9), "offband-100MB": write(100e6)}
+	for range 3 {
+		for name, path := range paths {
+			b.Run("10GB-file/"+name, func(b *testing.B) {
+				for b.Loop() {
+					f := must(offband.Open(path))
+					xs := must(tensor.View[float64](must(f.Root().Get("x").Tensor())))
+					if xs[len(xs)-1] != 2.5 || must(f.Root().Get("words", 123_456).Text()) != "123456" {
+						b.Fatal("wrong values")
+					}
+					must(0, f.Close())
 				}
-				must(0, f.Close())
-			}
-		})
+			})
+		}
 	}
 }

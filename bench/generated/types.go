@@ -44,3 +44,27 @@ type Scalars struct {
 	Temperature float64
 	OK          bool
 }
+
+// Order is a record that holds a struct, a list of structs and a list of numbers.
+type Order struct {
+	ID       uint64
+	Address  Address
+	Lines    []Line
+	Features []int32
+}
+
+// Orders is a list of them.
+type Orders []Order
+
+// Address is part of an order.
+type Address struct {
+	City, Street string
+	Zip          int32
+}
+
+// Line is part of an order.
+type Line struct {
+	SKU      string
+	Quantity int
+	Price    float64
+}

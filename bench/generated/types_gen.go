@@ -7,6 +7,76 @@ import (
 )
 
 // MarshalMsg implements msgp.Marshaler
+func (z Address) MarshalMsg(b []byte) (o []byte, err error) {
+	o = msgp.Require(b, z.Msgsize())
+	// map header, size 3
+	// string "City"
+	o = append(o, 0x83, 0xa4, 0x43, 0x69, 0x74, 0x79)
+	o = msgp.AppendString(o, z.City)
+	// string "Street"
+	o = append(o, 0xa6, 0x53, 0x74, 0x72, 0x65, 0x65, 0x74)
+	o = msgp.AppendString(o, z.Street)
+	// string "Zip"
+	o = append(o, 0xa3, 0x5a, 0x69, 0x70)
+	o = msgp.AppendInt32(o, z.Zip)
+	return
+}
+
+// UnmarshalMsg implements msgp.Unmarshaler
+func (z *Address) UnmarshalMsg(bts []byte) (o []byte, err error) {
+	var field []byte
+	_ = field
+	var zb0001 uint32
+	zb0001, bts, err = msgp.ReadMapHeaderBytes(bts)
+	if err != nil {
+		err = msgp.WrapError(err)
+		return
+	}
+	for zb0001 > 0 {
+		zb0001--
+		field, bts, err = msgp.ReadMapKeyZC(bts)
+		if err != nil {
+			err = msgp.WrapError(err)
+			return
+		}
+		switch msgp.UnsafeString(field) {
+		case "City":
+			z.City, bts, err = msgp.ReadStringBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "City")
+				return
+			}
+		case "Street":
+			z.Street, bts, err = msgp.ReadStringBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Street")
+				return
+			}
+		case "Zip":
+			z.Zip, bts, err = msgp.ReadInt32Bytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Zip")
+				return
+			}
+		default:
+			bts, err = msgp.Skip(bts)
+			if err != nil {
+				err = msgp.WrapError(err)
+				return
+			}
+		}
+	}
+	o = bts
+	return
+}
+
+// Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
+func (z Address) Msgsize() (s int) {
+	s = 1 + 5 + msgp.StringPrefixSize + len(z.City) + 7 + msgp.StringPrefixSize + len(z.Street) + 4 + msgp.Int32Size
+	return
+}
+
+// MarshalMsg implements msgp.Marshaler
 func (z *Event) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
 	// check for omitted fields
@@ -256,6 +326,326 @@ func (z *Features) UnmarshalMsg(bts []byte) (o []byte, err error) {
 // Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
 func (z *Features) Msgsize() (s int) {
 	s = 1 + 3 + msgp.Int64Size + 6 + msgp.StringPrefixSize + len(z.Model) + 2 + msgp.ArrayHeaderSize + (len(z.X) * (msgp.Float32Size))
+	return
+}
+
+// MarshalMsg implements msgp.Marshaler
+func (z Line) MarshalMsg(b []byte) (o []byte, err error) {
+	o = msgp.Require(b, z.Msgsize())
+	// map header, size 3
+	// string "SKU"
+	o = append(o, 0x83, 0xa3, 0x53, 0x4b, 0x55)
+	o = msgp.AppendString(o, z.SKU)
+	// string "Quantity"
+	o = append(o, 0xa8, 0x51, 0x75, 0x61, 0x6e, 0x74, 0x69, 0x74, 0x79)
+	o = msgp.AppendInt(o, z.Quantity)
+	// string "Price"
+	o = append(o, 0xa5, 0x50, 0x72, 0x69, 0x63, 0x65)
+	o = msgp.AppendFloat64(o, z.Price)
+	return
+}
+
+// UnmarshalMsg implements msgp.Unmarshaler
+func (z *Line) UnmarshalMsg(bts []byte) (o []byte, err error) {
+	var field []byte
+	_ = field
+	var zb0001 uint32
+	zb0001, bts, err = msgp.ReadMapHeaderBytes(bts)
+	if err != nil {
+		err = msgp.WrapError(err)
+		return
+	}
+	for zb0001 > 0 {
+		zb0001--
+		field, bts, err = msgp.ReadMapKeyZC(bts)
+		if err != nil {
+			err = msgp.WrapError(err)
+			return
+		}
+		switch msgp.UnsafeString(field) {
+		case "SKU":
+			z.SKU, bts, err = msgp.ReadStringBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "SKU")
+				return
+			}
+		case "Quantity":
+			z.Quantity, bts, err = msgp.ReadIntBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Quantity")
+				return
+			}
+		case "Price":
+			z.Price, bts, err = msgp.ReadFloat64Bytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Price")
+				return
+			}
+		default:
+			bts, err = msgp.Skip(bts)
+			if err != nil {
+				err = msgp.WrapError(err)
+				return
+			}
+		}
+	}
+	o = bts
+	return
+}
+
+// Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
+func (z Line) Msgsize() (s int) {
+	s = 1 + 4 + msgp.StringPrefixSize + len(z.SKU) + 9 + msgp.IntSize + 6 + msgp.Float64Size
+	return
+}
+
+// MarshalMsg implements msgp.Marshaler
+func (z *Order) MarshalMsg(b []byte) (o []byte, err error) {
+	o = msgp.Require(b, z.Msgsize())
+	// map header, size 4
+	// string "ID"
+	o = append(o, 0x84, 0xa2, 0x49, 0x44)
+	o = msgp.AppendUint64(o, z.ID)
+	// string "Address"
+	o = append(o, 0xa7, 0x41, 0x64, 0x64, 0x72, 0x65, 0x73, 0x73)
+	// map header, size 3
+	// string "City"
+	o = append(o, 0x83, 0xa4, 0x43, 0x69, 0x74, 0x79)
+	o = msgp.AppendString(o, z.Address.City)
+	// string "Street"
+	o = append(o, 0xa6, 0x53, 0x74, 0x72, 0x65, 0x65, 0x74)
+	o = msgp.AppendString(o, z.Address.Street)
+	// string "Zip"
+	o = append(o, 0xa3, 0x5a, 0x69, 0x70)
+	o = msgp.AppendInt32(o, z.Address.Zip)
+	// string "Lines"
+	o = append(o, 0xa5, 0x4c, 0x69, 0x6e, 0x65, 0x73)
+	o = msgp.AppendArrayHeader(o, uint32(len(z.Lines)))
+	for za0001 := range z.Lines {
+		// map header, size 3
+		// string "SKU"
+		o = append(o, 0x83, 0xa3, 0x53, 0x4b, 0x55)
+		o = msgp.AppendString(o, z.Lines[za0001].SKU)
+		// string "Quantity"
+		o = append(o, 0xa8, 0x51, 0x75, 0x61, 0x6e, 0x74, 0x69, 0x74, 0x79)
+		o = msgp.AppendInt(o, z.Lines[za0001].Quantity)
+		// string "Price"
+		o = append(o, 0xa5, 0x50, 0x72, 0x69, 0x63, 0x65)
+		o = msgp.AppendFloat64(o, z.Lines[za0001].Price)
+	}
+	// string "Features"
+	o = append(o, 0xa8, 0x46, 0x65, 0x61, 0x74, 0x75, 0x72, 0x65, 0x73)
+	o = msgp.AppendArrayHeader(o, uint32(len(z.Features)))
+	for za0002 := range z.Features {
+		o = msgp.AppendInt32(o, z.Features[za0002])
+	}
+	return
+}
+
+// UnmarshalMsg implements msgp.Unmarshaler
+func (z *Order) UnmarshalMsg(bts []byte) (o []byte, err error) {
+	var field []byte
+	_ = field
+	var zb0001 uint32
+	zb0001, bts, err = msgp.ReadMapHeaderBytes(bts)
+	if err != nil {
+		err = msgp.WrapError(err)
+		return
+	}
+	for zb0001 > 0 {
+		zb0001--
+		field, bts, err = msgp.ReadMapKeyZC(bts)
+		if err != nil {
+			err = msgp.WrapError(err)
+			return
+		}
+		switch msgp.UnsafeString(field) {
+		case "ID":
+			z.ID, bts, err = msgp.ReadUint64Bytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "ID")
+				return
+			}
+		case "Address":
+			var zb0002 uint32
+			zb0002, bts, err = msgp.ReadMapHeaderBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Address")
+				return
+			}
+			for zb0002 > 0 {
+				zb0002--
+				field, bts, err = msgp.ReadMapKeyZC(bts)
+				if err != nil {
+					err = msgp.WrapError(err, "Address")
+					return
+				}
+				switch msgp.UnsafeString(field) {
+				case "City":
+					z.Address.City, bts, err = msgp.ReadStringBytes(bts)
+					if err != nil {
+						err = msgp.WrapError(err, "Address", "City")
+						return
+					}
+				case "Street":
+					z.Address.Street, bts, err = msgp.ReadStringBytes(bts)
+					if err != nil {
+						err = msgp.WrapError(err, "Address", "Street")
+						return
+					}
+				case "Zip":
+					z.Address.Zip, bts, err = msgp.ReadInt32Bytes(bts)
+					if err != nil {
+						err = msgp.WrapError(err, "Address", "Zip")
+						return
+					}
+				default:
+					bts, err = msgp.Skip(bts)
+					if err != nil {
+						err = msgp.WrapError(err, "Address")
+						return
+					}
+				}
+			}
+		case "Lines":
+			var zb0003 uint32
+			zb0003, bts, err = msgp.ReadArrayHeaderBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Lines")
+				return
+			}
+			if cap(z.Lines) >= int(zb0003) {
+				z.Lines = (z.Lines)[:zb0003]
+			} else {
+				z.Lines = make([]Line, zb0003)
+			}
+			for za0001 := range z.Lines {
+				var zb0004 uint32
+				zb0004, bts, err = msgp.ReadMapHeaderBytes(bts)
+				if err != nil {
+					err = msgp.WrapError(err, "Lines", za0001)
+					return
+				}
+				for zb0004 > 0 {
+					zb0004--
+					field, bts, err = msgp.ReadMapKeyZC(bts)
+					if err != nil {
+						err = msgp.WrapError(err, "Lines", za0001)
+						return
+					}
+					switch msgp.UnsafeString(field) {
+					case "SKU":
+						z.Lines[za0001].SKU, bts, err = msgp.ReadStringBytes(bts)
+						if err != nil {
+							err = msgp.WrapError(err, "Lines", za0001, "SKU")
+							return
+						}
+					case "Quantity":
+						z.Lines[za0001].Quantity, bts, err = msgp.ReadIntBytes(bts)
+						if err != nil {
+							err = msgp.WrapError(err, "Lines", za0001, "Quantity")
+							return
+						}
+					case "Price":
+						z.Lines[za0001].Price, bts, err = msgp.ReadFloat64Bytes(bts)
+						if err != nil {
+							err = msgp.WrapError(err, "Lines", za0001, "Price")
+							return
+						}
+					default:
+						bts, err = msgp.Skip(bts)
+						if err != nil {
+							err = msgp.WrapError(err, "Lines", za0001)
+							return
+						}
+					}
+				}
+			}
+		case "Features":
+			var zb0005 uint32
+			zb0005, bts, err = msgp.ReadArrayHeaderBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Features")
+				return
+			}
+			if cap(z.Features) >= int(zb0005) {
+				z.Features = (z.Features)[:zb0005]
+			} else {
+				z.Features = make([]int32, zb0005)
+			}
+			for za0002 := range z.Features {
+				z.Features[za0002], bts, err = msgp.ReadInt32Bytes(bts)
+				if err != nil {
+					err = msgp.WrapError(err, "Features", za0002)
+					return
+				}
+			}
+		default:
+			bts, err = msgp.Skip(bts)
+			if err != nil {
+				err = msgp.WrapError(err)
+				return
+			}
+		}
+	}
+	o = bts
+	return
+}
+
+// Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
+func (z *Order) Msgsize() (s int) {
+	s = 1 + 3 + msgp.Uint64Size + 8 + 1 + 5 + msgp.StringPrefixSize + len(z.Address.City) + 7 + msgp.StringPrefixSize + len(z.Address.Street) + 4 + msgp.Int32Size + 6 + msgp.ArrayHeaderSize
+	for za0001 := range z.Lines {
+		s += 1 + 4 + msgp.StringPrefixSize + len(z.Lines[za0001].SKU) + 9 + msgp.IntSize + 6 + msgp.Float64Size
+	}
+	s += 9 + msgp.ArrayHeaderSize + (len(z.Features) * (msgp.Int32Size))
+	return
+}
+
+// MarshalMsg implements msgp.Marshaler
+func (z Orders) MarshalMsg(b []byte) (o []byte, err error) {
+	o = msgp.Require(b, z.Msgsize())
+	o = msgp.AppendArrayHeader(o, uint32(len(z)))
+	for za0001 := range z {
+		o, err = z[za0001].MarshalMsg(o)
+		if err != nil {
+			err = msgp.WrapError(err, za0001)
+			return
+		}
+	}
+	return
+}
+
+// UnmarshalMsg implements msgp.Unmarshaler
+func (z *Orders) UnmarshalMsg(bts []byte) (o []byte, err error) {
+	var zb0002 uint32
+	zb0002, bts, err = msgp.ReadArrayHeaderBytes(bts)
+	if err != nil {
+		err = msgp.WrapError(err)
+		return
+	}
+	if cap((*z)) >= int(zb0002) {
+		(*z) = (*z)[:zb0002]
+	} else {
+		(*z) = make(Orders, zb0002)
+	}
+	for zb0001 := range *z {
+		bts, err = (*z)[zb0001].UnmarshalMsg(bts)
+		if err != nil {
+			err = msgp.WrapError(err, zb0001)
+			return
+		}
+	}
+	o = bts
+	return
+}
+
+// Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
+func (z Orders) Msgsize() (s int) {
+	s = msgp.ArrayHeaderSize
+	for zb0003 := range z {
+		s += z[zb0003].Msgsize()
+	}
 	return
 }
 
