@@ -29,22 +29,22 @@ def describe(obj: object) -> tuple[str, object] | None:
             return "arrow.array", _write_column(obj, [obj])
         if isinstance(obj, pa.RecordBatch):
             obj.validate()
-            return "arrow.batch", Pieces(stream(obj.schema, [(len(obj), obj.columns)], len(obj)))
+            return "arrow.batch", stream(obj.schema, [(len(obj), obj.columns)])
         if isinstance(obj, pa.Schema):
-            return "arrow.schema", Pieces(stream(obj, [], 0))
+            return "arrow.schema", stream(obj, [])
     except pa.ArrowException as error:
         raise EncodeError(str(error)) from error
     return None
 
 
-def write_table(table: pa.Table) -> Pieces:
+def write_table(table: pa.Table, categories: bool = True) -> Pieces:
     table.validate()
-    return Pieces(stream(table.schema, [(len(batch), batch.columns) for batch in table.to_batches()], len(table)))
+    return stream(table.schema, [(len(batch), batch.columns) for batch in table.to_batches()], categories)
 
 
 def _write_column(column: Any, chunks: list[pa.Array]) -> Pieces:
     column.validate()
-    return Pieces(stream(pa.schema([("", column.type)]), [(len(chunk), [chunk]) for chunk in chunks], len(column)))
+    return stream(pa.schema([("", column.type)]), [(len(chunk), [chunk]) for chunk in chunks])
 
 
 def read(payload: Any, *forbidden: bytes) -> tuple[pa.Schema, list[pa.RecordBatch]]:

@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from offband._arrow_ipc import ALIGNMENT, END, ZEROS, header
 from offband._errors import EncodeError
+from offband._values import Pieces
 
 Ints: TypeAlias = npt.NDArray[Any]
 
@@ -25,9 +26,12 @@ _MAX_INLINE = 12
 _MAX_RUNS = 256
 
 
-def stream(schema: pa.Schema, batches: Iterable[tuple[int, Sequence[pa.Array]]], rows: int) -> list[Any]:
-    """Returns the pieces of a stream. Each batch is its number of rows and its columns; `rows` is their total."""
-    out = _Stream(schema, rows)
+def stream(schema: pa.Schema, batches: Sequence[tuple[int, Sequence[pa.Array]]], categories: bool = True) -> Pieces:
+    """Returns a stream of batches, each given as its number of rows and its columns.
+
+    `categories` says whether an unordered dictionary is part of the value, as it is to pyarrow and pandas.
+    """
+    out = _Stream(schema, sum(length for length, _ in batches), categories)
     for length, columns in batches:
         out.dictionary = 0
         batch = _Batch(out, 0)
@@ -37,7 +41,7 @@ def stream(schema: pa.Schema, batches: Iterable[tuple[int, Sequence[pa.Array]]],
     if out.extensions and not pa.ipc.read_schema(out.pieces[0]).equals(schema):
         raise EncodeError("its Arrow extension type is not registered: call pyarrow.register_extension_type")
     out.pieces.append(END)
-    return out.pieces
+    return Pieces(out.pieces)
 
 
 def is_flat(kind: pa.DataType) -> bool:
@@ -50,13 +54,13 @@ def identity(array: pa.Array) -> object:
 
 
 class _Stream:
-    __slots__ = ("dictionary", "extensions", "pieces", "rows", "sent", "size")
+    __slots__ = ("categories", "dictionary", "extensions", "pieces", "rows", "sent", "size")
 
-    def __init__(self, schema: pa.Schema, rows: int) -> None:
+    def __init__(self, schema: pa.Schema, rows: int, categories: bool) -> None:
         first = schema.serialize()
         self.pieces: list[Any] = [first]
         self.size: int = first.size
-        self.rows = rows
+        self.rows, self.categories = rows, categories
         self.extensions = False
         self.dictionary = 0  # the next one's number: a schema numbers them depth first
         self.sent: dict[int, pa.Array] = {}
@@ -246,18 +250,24 @@ class _Batch:
 
     def dictionary(self, array: pa.Array, kind: pa.DataType) -> None:
         indices, values = array.indices, array.dictionary
-        rows = max(self.stream.rows, len(array))
-        if len(values) > max(rows, _MAX_CATEGORIES) and not kind.ordered:
-            buffer = indices.buffers()[1]
-            if buffer is not None and buffer.size > rows * kind.bit_width // 8 + ALIGNMENT:  # a slice
-                known = indices.drop_null().to_numpy()
-                starts, ends, moved = _cover(known, 1)
-                missing = indices.is_null().to_numpy(zero_copy_only=False)
-                numbers = np.zeros(len(array), known.dtype)
-                numbers[~missing] = moved
-                indices, values = pa.array(numbers, mask=missing), _join(values, starts, ends)
+        if not kind.ordered and self.has_other_rows(indices, len(values)):
+            known = indices.drop_null().to_numpy()
+            starts, ends, moved = _cover(known, 1)
+            missing = indices.is_null().to_numpy(zero_copy_only=False)
+            numbers = np.zeros(len(array), known.dtype)
+            numbers[~missing] = moved
+            indices, values = pa.array(numbers, mask=missing), _join(values, starts, ends)
         self.array(indices)
         self.stream.send_dictionary(values, self.depth)
+
+    def has_other_rows(self, indices: pa.Array, entries: int) -> bool:
+        """Reports whether the indices are a slice, whose dictionary stands for the rows that were cut off."""
+        buffer, width = indices.buffers()[1], int(indices.type.byte_width)
+        size: int = 0 if buffer is None else buffer.size
+        if not self.stream.categories:
+            return size > len(indices) * width
+        rows = max(self.stream.rows, len(indices))
+        return entries > max(rows, _MAX_CATEGORIES) and size > rows * width + ALIGNMENT
 
 
 def _numbers(buffer: pa.Buffer, dtype: type, start: int, count: int) -> Ints:

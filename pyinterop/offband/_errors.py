@@ -3,6 +3,10 @@
 import reprlib
 from collections.abc import Sequence
 
+_LONG = 80
+_PATH_ENDS = 8
+_ESCAPES = {character: "\\" + letter for character, letter in zip('\a\b\f\n\r\t\v"\\', 'abfnrtv"\\', strict=True)}
+
 
 class Error(Exception):
     """The base of every error that offband raises."""
@@ -33,19 +37,44 @@ class LimitError(DecodeError):
     """Reading the input would pass one of the `Limits`."""
 
 
+class MissingLibraryError(DecodeError):
+    """A value needs an optional library that is not installed."""
+
+
 class EndOfStream(DecodeError, EOFError):
     """A stream ended cleanly where the next blob would start."""
 
 
 def format_path(path: Sequence[object]) -> str:
-    """Spells a path as subscripts, without the middle of a long one."""
-    if len(path) > 16:
-        return f"{format_path(path[:8])}...{format_path(path[-4:])}"
-    return "".join(f"[{brief(step)}]" for step in path)
+    """Spells a path as Go and the command do, like $.layers[3]["a b"], without the middle of a long one."""
+    if len(path) > 2 * _PATH_ENDS:
+        return f"{format_path(path[:_PATH_ENDS])}...{format_path(path[-_PATH_ENDS:])[1:]}"
+    return "$" + "".join(map(_format_step, path))
+
+
+def _format_step(step: object) -> str:
+    if isinstance(step, str):
+        is_word = all(c == "_" or c.isalpha() or (i and c.isdecimal()) for i, c in enumerate(step[:_LONG]))
+        return f".{step}" if is_word and 0 < len(step) <= _LONG else f"[{_quote(step)}]"
+    if isinstance(step, bytes):
+        return f"[b{_quote(step.decode(errors='surrogateescape'))}]"
+    if step is None or type(step) is bool:
+        return "[null]" if step is None else f"[{str(step).lower()}]"
+    return f"[{brief(step)}]"
+
+
+def _quote(text: str) -> str:
+    return '"' + "".join(_ESCAPES.get(c) or (c if c.isprintable() else _escape(ord(c))) for c in text[:_LONG]) + '"'
+
+
+def _escape(code: int) -> str:
+    if code < 0x80 or 0xDC80 <= code <= 0xDCFF:  # the latter stand for bytes that are not UTF-8
+        return f"\\x{code & 0xFF:02x}"
+    return f"\\u{code:04x}" if code <= 0xFFFF else f"\\U{code:08x}"
 
 
 _BRIEF = reprlib.Repr()
-_BRIEF.maxstring = _BRIEF.maxother = 80
+_BRIEF.maxstring = _BRIEF.maxother = _LONG
 _BRIEF.maxlevel = 2
 
 
@@ -58,10 +87,6 @@ def brief(value: object) -> str:
 
 def type_name(kind: type) -> str:
     return kind.__qualname__ if kind.__module__ == "builtins" else f"{kind.__module__}.{kind.__qualname__}"
-
-
-class MissingLibraryError(DecodeError):
-    """A value needs an optional library that is not installed."""
 
 
 def missing_library(what: str, error: ImportError, extra: str) -> str:

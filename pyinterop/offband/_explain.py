@@ -11,11 +11,12 @@ from msgpack import ExtType, Timestamp
 from offband import _dtypes, _exts, _names
 from offband._errors import EncodeError, brief, format_path, type_name
 from offband._format import MAX_DEPTH
-from offband._values import Pieces, StandIn
+from offband._values import Named, Pieces, StandIn
 
 Path = tuple[Any, ...]
 
 _ALWAYS_FINE = frozenset([NoneType, bool, int, float])
+_SINGLE = frozenset(["complex", "time", "datetime", "timedelta", "timezone", "numpy.scalar", "torch.size"])
 _SHOWN = 60
 _LISTED = 16
 
@@ -38,7 +39,7 @@ class Explanation(list[Leaf]):
     def __repr__(self) -> str:
         # What is pickled matters most, so it is never among the rows left out.
         kept = sorted(sorted(range(len(self)), key=lambda i: self[i].how != "pickled")[:_SHOWN])
-        rows = [(format_path(self[i].path) or "(root)", self[i].type, self[i].how, self[i].why) for i in kept]
+        rows = [(format_path(self[i].path), self[i].type, self[i].how, self[i].why) for i in kept]
         widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
         lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
         if len(self) > len(rows):
@@ -120,8 +121,10 @@ def _look(path: Path, obj: Any) -> Leaf | Iterator[tuple[Path, Any]]:
         return Leaf(path, label, "copied", "comes back as bytes" if kind in (bytearray, memoryview) else "plain value")
     name, payload = _names.describe(obj)
     _check_plain(name)
-    if _is_plain(payload) or name in ("complex", "time", "datetime", "timedelta", "timezone", "numpy.scalar"):
+    if _is_plain(payload) or (name in _SINGLE and kind is not Named):
         return Leaf(path, label, "copied", f"stored as {brief(name)}")
+    if name == "torch.tensor" and type(payload) is dict and "data" in payload:
+        return iter([(path, payload["data"])])
     return iter([(path, payload)])
 
 

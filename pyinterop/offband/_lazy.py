@@ -175,7 +175,10 @@ class _Lazy(StandIn):
 
     def load(self) -> Any:
         """Decodes all of this container, as `offband.load` would."""
-        value = self._read(Reader.container, self._keys, self._values, self._rows.start, self._rows.stop)
+        return self._read(self._load, self._rows)
+
+    def _load(self, reader: Reader, rows: range) -> Any:
+        value = reader.container(self._keys, self._values, rows.start, rows.stop)
         return _names.builder(self.name)(value) if self.name else value
 
     def _read(self, read: Callable[..., Any], *args: Any) -> Any:
@@ -391,7 +394,7 @@ def find_path(blob: Blob, options: Options) -> Path:
 
 def _can_read(node: _Lazy, rows: range) -> bool:
     try:
-        node._read(Reader.container, node._keys, node._values, rows.start, rows.stop)
+        node._read(node._load, rows)
     except DecodeError:
         return False
     return True

@@ -25,14 +25,16 @@ _CODEC_OF_PACKAGE = {
     **dict.fromkeys(["numpy", "ml_dtypes"], "numpy"),
     **{package: package for package in ("scipy", "torch", "polars", "pandas")},
     "pyarrow": "arrow",
+    "offband.store": "ref",
 }
 _CODEC_OF_NAME = {
     **dict.fromkeys(["tuple", "set", "frozenset", "ordereddict"], "standard"),
     **dict.fromkeys(["int", "complex", "decimal", "uuid", "msgpack.ext"], "standard"),
     **dict.fromkeys(["date", "time", "datetime", "timedelta", "timezone"], "times"),
+    "offband.ref": "ref",
     "pickle": "pickle",
     "scipy.sparse": "scipy",
-    "torch.tensor": "torch",
+    **dict.fromkeys(["torch.tensor", "torch.size", "torch.dtype", "torch.device"], "torch"),
 }
 _CODEC_PREFIXES = ("numpy.", "arrow.", "polars.", "pandas.")
 _RESERVED_PREFIXES = (*_CODEC_PREFIXES, "scipy.", "torch.", "msgpack.", "offband.", "pickle:")
@@ -70,7 +72,7 @@ def describe(obj: Any) -> tuple[str, Any]:
         return _describers[kind](obj)
     if kind is Named:
         return _describe_named(obj)
-    described = _describer(kind.__module__)(obj)
+    described = _describer("numpy" if kind is type and issubclass(obj, np.generic) else kind.__module__)(obj)
     if described is None:
         remedies = f"{_remedy(obj)}offband.register or allow_pickle=True"
         raise EncodeError(f"{type_name(kind)} has no portable form; use {remedies}")
@@ -84,7 +86,7 @@ def _remedy(obj: Any) -> str:
 
 @lru_cache(256)
 def _describer(module: Any) -> Callable[[Any], tuple[str, Any] | None]:
-    codec = _CODEC_OF_PACKAGE.get(str(module).partition(".")[0])
+    codec = _CODEC_OF_PACKAGE.get(module) or _CODEC_OF_PACKAGE.get(str(module).partition(".")[0])
     try:
         return _codec(codec).describe if codec else lambda obj: None
     except ImportError as error:

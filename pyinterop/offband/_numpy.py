@@ -20,7 +20,12 @@ def describe(obj: Any) -> tuple[str, Any] | None:
     if kind is np.ndarray:
         return _describe_items(obj)
     if isinstance(obj, np.dtype):
+        if obj.hasobject and not obj.subdtype:
+            return "numpy.dtype_of", np.empty(0, obj)
         return "numpy.dtype", _dtypes.spell(obj)
+    if kind is type and obj in np.sctypeDict.values():
+        spelling = _dtypes.spell(np.dtype(obj))
+        return ("numpy.type", spelling) if _dtypes.parse(spelling).type is obj else None
     if kind is np.recarray or kind is np.matrix:
         return f"numpy.{kind.__name__}", obj.view(np.ndarray)
     if kind is np.ma.MaskedArray:
@@ -182,6 +187,8 @@ def _masked_constant(stored: Any) -> Any:
 BUILDERS: dict[str, Callable[[Any], Any]] = {
     "numpy.scalar": _scalar,
     "numpy.dtype": _dtypes.parse,
+    "numpy.dtype_of": lambda array: expect(array, np.ndarray).dtype,
+    "numpy.type": lambda spelling: _dtypes.parse(spelling).type,
     "numpy.recarray": lambda tensor: expect(tensor, np.ndarray).view(np.recarray),
     "numpy.matrix": _matrix,
     "numpy.objects": _objects,

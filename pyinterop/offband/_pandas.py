@@ -20,7 +20,9 @@ from offband._values import Named, fields
 
 def describe(obj: object) -> tuple[str, object] | None:
     describer = _DESCRIBERS.get(type(obj))
-    return describer(obj) if describer else None
+    if describer:
+        return describer(obj)
+    return _pandas_columns.describe_dtype(obj) if isinstance(obj, pd.api.extensions.ExtensionDtype) else None
 
 
 def _describe_frame(frame: Any) -> Description:

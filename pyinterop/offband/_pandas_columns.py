@@ -233,6 +233,14 @@ def _describe_nullable(values: Any) -> Description:
     return "pandas.nullable", {"values": own(values._data), "mask": own(values._mask)}
 
 
+def describe_dtype(dtype: Any) -> tuple[str, Any] | None:
+    """A dtype is stored as an empty column of it, unless that would fill in what the dtype leaves open."""
+    if any(getattr(dtype, part, False) is None for part in ("categories", "ordered", "subtype", "closed")):
+        return None
+    empty = pd.array([], dtype)
+    return ("pandas.dtype_of", empty) if type(empty) in DESCRIBERS and empty.dtype == dtype else None
+
+
 DESCRIBERS: dict[type, Callable[[Any], Description]] = {
     **dict.fromkeys(
         [arrays.DatetimeArray, arrays.TimedeltaArray], lambda x: describe_times(x, getattr(x, "_freq", None))
@@ -258,5 +266,6 @@ BUILDERS: dict[str, Callable[[Any], object]] = {
     "pandas.intervals": _intervals,
     "pandas.sparse": _sparse,
     "pandas.strings": _strings,
+    "pandas.dtype_of": lambda values: column(values).dtype,
     "pandas.arrow": lambda payload: arrays.ArrowExtensionArray(*fields(payload, values=object)),
 }

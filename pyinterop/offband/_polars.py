@@ -27,7 +27,7 @@ def _write(frame: pl.DataFrame) -> Pieces:
         if not _portable(dtype):
             raise EncodeError(f"column {name!r} has the type {dtype}, which Arrow lacks")
     try:
-        return write_table(frame.to_arrow(compat_level=pl.CompatLevel.newest()))
+        return write_table(frame.to_arrow(compat_level=pl.CompatLevel.newest()), categories=False)
     except pa.ArrowException as error:
         raise EncodeError(str(error)) from error
 

@@ -1,6 +1,7 @@
 """The standard names for containers and numbers."""
 
 import re
+import sys
 from collections import OrderedDict
 from collections.abc import Callable
 from functools import cache
@@ -20,10 +21,7 @@ def describe(obj: Any) -> tuple[str, Any] | None:
     if kind is tuple or kind is set or kind is frozenset:
         return kind.__name__, list(obj)
     if kind is OrderedDict:
-        # torch notes its modules' versions on every state_dict, and loads one without them.
-        if others := vars(obj).keys() - {"_metadata"}:
-            raise EncodeError(f"attribute {min(others)!r} of an OrderedDict would be lost")
-        return "ordereddict", dict(obj.items())
+        return "ordereddict", _describe_ordereddict(obj)
     if kind is int:
         return "int", obj.to_bytes(obj.bit_length() // 8 + 1, "little", signed=True)
     if kind is complex:
@@ -33,6 +31,25 @@ def describe(obj: Any) -> tuple[str, Any] | None:
     if (kind.__module__, kind.__name__) == ("uuid", "UUID"):
         return "uuid", obj.bytes
     return None
+
+
+def _describe_ordereddict(obj: Any) -> dict[Any, Any]:
+    if others := vars(obj).keys() - {"_metadata"}:
+        raise EncodeError(f"attribute {min(others)!r} of an OrderedDict would be lost")
+    entries = dict(obj.items())
+    if vars(obj) and "torch" in sys.modules:  # a state dict, with its modules' versions
+        from offband._torch import with_metadata
+
+        return with_metadata(entries, obj._metadata)
+    return entries
+
+
+def _ordereddict(stored: Any) -> Any:
+    entries: Any = OrderedDict(expect(stored, dict))
+    if carriers := reading().built.get("metadata"):
+        for identity in carriers.keys() & map(id, stored.values()):
+            entries._metadata = carriers[identity][1]
+    return entries
 
 
 def _set_builder(kind: Any) -> Callable[[Any], Any]:
@@ -80,7 +97,7 @@ BUILDERS: dict[str, Callable[[Any], Any]] = {
     "tuple": lambda items: tuple(items if type(items) is list else expect(items, list)),
     "set": _set_builder(set),
     "frozenset": _set_builder(frozenset),
-    "ordereddict": lambda entries: OrderedDict(expect(entries, dict)),
+    "ordereddict": _ordereddict,
     "int": lambda digits: int.from_bytes(expect(digits, bytes), "little", signed=True),
     "complex": lambda pair: complex(*(expect(part, float) for part in parts(pair, 2))),
     "decimal": _decimal,

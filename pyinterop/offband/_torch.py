@@ -1,5 +1,7 @@
-"""The name for torch's CPU tensors."""
+"""The names for torch's CPU tensors, and for the sizes, dtypes and devices that stand beside them in checkpoints."""
 
+import contextlib
+from collections import Counter
 from collections.abc import Callable, Hashable
 from typing import Any
 from weakref import WeakValueDictionary
@@ -8,18 +10,29 @@ import numpy as np
 import torch
 
 from offband import _dtypes
-from offband._errors import DecodeError, EncodeError
-from offband._values import Array, fields, reading, spend
+from offband._errors import DecodeError, EncodeError, brief
+from offband._values import Array, Named, expect, fields, reading, spend, within
 
+_TENSORS = (torch.Tensor, torch.nn.Parameter)
 _BITS = {1: torch.uint8, 2: torch.int16}
 _arrays: "WeakValueDictionary[Hashable, Array]" = WeakValueDictionary()
 """Tied weights are distinct objects over the same memory. While a write holds their array, they all get that one."""
 
 
 def describe(obj: Any) -> tuple[str, Any] | None:
-    parameter = type(obj) is torch.nn.Parameter
-    if not parameter and type(obj) is not torch.Tensor:
-        return None
+    kind = type(obj)
+    if kind in _TENSORS:
+        return "torch.tensor", _describe_tensor(obj)
+    if kind is torch.Size:
+        return "torch.size", list(obj)
+    if kind is torch.dtype:
+        return "torch.dtype", str(obj).removeprefix("torch.")
+    if kind is torch.device:
+        return "torch.device", str(obj)
+    return None
+
+
+def _describe_tensor(obj: Any) -> dict[str, Any]:
     if obj.device.type != "cpu":
         raise EncodeError(f"the tensor is on {obj.device}; call .cpu() first")
     if obj.layout != torch.strided or obj.is_quantized or obj.is_nested:
@@ -28,7 +41,24 @@ def describe(obj: Any) -> tuple[str, Any] | None:
         raise EncodeError(f"attribute {min(vars(obj))!r} of the tensor would be lost; call .detach() first")
     tensor = obj.detach().resolve_conj().resolve_neg()
     array = _arrays.setdefault((tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride()), _as_array(tensor))
-    return "torch.tensor", {"data": array, "requires_grad": obj.requires_grad, "parameter": parameter}
+    return {"data": array, "requires_grad": obj.requires_grad, "parameter": type(obj) is torch.nn.Parameter}
+
+
+def with_metadata(entries: dict[Any, Any], metadata: Any) -> dict[Any, Any]:
+    """Puts a state dict's `_metadata` in one of its tensors, so that to other readers the dict is a plain map.
+
+    That tensor is read as an object of its own, so one that is not tied to another is preferred.
+    """
+    tensors = {}
+    for key, item in entries.items():
+        if type(item) in _TENSORS:
+            with contextlib.suppress(EncodeError):  # it is refused, or pickled, in its own place
+                tensors[key] = _describe_tensor(item)
+    if not tensors:
+        return entries
+    uses = Counter(id(stored["data"]) for stored in tensors.values())
+    key = min(tensors, key=lambda key: uses[id(tensors[key]["data"])])
+    return entries | {key: Named("torch.tensor", tensors[key] | {"metadata": metadata})}
 
 
 def _as_array(tensor: Any) -> Any:
@@ -53,17 +83,30 @@ def _as_tensor(array: Array) -> Any:
 
 
 def _tensor(stored: Any) -> Any:
-    array, requires_grad, parameter = fields(stored, data=np.ndarray, requires_grad=bool, parameter=bool)
+    array, requires_grad, parameter, metadata = fields(
+        stored, data=np.ndarray, requires_grad=bool, parameter=bool, metadata=object
+    )
     built = reading().built
     if id(array) not in built:
         built[id(array)] = array, _as_tensor(array), {}
     _, data, variants = built[id(array)]
-    flags = requires_grad, parameter
-    if flags not in variants:
-        variants[flags] = (
-            torch.nn.Parameter(data, requires_grad) if parameter else data.detach().requires_grad_(requires_grad)
-        )
-    return variants[flags]
+    tensor = torch.nn.Parameter(data, requires_grad) if parameter else data.detach().requires_grad_(requires_grad)
+    if metadata is None:
+        return variants.setdefault((requires_grad, parameter), tensor)
+    built.setdefault("metadata", {})[id(tensor)] = tensor, metadata  # for the ordereddict around it
+    return tensor
 
 
-BUILDERS: dict[str, Callable[[Any], Any]] = {"torch.tensor": _tensor}
+def _dtype(name: Any) -> Any:
+    dtype = vars(torch).get(expect(name, str))  # getattr could import a module
+    if type(dtype) is not torch.dtype:
+        raise DecodeError(f"unknown dtype {brief(name)}")
+    return dtype
+
+
+BUILDERS: dict[str, Callable[[Any], Any]] = {
+    "torch.tensor": _tensor,
+    "torch.size": lambda sizes: torch.Size(within(size, -(2**63)) for size in expect(sizes, list)),
+    "torch.dtype": _dtype,
+    "torch.device": lambda name: torch.device(expect(name, str)),
+}

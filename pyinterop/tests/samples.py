@@ -136,6 +136,8 @@ def _arrays():
         "dtypes": [np.arange(3).astype(order + code) for code in codes for order in "<>"],
         "scalars": [np.arange(3).astype(code)[2] for code in codes] + [np.str_(""), np.bytes_(b""), np.void(b"a\0")],
         "dtype objects": [np.dtype("f4"), np.dtype(">U2"), NESTED, ALIGNED],
+        "dtypes that hold objects": [np.dtype(object), np.dtype([("a", "O"), ("b", ">i2", (2,))])],
+        "scalar types": [np.float32, np.int64, np.bool_, np.str_, np.datetime64],
         "opaque": [np.frombuffer(b"abcdef", "V3"), np.zeros(3, []), np.zeros(2, "V0")],
         "not a time": np.array(["NaT", "2020-01-01"], "M8[ns]"),
         "record arrays": [_filled(NESTED), _filled(PADDED), _filled(ALIGNED), _filled(PADDED)[::2], _filled(NESTED)[1]],

@@ -78,7 +78,7 @@ def test_fields_may_be_added_but_not_dropped():
 
     assert load("test.Point", {"x": 1}) == Point(1, 0.5)
     assert vars(load("test.Model", {"weights": 1})) == {"weights": 1, "tags": [], "version": 1}
-    pytest.raises(offband.DecodeError, load, "test.Point", {}).match(r"at \['at'\]: test.Point: field 'x' is missing")
+    pytest.raises(offband.DecodeError, load, "test.Point", {}).match(r"at \$\.at: test.Point: field 'x' is missing")
     pytest.raises(offband.DecodeError, load, "test.Point", {"x": 1, "z": 2}).match("no field 'z'")
     pytest.raises(offband.DecodeError, load, "test.Ratio", "1/0").match("ZeroDivisionError")
 
@@ -86,9 +86,9 @@ def test_fields_may_be_added_but_not_dropped():
 def test_what_a_name_would_lose_is_refused():
     model = Model([])
     model.extra = 1
-    pytest.raises(offband.EncodeError, offband.dumps, [model]).match(r"at \[0\]: attribute 'extra'")
+    pytest.raises(offband.EncodeError, offband.dumps, [model]).match(r"at \$\[0\]: attribute 'extra'")
     pytest.raises(offband.EncodeError, offband.dumps, type("Sub", (Model,), {})([])).match("no portable form")
-    pytest.raises(offband.EncodeError, offband.dumps, Model([len])).match(r"at \['weights'\]\[0\]")
+    pytest.raises(offband.EncodeError, offband.dumps, Model([len])).match(r"at \$\.weights\[0\]")
     models = [Model(None) for _ in range(600)]
     for model in models:
         model.weights = models
@@ -134,7 +134,7 @@ def test_reading_a_pickle_needs_consent(tmp_path):
             return type(tmp_path).touch, (tmp_path / "ran",)
 
     blob = offband.dumps({"n": 1, "code": Touch()}, allow_pickle=True)
-    pytest.raises(offband.DecodeError, offband.loads, blob).match(r"at \['code'\].*allow_pickle=True")
+    pytest.raises(offband.DecodeError, offband.loads, blob).match(r"at \$\.code.*allow_pickle=True")
     offband.verify(blob)
     assert offband.view(blob)["n"] == 1 and not (tmp_path / "ran").exists()
     offband.loads(blob, allow_pickle=True)
@@ -177,5 +177,5 @@ def test_many_objects_and_odd_strings():
 
 
 def test_what_pickle_refuses_has_a_path():
-    with pytest.raises(offband.EncodeError, match=r"at \['b'\]\[0\]: pickle refuses"):
+    with pytest.raises(offband.EncodeError, match=r"at \$\.b\[0\]: pickle refuses"):
         offband.dumps({"a": len, "b": [threading.Lock()]}, allow_pickle=True)

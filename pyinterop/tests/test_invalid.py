@@ -70,7 +70,7 @@ INVALID = {
     "overlapping buffers": (patched(GOOD, 72, "<Q", 129), "starts before"),
     "two values": (forge(b"\1\2"), "malformed"),
     "cut tree": (forge(b"\xdd\xff\xff\xff\xff"), "malformed"),
-    "bad UTF-8": (forge({"a": ["X"]}).replace(b"X", b"\xff"), r"at \['a'\]\[0\]: .*UTF-8"),
+    "bad UTF-8": (forge({"a": ["X"]}).replace(b"X", b"\xff"), r"at \$\.a\[0\]: .*UTF-8"),
     "surrogate": (forge(b"\xa3\xed\xa0\x80"), "UTF-8"),
     "too deep": (forge(b"\x91" * 100_000 + b"\0"), "depth limit"),
     "list as key": (forge(b"\x81\x90\0"), "cannot be a key"),

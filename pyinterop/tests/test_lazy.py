@@ -69,7 +69,7 @@ def test_an_unknown_kind_or_dtype_fails_only_its_value():
     rows = ext("C", "list", ["record", 1, ["old", "new"], [["number", 1, "|u1", 0], ["runs", 1, 7]]])
     view = offband.view(forge({"rows": rows, "w": ext("T", 0, 0, "float4", [1], "C"), "n": 1}, b"\5"))
     assert view["n"] == 1 and view["rows"][0]["old"] == 5 and "'w': <unreadable>" in repr(view)
-    pytest.raises(offband.DecodeError, view["rows"][0].get, "new").match(r"at \['rows'\]\[0\]\['new'\]: a newer format")
+    pytest.raises(offband.DecodeError, view["rows"][0].get, "new").match(r"at \$\.rows\[0\]\.new: a newer format")
     pytest.raises(offband.DecodeError, view.get, "w").match("unknown dtype")
 
 
@@ -116,5 +116,5 @@ def test_explain():
 
 def test_a_long_explanation_still_shows_what_is_pickled():
     lines = repr(offband.explain([*(np.ones(1) for _ in range(1000)), len])).splitlines()
-    assert len(lines) == 61 and lines[-2].split()[:3] == ["[1000]", "builtin_function_or_method", "pickled"]
+    assert len(lines) == 61 and lines[-2].split()[:3] == ["$[1000]", "builtin_function_or_method", "pickled"]
     assert lines[-1] == "... and 941 more"

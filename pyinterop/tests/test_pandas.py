@@ -42,6 +42,21 @@ def test_exact_through_go(name, through_go):
         assert_exact(offband.loads(data), VALUES[name])
 
 
+@pytest.mark.parametrize("name", columns())
+def test_the_dtypes_of_a_frame(name, through_go):
+    want = pd.DataFrame({"x": columns()[name], "y": None}).dtypes
+    blob = offband.dumps(want)
+    through_go(blob, "verify")
+    for got in offband.loads(blob), offband.loads(through_go(blob)):
+        assert_exact(got, want)
+        assert list(map(repr, got)) == list(map(repr, want))
+
+
+def test_a_dtype_that_leaves_something_open_is_refused():
+    for dtype in pd.CategoricalDtype(), pd.CategoricalDtype([1], None), pd.IntervalDtype(), pd.IntervalDtype("i8"):
+        pytest.raises(offband.EncodeError, offband.dumps, dtype).match("no portable form")
+
+
 def test_default_strings():
     df = pd.DataFrame({"a": ["x", None], "b": pd.Categorical(["y", "z"])}, index=["r", "s"])
     python = df["a"].astype(pd.StringDtype("python", np.nan))
@@ -109,7 +124,7 @@ def test_refusals():
         pass
 
     calendar = pd.offsets.CDay(calendar=np.busdaycalendar("1010101"))
-    for value in Mine(), pd.DataFrame({"a": [object()]}), pd.Int64Dtype(), calendar:
+    for value in Mine(), pd.DataFrame({"a": [object()]}), pd.arrays.NumpyExtensionArray(np.ones(1)).dtype, calendar:
         with pytest.raises(offband.Error):
             offband.dumps(value)
 

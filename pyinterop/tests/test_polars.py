@@ -70,6 +70,14 @@ def test_a_slice_holds_no_other_row():
         assert b"SEC" not in bytes(offband.dumps(part))
 
 
+def test_a_slice_of_lists_holds_no_other_rows_categories():
+    series = pl.Series([["a", None], ["SECRET"], ["b", "a"]], dtype=pl.List(pl.Categorical))
+    for part in series[:1], series[2:], series[:0]:
+        blob = offband.dumps(part)
+        assert b"SEC" not in blob
+        testing.assert_series_equal(offband.loads(blob), part)
+
+
 @pytest.mark.parametrize("series", [pl.Series([object()], dtype=pl.Object), pl.Series([[1]], dtype=pl.List(pl.Int128))])
 def test_types_that_arrow_lacks_are_refused(series):
     with pytest.raises(offband.Error, match="Arrow lacks"):

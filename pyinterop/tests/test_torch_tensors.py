@@ -1,5 +1,8 @@
 """torch tensors."""
 
+import subprocess
+from collections import OrderedDict
+
 import numpy as np
 import pytest
 
@@ -44,6 +47,54 @@ def test_tied_weights_stay_tied(way):
     model.load_state_dict(state)
 
 
+class Versioned(torch.nn.Linear):
+    _version = 3
+
+    def _load_from_state_dict(self, state, prefix, metadata, *rest):
+        assert metadata["version"] == 3
+        super()._load_from_state_dict(state, prefix, metadata, *rest)
+
+
+def test_a_state_dict_keeps_its_modules_versions(through_go):
+    model = torch.nn.Sequential(Versioned(2, 2), torch.nn.BatchNorm1d(2))
+    state = model.state_dict()
+    blob = offband.dumps([state, OrderedDict(state)])
+    through_go(blob, "verify")
+    for got, plain in offband.loads(blob), [entries.load() for entries in offband.view(blob)]:
+        assert_same(got, state)
+        assert_same(got._metadata, state._metadata)
+        assert not vars(plain)
+        model.load_state_dict(got)
+    assert_same(offband.view(blob)[0]["0.weight"], state["0.weight"])
+    assert [leaf.path for leaf in offband.explain(state)] == [(key,) for key in state]
+
+
+def test_go_sees_a_state_dict_as_a_plain_map(command, tmp_path):
+    state = Versioned(2, 2).state_dict()
+    offband.dump(state, tmp_path / "with.ofb")
+    offband.dump(OrderedDict(state), tmp_path / "without.ofb")
+    printed = [subprocess.check_output([command, "cat", tmp_path / name]) for name in ("with.ofb", "without.ofb")]
+    assert printed[0] == printed[1]
+    subprocess.run([command, "convert", tmp_path / "with.ofb", tmp_path / "w.safetensors"], check=True)
+
+
+def test_a_refused_tensor_of_a_state_dict_has_its_path():
+    state = torch.nn.Sequential(torch.nn.Linear(1, 1), torch.nn.Linear(1, 1, device="meta")).state_dict()
+    pytest.raises(offband.EncodeError, offband.dumps, state).match(r'at \$\["1.weight"\]: the tensor is on meta')
+
+
+@pytest.mark.parametrize("way", ALL)
+def test_sizes_dtypes_and_devices(way, through_go):
+    dtypes = [dtype for dtype in vars(torch).values() if type(dtype) is torch.dtype]
+    value = [torch.Size([2, -1]), torch.Size(), torch.device("cpu"), torch.device("cuda:1"), *dtypes]
+    assert list(map(repr, travel(value, way, through_go))) == list(map(repr, value))
+
+
+@pytest.mark.parametrize("stored", [("torch.dtype", "onnx"), ("torch.size", [1.5]), ("torch.device", "none")])
+def test_bad_sizes_dtypes_and_devices(stored):
+    pytest.raises(offband.DecodeError, offband.loads, offband.dumps(offband.Named(*stored))).match(stored[0])
+
+
 def test_other_byte_orders_are_converted():
     back = offband.loads(offband.dumps(offband.Named("torch.tensor", {"data": np.array([1, 256], ">i4")})))
     assert back.tolist() == [1, 256]
@@ -52,5 +103,5 @@ def test_other_byte_orders_are_converted():
 def test_what_has_no_portable_form():
     marked = torch.ones(2)
     marked.note = 1
-    for tensor in marked, torch.eye(2).to_sparse(), torch.ones(2, device="meta"), torch.Size([1]):
-        pytest.raises(offband.EncodeError, offband.dumps, {"t": tensor}).match(r"at \['t'\]")
+    for tensor in marked, torch.eye(2).to_sparse(), torch.ones(2, device="meta"):
+        pytest.raises(offband.EncodeError, offband.dumps, {"t": tensor}).match(r"at \$\.t")

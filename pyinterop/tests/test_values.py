@@ -204,7 +204,9 @@ REFUSED = {
     "strided memoryview": memoryview(b"abcd")[::2],
     "dtype metadata": np.ones(2, np.dtype("f8", metadata={"a": 1})),
     "overlap beside objects": np.zeros(2, {"names": list("abc"), "formats": list("Oii"), "offsets": [0, 8, 8]}),
-    "object dtype": np.dtype(object),
+    "sub-array dtype": np.dtype(("f4", (2,))),
+    "scalar type of objects": np.object_,
+    "abstract scalar type": np.floating,
     "int4": np.zeros(2, ml_dtypes.int4),
     "NUL-ended numpy string": np.str_("a\0"),
     "pytz": pytz.timezone("Europe/Paris").localize(dt.datetime(2020, 1, 1)),
@@ -231,14 +233,38 @@ def test_refused_with_its_path(name, around):
     with pytest.raises(offband.EncodeError) as caught:
         offband.dumps(value)
     assert caught.value.path == path
-    assert str(pickle.loads(pickle.dumps(caught.value))).startswith(f"at [{path[0]!r}]")
+    assert str(pickle.loads(pickle.dumps(caught.value))).startswith("at $.a[" if path[0] == "a" else f"at $[{path[0]}]")
 
 
 def test_a_key_of_a_str_subclass_is_refused():
     rows = [{"id": i} for i in range(1000)]
     rows[333] = {subclass(str)("id"): 0}
-    with pytest.raises(offband.EncodeError, match=r"at \[333\]\['id'\]: .*Sub"):
+    with pytest.raises(offband.EncodeError, match=r"at \$\[333\]\.id: .*Sub"):
         offband.dumps(rows)
+
+
+@pytest.mark.parametrize(
+    ("path", "text"),
+    [
+        (["layers", 3, "é_1", "a b", "1a", "", -1.5], '$.layers[3].é_1["a b"]["1a"][""][-1.5]'),
+        (['"\\\n\x1b\x85\u202e😀', b"k\xff", None, True], r'$["\"\\\n\x1b\u0085\u202e😀"][b"k\xff"][null][true]'),
+        (["k" * 81, (1, "a")], f"""$["{"k" * 80}"][(1, 'a')]"""),
+        ([*range(8), "left out", *"abcdefgh"], "$[0][1][2][3][4][5][6][7]....a.b.c.d.e.f.g.h"),
+    ],
+)
+def test_paths_are_spelled_as_in_go(path, text):
+    assert str(offband.EncodeError("why", path)) == f"at {text}: why"
+
+
+def test_the_command_follows_the_path_in_an_error(command, tmp_path):
+    def holding(leaf):
+        return {"a": [0, {"b.c\n\x85": {None: {True: {7: leaf}}}}]}
+
+    with pytest.raises(offband.EncodeError) as caught:
+        offband.dumps(holding(len))
+    offband.dump(holding("found"), tmp_path / "v.ofb")
+    path = str(caught.value).removeprefix("at ").partition(": ")[0]
+    assert subprocess.check_output([command, "cat", tmp_path / "v.ofb", path]).strip() == b'"found"'
 
 
 def test_text_that_looks_like_an_ext_is_kept():
