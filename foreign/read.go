@@ -108,7 +108,7 @@ func (r reader) npy(data []byte) error {
 
 func (r reader) safetensors(data []byte) error {
 	tree, metadata, err := safetensors.Read(r.source, data)
-	r.File.metadata = metadata
+	r.metadata = metadata
 	return r.found("safetensors", tree, err)
 }
 

@@ -52,7 +52,7 @@ func (m *Machine) Global(module, name string) *Global {
 		return g
 	}
 	g = &Global{Module: module, Name: name}
-	for _, find := range m.Handlers {
+	for _, find := range m.config.Handlers {
 		if g.handler = find(g); g.handler != nil {
 			break
 		}
@@ -210,10 +210,10 @@ func (m *Machine) unclaim(o *Object) {
 }
 
 func (m *Machine) persistent(id any) any {
-	if m.Persistent == nil {
+	if m.config.Persistent == nil {
 		return m.objects.put(Object{Class: PersistentID, Args: value.Tuple{id}})
 	}
-	x, err := m.Persistent(m, id)
+	x, err := m.config.Persistent(m, id)
 	if err != nil {
 		m.Fail(err)
 	}

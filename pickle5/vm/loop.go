@@ -255,7 +255,7 @@ func (m *Machine) line() []byte {
 
 func (m *Machine) nextBuffer() []byte {
 	if len(m.buffers) == 0 {
-		m.failf("the pickle needs more out-of-band buffers than the %d given", len(m.Buffers))
+		m.failf("the pickle needs more out-of-band buffers than the %d given", len(m.config.Buffers))
 	}
 	b := m.buffers[0]
 	m.buffers = m.buffers[1:]

@@ -49,7 +49,7 @@ func (m *Machine) drop(at int) (depth int) {
 
 func (m *Machine) setLevel(at, depth int) {
 	if depth > m.maxDepth {
-		m.Fail(m.Limits.CheckDepth(depth))
+		m.Fail(m.config.Limits.CheckDepth(depth))
 	}
 	m.levels = append(m.levels, level{at, depth})
 }

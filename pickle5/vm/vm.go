@@ -83,7 +83,7 @@ type Machine struct {
 
 // A session is what a pickle shares with those nested in it.
 type session struct {
-	Config
+	config            Config
 	maxDepth, nesting int
 	named             map[[2]string]*Global
 	globals           []*Global
@@ -115,7 +115,7 @@ func Run(data []byte, c Config) (r Result, err error) {
 		}
 		c.Budget = c.Limits.Budget(size)
 	}
-	s := &session{Config: c, maxDepth: c.Limits.MaxDepth()}
+	s := &session{config: c, maxDepth: c.Limits.MaxDepth()}
 	err = mem.Guard(c.Owner, func() (err error) {
 		r, err = s.run(data, c.Buffers)
 		return err
@@ -125,7 +125,7 @@ func Run(data []byte, c Config) (r Result, err error) {
 
 func (s *session) run(data []byte, buffers [][]byte) (r Result, err error) {
 	w, _ := workspaces.Get().(*workspace)
-	m := &Machine{session: s, workspace: w, data: data, buffers: buffers, keys: keys.Comparer{Limits: s.Limits, Budget: s.Budget}}
+	m := &Machine{session: s, workspace: w, data: data, buffers: buffers, keys: keys.Comparer{Limits: s.config.Limits, Budget: s.config.Budget}}
 	defer func() {
 		if cap(w.stack) > 4096 { // or every later read would pay to clear it
 			w.stack = nil
@@ -145,7 +145,7 @@ func (s *session) run(data []byte, buffers [][]byte) (r Result, err error) {
 		}
 	}()
 	root := m.settle(m.loop())
-	if !s.Borrow {
+	if !s.config.Borrow {
 		m.copyPayloads()
 	}
 	return Result{root, m.pos, s.globals, s.problems}, nil
@@ -176,7 +176,10 @@ func (m *Machine) failf(format string, args ...any) { m.Fail(fmt.Errorf(format, 
 // Spend accounts for n bytes of memory or steps of work, and ends the read if
 // that is over the limit. A pickle can pass one large argument to any number of
 // calls, so a handler must spend whatever grows with its arguments.
-func (m *Machine) Spend(n int64) { m.check(m.Budget.Spend(n)) }
+func (m *Machine) Spend(n int64) { m.check(m.config.Budget.Spend(n)) }
+
+// Budget returns what [Machine.Spend] spends from.
+func (m *Machine) Budget() *format.Budget { return m.config.Budget }
 
 func (m *Machine) check(err error) {
 	if err != nil {
@@ -185,7 +188,7 @@ func (m *Machine) check(err error) {
 }
 
 // Owner returns the owner that tensors over the input must be given.
-func (m *Machine) Owner() tensor.Owner { return m.Config.Owner }
+func (m *Machine) Owner() tensor.Owner { return m.config.Owner }
 
 // Rest returns the input after the running opcode.
 func (m *Machine) Rest() []byte { return m.data[m.pos:] }

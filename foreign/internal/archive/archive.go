@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"io"
 	"math"
 	"strings"
 
@@ -52,10 +53,12 @@ func Open(s *source.Source, data []byte) (*Archive, error) {
 			return nil, err
 		}
 	}
-	r, err := zip.NewReader(s.Scattered(data), int64(len(data)))
+	from := &struct{ io.ReaderAt }{bytes.NewReader(data)}
+	r, err := zip.NewReader(from, int64(len(data)))
 	if err != nil && !errors.Is(err, zip.ErrInsecurePath) { // names are never used as paths
 		return nil, fmt.Errorf("%w: the directory at the end of the zip file is missing or damaged", format.ErrTruncated)
 	}
+	from.ReaderAt = s.Scattered(data, len(r.File)) // for the header before each member
 	a := &Archive{source: s, Members: make([]Member, 0, len(r.File))}
 	unclaimed := uint64(len(data))
 	for _, f := range r.File {

@@ -35,7 +35,7 @@ func ReadArchive(s *source.Source, a *archive.Archive) (any, error) {
 	room := make([]byte, 128) // the size of nearly every header
 	for _, m := range a.Members {
 		head := room[:min(len(room), len(m.Data))]
-		if n, err := s.Scattered(m.Data).ReadAt(head, 0); n < len(head) {
+		if n, err := s.Scattered(m.Data, 1).ReadAt(head, 0); n < len(head) {
 			return nil, m.Wrap(err)
 		}
 		var x any

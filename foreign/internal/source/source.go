@@ -49,11 +49,11 @@ func New(data []byte, file io.ReaderAt, limits format.Limits) *Source {
 	return &Source{Size: size, credited: size, Limits: limits, Budget: limits.Budget(size), data: data, file: file}
 }
 
-// Scattered returns a reader for a few bytes here and there in part, while the input is
-// being parsed. Each would cost a mapping a page fault, and another to undo.
-func (s *Source) Scattered(part []byte) io.ReaderAt {
+// Scattered returns a reader for that many small reads spread over part, while the
+// input is being parsed. Far apart in a mapping, each would cost a page fault.
+func (s *Source) Scattered(part []byte, reads int) io.ReaderAt {
 	const faultAround = 64 << 10 // what Linux maps for each fault
-	if at := mem.Address(part) - mem.Address(s.data); s.file != nil && at < uintptr(len(s.data)) && len(part) >= faultAround {
+	if at := mem.Address(part) - mem.Address(s.data); s.file != nil && at < uintptr(len(s.data)) && len(part)/faultAround >= reads {
 		return io.NewSectionReader(s.file, int64(at), int64(len(part)))
 	}
 	return bytes.NewReader(part)

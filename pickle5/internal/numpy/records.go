@@ -76,7 +76,7 @@ func joined(m *vm.Machine, arrays []any) (items []any) {
 	for _, x := range arrays {
 		if r, ok := x.(value.Records); ok {
 			payFor(m, want.OK(r.DType()))
-			x = want.OK(records.Rows(r, m.Budget))
+			x = want.OK(records.Rows(r, m.Budget()))
 		}
 		items = append(items, want.List(m, want.As[value.Objects](x, "a sub-array").Items, "a sub-array")...)
 	}
@@ -85,7 +85,7 @@ func joined(m *vm.Machine, arrays []any) (items []any) {
 
 func packed(m *vm.Machine, d tensor.DType, shape, inner []int, items []any) *tensor.Tensor {
 	size := want.OK(tensor.SizeOf(d, inner))
-	if err := m.Budget.SpendEach(len(items), uintptr(max(size, 1))); err != nil {
+	if err := m.Budget().SpendEach(len(items), uintptr(max(size, 1))); err != nil {
 		m.Fail(err)
 	}
 	data := mem.Aligned(size * len(items))

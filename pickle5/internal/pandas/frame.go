@@ -60,7 +60,7 @@ func frame(m *vm.Machine, o *vm.Object) any {
 			f.Blocks = append(f.Blocks, part)
 			width += Width(part)
 		}
-		want.NoError(m.Budget.SpendEach(width, 16))
+		want.NoError(m.Budget().SpendEach(width, 16))
 		f.Positions = appendPositions(m, f.Positions, b.placement, width)
 	}
 	if slices.IsSorted(want.Valid(f).Positions) {

@@ -121,6 +121,6 @@ func vector(x any, what string) *tensor.Tensor {
 func integers(m *vm.Machine, x any, what string) []int64 {
 	t := vector(x, what)
 	want.That(t.DType().Kind() == tensor.KindInt, "positions are not integers")
-	want.NoError(m.Budget.SpendEach(t.Len(), 8))
+	want.NoError(m.Budget().SpendEach(t.Len(), 8))
 	return want.OK(tensor.Values[int64](t))
 }
