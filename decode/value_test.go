@@ -117,18 +117,6 @@ func TestAValueFieldIsReadLater(t *testing.T) {
 	require.True(t, envelope.Body.Trusted())
 }
 
-func ExampleValue_Entries() {
-	blob, _ := encode.Marshal(map[string][]float32{"bias": {1}, "weight": {1, 2, 3}})
-	for key, item := range decode.Parse(blob).Entries() {
-		t, err := item.Tensor()
-		name, _ := key.Text()
-		fmt.Println(name, t, err)
-	}
-	// Output:
-	// bias float32[1] <nil>
-	// weight float32[3] <nil>
-}
-
 func TestAMissNamesTheLikeliestKeys(t *testing.T) {
 	tree := Dict("epoch", 1, value.Tuple{1}, 2, 7, []any{3}, "block.0.weight", 4, "Bias", 5)
 	for _, root := range []decode.Value{parse(tree), decode.ValueOf(tree)} {

@@ -1,6 +1,8 @@
 package decode
 
 import (
+	"cmp"
+
 	"github.com/offband-format/offband/format"
 	"github.com/offband-format/offband/internal/mem"
 	"github.com/offband-format/offband/internal/names"
@@ -37,16 +39,9 @@ func (v *Value) checksums() error {
 	}
 	blob := &v.src.blob
 	if err := mem.Guard(v.src.owner, blob.CheckMetadata); err != nil || !blob.Checksums {
-		return firstError(err, v.err)
+		return cmp.Or(err, v.err)
 	}
-	return firstError(mem.Parallel(int(blob.Buffers), mem.Threads(v.src.inputSize), blob.CheckBuffer), v.err)
-}
-
-func firstError(a, b error) error {
-	if a != nil {
-		return a
-	}
-	return b
+	return cmp.Or(mem.Parallel(int(blob.Buffers), mem.Threads(v.src.inputSize), blob.CheckBuffer), v.err)
 }
 
 // verify reads the current value. It keeps none of a list's items or a map's

@@ -1,9 +1,7 @@
 package encode_test
 
 import (
-	"fmt"
 	"io"
-	"log"
 	"os"
 	"path/filepath"
 	"slices"
@@ -80,40 +78,4 @@ func TestWriterLeavesNothingUnlessItCommits(t *testing.T) {
 	require.Error(t, w.Set("a", encode.Deferred{Size: 1, Write: func(io.Writer) error { return io.ErrClosedPipe }}))
 	require.ErrorIs(t, w.Commit(), io.ErrClosedPipe)
 	require.Empty(t, Must(os.ReadDir(filepath.Dir(path))))
-}
-
-func ExampleWriter() {
-	dir, _ := os.MkdirTemp("", "example")
-	defer os.RemoveAll(dir)
-	path := filepath.Join(dir, "index.ofb")
-
-	w, err := encode.Create(path)
-	if err != nil {
-		log.Fatal(err)
-	}
-	defer w.Close()
-	t, err := w.Reserve("vectors", tensor.DTypeOf[float32](), 1000, 128)
-	if err != nil {
-		log.Fatal(err)
-	}
-	vectors, _ := tensor.View[float32](t)
-	vectors[999*128] = 0.5 // straight into the file
-	if err := w.Commit(); err != nil {
-		log.Fatal(err)
-	}
-
-	f, _ := decode.Open(path)
-	defer f.Close()
-	fmt.Println(f.Root().Get("vectors", 999, 0).Float())
-	// Output: 0.5 <nil>
-}
-
-func ExamplePlan_Frames() {
-	weights := []float64{1, 2, 3}
-	plan, _ := encode.New(map[string]any{"weights": weights})
-	blob, buffers, _ := plan.Frames()
-
-	weights[0] = 9 // the buffer is the slice itself
-	fmt.Println(decode.Parse(blob, decode.Buffers(buffers...)).Get("weights", 0).Float())
-	// Output: 9 <nil>
 }

@@ -99,8 +99,8 @@ func (c *Column) Number(row int, it *Item) {
 	}
 }
 
-// Ragged returns where in Data a row of a ragged column is.
-func (c *Column) Ragged(row int) (start, end int, err error) {
+// ragged returns where in Data a row of a ragged column is.
+func (c *Column) ragged(row int) (start, end int, err error) {
 	start, end, err = c.Span(row, row+1)
 	size := int64(end) - Align(int64(start))
 	if size < 0 || size%int64(c.Stride) != 0 {
@@ -116,7 +116,7 @@ func (c *Column) TensorBytes(from, to int) (total int64, _ error) {
 		return min(int64(to-from), math.MaxInt64/int64(max(c.extent, 1))) * int64(c.extent), nil
 	}
 	for row := from; row < to; row++ {
-		start, end, err := c.Ragged(row)
+		start, end, err := c.ragged(row)
 		if err != nil {
 			return 0, err
 		}
@@ -128,7 +128,7 @@ func (c *Column) TensorBytes(from, to int) (total int64, _ error) {
 // TensorRow reads a row of a tensor or ragged column into t, reusing t.Shape.
 func (b *Blob) TensorRow(c *Column, row int, t *Tensor) error {
 	if c.Kind == RaggedColumn {
-		start, end, err := c.Ragged(row)
+		start, end, err := c.ragged(row)
 		t.Layout = Layout{c.DType, append(append(t.Shape[:0], (end-start)/c.Stride), c.Shape...), c.Order}
 		t.Buffer, t.Offset, t.Data = c.Buffer, start, c.Data[start:end:end]
 		return err
