@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -51,14 +52,17 @@ func TestABareNameIsInTheWorkingDirectory(t *testing.T) {
 }
 
 func TestPermissionsAreRespected(t *testing.T) {
-	if os.Geteuid() == 0 {
-		t.Skip("root may write anything")
+	if os.Geteuid() == 0 { // root may write anything
+		const nobody = 65534
+		require.NoError(t, syscall.Seteuid(nobody))
+		t.Cleanup(func() { require.NoError(t, syscall.Seteuid(0)) })
 	}
-	t.Chdir(t.TempDir())
-	require.NoError(t, os.WriteFile("kept", nil, 0o444))
-	require.ErrorIs(t, put("kept", "x"), fs.ErrPermission)
+	dir := t.TempDir()
+	kept, drop := filepath.Join(dir, "kept"), filepath.Join(dir, "drop")
+	require.NoError(t, os.WriteFile(kept, nil, 0o444))
+	require.ErrorIs(t, put(kept, "x"), fs.ErrPermission)
 
-	require.NoError(t, os.Mkdir("drop", 0o300))
-	defer func() { require.NoError(t, os.Chmod("drop", 0o700)) }()
-	require.NoError(t, put("drop/file", "x"))
+	require.NoError(t, os.Mkdir(drop, 0o300))
+	defer func() { require.NoError(t, os.Chmod(drop, 0o700)) }()
+	require.NoError(t, put(filepath.Join(drop, "file"), "x"))
 }
