@@ -173,6 +173,8 @@ type Torch struct {
 	Data         *tensor.Tensor `offband:"data"`
 	RequiresGrad bool           `offband:"requires_grad"`
 	Parameter    bool           `offband:"parameter"`
+	// Metadata is set in one tensor of a state dict, to that dict's _metadata.
+	Metadata any `offband:"metadata,omitempty"`
 }
 
 // Validate reports whether the fields agree.

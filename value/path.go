@@ -31,7 +31,9 @@ func (p Path) String() string {
 			}
 		case []byte:
 			fmt.Fprintf(&b, "[b%.80q]", step)
-		case nil, bool, int, int64, uint64, float64:
+		case nil:
+			b.WriteString("[null]")
+		case bool, int, int64, uint64, float64:
 			fmt.Fprintf(&b, "[%v]", step)
 		default: // may be huge, or hold itself
 			fmt.Fprintf(&b, "[a %T key]", step)
