@@ -73,21 +73,24 @@ def results(rows: list[Row]) -> str:
 
 def chart(rows: list[Row], path: Path) -> None:
     """Draws each job's range of ratios, so that its worst case shows as plainly as its best."""
-    ratios: dict[str, list[float]] = {}
+    jobs: dict[str, list[Row]] = {}
     for row in rows:
-        if row.target is not None and not row.peer.startswith(("offband", "the goal")):
-            ratios.setdefault(row.job, []).append(row.ratio)
+        if not row.peer.startswith(("offband", "the goal")):
+            jobs.setdefault(row.job, []).append(row)
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "offband", "font.size": 9})
-    _, axes = plt.subplots(figsize=(8, 0.24 * len(ratios) + 0.8), layout="constrained")
-    for y, found in enumerate(ratios.values()):
-        axes.plot([min(found), max(found)], [y, y], color="#c9ced6", zorder=1)
-        axes.scatter(found, [y] * len(found), 24, ["#1f6fb2" if ratio >= 1 else "#c8501e" for ratio in found])
+    _, axes = plt.subplots(figsize=(8, 0.2 * len(jobs) + 0.8), layout="constrained")
+    for y, found in enumerate(jobs.values()):
+        ratios = [row.ratio for row in found]
+        edges = ["#1f6fb2" if ratio >= 1 else "#c8501e" for ratio in ratios]
+        fills = ["white" if row.target is None else edge for row, edge in zip(found, edges, strict=True)]
+        axes.plot([min(ratios), max(ratios)], [y, y], color="#c9ced6", zorder=1)
+        axes.scatter(ratios, [y] * len(found), 20, fills, edgecolors=edges)
     axes.axvline(1, color="#333333", linewidth=0.8)
     axes.set_xscale("log")
     axes.xaxis.set_major_formatter(lambda x, _: f"{x:,g}×")
-    axes.set_yticks(range(len(ratios)), [job[0].upper() + job[1:] for job in ratios])
-    axes.set_ylim(len(ratios) - 0.4, -0.6)
-    axes.set_xlabel("times better than the peer; a dot for each case with a target")
+    axes.set_yticks(range(len(jobs)), [job[0].upper() + job[1:] for job in jobs])
+    axes.set_ylim(len(jobs) - 0.4, -0.6)
+    axes.set_xlabel("times better than the peer; a dot for each comparison, hollow if it has no target")
     axes.grid(axis="x", color="#eeeeee")
     axes.set_axisbelow(True)
     axes.spines[["top", "right"]].set_visible(False)
