@@ -142,16 +142,28 @@ func TestGoldenFilesOfGoHoldWhatWasWritten(t *testing.T) {
 	}
 }
 
+// outOfBand returns the option that gives a golden blob the buffers in the files beside it.
+func outOfBand(jsonPath string) decode.Option {
+	var buffers [][]byte
+	for _, path := range Must(filepath.Glob(strings.TrimSuffix(jsonPath, "json") + "*.bin")) {
+		buffers = append(buffers, Must(os.ReadFile(path)))
+	}
+	return decode.Buffers(buffers...)
+}
+
 func TestGoldenFilesHaveTheirValues(t *testing.T) {
-	eachGolden(t, "valid", func(t *testing.T, blob []byte, jsonPath string) {
-		require.NoError(t, decode.Verify(blob))
-		got := Must(json.Marshal(describe(decode.Parse(blob), map[*tensor.Tensor]int{})))
-		if missing(jsonPath) {
-			require.NoError(t, os.WriteFile(jsonPath, append(got, '\n'), 0o666))
-		}
-		require.JSONEq(t, string(Must(os.ReadFile(jsonPath))), string(got))
-		require.Equal(t, Must(offband.Marshal(decode.Parse(blob))), Must(offband.Marshal(walk(t, decode.Parse(blob)))))
-	})
+	for _, folder := range []string{"valid", "frames"} {
+		eachGolden(t, folder, func(t *testing.T, blob []byte, jsonPath string) {
+			buffers := outOfBand(jsonPath)
+			require.NoError(t, decode.Verify(blob, buffers))
+			got := Must(json.Marshal(describe(decode.Parse(blob, buffers), map[*tensor.Tensor]int{})))
+			if missing(jsonPath) {
+				require.NoError(t, os.WriteFile(jsonPath, append(got, '\n'), 0o666))
+			}
+			require.JSONEq(t, string(Must(os.ReadFile(jsonPath))), string(got))
+			require.Equal(t, Must(offband.Marshal(decode.Parse(blob, buffers))), Must(offband.Marshal(walk(t, decode.Parse(blob, buffers)))))
+		})
+	}
 }
 
 func TestInvalidFilesAreRefused(t *testing.T) {

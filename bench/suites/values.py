@@ -57,6 +57,7 @@ def real_data():
             | ({"tags": ["a", "b"]} if rand.random() < 0.3 else {})
             for i in range(100_000)
         ],
+        "ragged-arrays": [np.arange(rand.randrange(1, 100), dtype="i4") for _ in range(10_000)],
         "non-ascii": [f"{rand.choice(words)} {i} {rand.choice(words)}" for i in range(200_000)],
         "tuples": [(i, f"user{i}", rand.random()) for i in range(100_000)],
         "datetimes": [start + datetime.timedelta(seconds=rand.randrange(10**8)) for _ in range(50_000)],

@@ -8,11 +8,14 @@ const read = (path) => readFileSync(new URL(path, root));
 const hex = (bytes) => Buffer.from(bytes).toString("hex");
 
 function goldens(directory) {
-  const files = readdirSync(new URL(`testdata/${directory}/`, root)).filter((file) => file.endsWith(".ofb"));
+  const all = readdirSync(new URL(`testdata/${directory}/`, root)).sort();
+  const files = all.filter((file) => file.endsWith(".ofb"));
   assert.ok(files.length > 0);
   return files.map((file) => {
     const path = `testdata/${directory}/${file}`;
-    return { path, blob: read(path), json: JSON.parse(read(path.replace(/ofb$/, "json"))) };
+    const beside = all.filter((other) => other.startsWith(file.replace(/ofb$/, "")) && other.endsWith(".bin"));
+    const buffers = beside.map((other) => read(`testdata/${directory}/${other}`));
+    return { path, blob: read(path), buffers, json: JSON.parse(read(path.replace(/ofb$/, "json"))) };
   });
 }
 
@@ -22,7 +25,7 @@ function spell(dtype) {
 }
 
 // The JSON of testdata/README.md.
-function describe(value, blob) {
+function describe(value, inputs) {
   const numbers = new Map();
   function walk(v) {
     if (typeof v === "bigint") return { int: String(v) };
@@ -35,7 +38,7 @@ function describe(value, blob) {
     if (v instanceof Map) return { map: Array.from(v, walk) };
     if (v instanceof Named) return { name: v.name, value: walk(v.value) };
     if (v instanceof Tensor) {
-      assert.equal(v.data.buffer, blob.buffer, "a tensor is a view of the input");
+      assert.ok(inputs.some((input) => v.data.buffer === input.buffer), "a tensor is a view of the input");
       if (!numbers.has(v)) numbers.set(v, numbers.size);
       return { tensor: numbers.get(v), dtype: spell(v.dtype), shape: v.shape, order: v.order, data: hex(v.data) };
     }
@@ -48,10 +51,10 @@ test("CRC-32 gives the check value", () => {
   assert.equal(crc32(Buffer.from("123456789")), 0xcbf43926);
 });
 
-for (const { path, blob, json } of goldens("valid")) {
+for (const { path, blob, buffers, json } of [...goldens("valid"), ...goldens("frames")]) {
   test(path, () => {
-    assert.deepEqual(describe(open(blob).load(), blob), json);
-    assert.deepEqual(describe(open(blob).verify(), blob), json);
+    assert.deepEqual(describe(open(blob, buffers).load(), [blob, ...buffers]), json);
+    assert.deepEqual(describe(open(blob, buffers).verify(), [blob, ...buffers]), json);
   });
 }
 

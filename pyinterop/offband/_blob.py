@@ -167,7 +167,7 @@ class Blob:
         arrays = self._fill_frames(numbers, layout)
         if arrays is None:
             return [self.tensor(number, 0, layout) for number in numbers]
-        new = dict(zip(numbers, arrays, strict=True))
+        new = dict(enumerate(arrays, numbers.start))
         known = self._tensors.setdefault(layout.key, new)
         return arrays if known is new else list(map(known.setdefault, numbers, arrays))
 

@@ -4,6 +4,7 @@ Every function here returns a column's descriptor, or None if the rows are too i
 only before it has added anything to the blob.
 """
 
+import math
 import struct
 from graphlib import CycleError, TopologicalSorter
 from itertools import chain, compress, pairwise, repeat
@@ -17,7 +18,7 @@ from msgpack import Packer
 from offband import _dtypes, _format, _names
 from offband._errors import EncodeError
 from offband._plan import LARGE_BYTES
-from offband._sources import Gathered, Source, Terminated, terminate
+from offband._sources import Gathered, Ragged, Source, Terminated, terminate
 from offband._values import Array, all_of
 
 Descriptor: TypeAlias = list[Any]
@@ -33,6 +34,7 @@ SCALARS = frozenset([NoneType, bool, int, float, str])
 _MAX_DEPTH = 6
 _DICTIONARY_ROWS = 512
 _TINY_TENSOR = 512
+_SMALL_TENSOR = 8 * _TINY_TENSOR  # one that is larger is never gathered with its tiny neighbours
 _MAX_SHAPES = 1024
 
 
@@ -40,7 +42,7 @@ class Sink(Protocol):
     """The encoder, as columns see it."""
 
     def add(self, source: Source, size: int) -> int: ...
-    def add_tensors(self, arrays: list[Array], gathered: Gathered | None) -> int | None: ...
+    def add_tensors(self, arrays: list[Array], gathered: Gathered | Ragged | None) -> int | None: ...
     def describe(self, obj: Any) -> tuple[str, Any]: ...
     def pack_rows(self, rows: list[Any]) -> tuple[bytes, Array]: ...
 
@@ -100,7 +102,11 @@ def _offsets(sink: Sink, ends: Array) -> tuple[int, int]:
 
 def ends_of(rows: list[Any]) -> Array:
     """Returns the running total of the rows' lengths."""
-    return np.frombuffer(struct.pack(f"{len(rows)}q", *map(len, rows)), np.int64).cumsum()
+    return _lengths(rows).cumsum()
+
+
+def _lengths(rows: list[Any]) -> Array:
+    return np.frombuffer(struct.pack(f"{len(rows)}q", *map(len, rows)), np.int64)
 
 
 def _fans_out(rows: list[Any], items: int, depth: int) -> bool:
@@ -151,18 +157,34 @@ def _tensors(sink: Sink, rows: list[Array]) -> Descriptor | None:
     dtype, shape, size = rows[0].dtype, rows[0].shape, rows[0].nbytes
     if dtype.names is not None:
         return None
+    item, ragged = shape[1:], False
     for row in rows:
-        if row.shape != shape or not row.flags.c_contiguous:
-            return None
-        if row.dtype is not dtype and (row.dtype != dtype or row.dtype.metadata):
+        if row.shape != shape:
+            if row.shape[1:] != item or row.ndim != len(shape) or row.nbytes > _SMALL_TENSOR:
+                return None
+            ragged = True
+        if not row.flags.c_contiguous or (row.dtype is not dtype and (row.dtype != dtype or row.dtype.metadata)):
             return None
     try:
         spelling = _dtypes.spell(dtype)
     except EncodeError:
         return None
+    if ragged:
+        return _ragged(sink, rows, spelling) if size <= _SMALL_TENSOR else None
     stride = _format.align(size or 1) if size <= _TINY_TENSOR else 0
     buffer = sink.add_tensors(rows, Gathered(rows, stride) if stride else None)
     return None if buffer is None else ["tensor", len(rows), buffer, stride, spelling, list(shape), "C"]
+
+
+def _ragged(sink: Sink, rows: list[Array], spelling: Any) -> Descriptor | None:
+    """Stores arrays that differ only in their first size, if they are tiny on the whole."""
+    item = rows[0].shape[1:]
+    sizes = _lengths(rows) * (rows[0].itemsize * math.prod(item))
+    if not 0 < sizes.sum() <= _TINY_TENSOR * len(rows):
+        return None
+    source = Ragged(rows, sizes)
+    buffer = sink.add_tensors(rows, source)
+    return None if buffer is None else ["ragged", len(rows), *_offsets(sink, source.ends), buffer, spelling, list(item)]
 
 
 def _nullable(sink: Sink, rows: list[Any], depth: int) -> Descriptor | None:

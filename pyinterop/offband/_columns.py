@@ -11,8 +11,9 @@ import numpy as np
 
 from offband import _dtypes, _names
 from offband._blob import Blob
+from offband._dtypes import Layout
 from offband._errors import DecodeError, brief
-from offband._format import ALIGNMENT
+from offband._format import ALIGNMENT, align
 from offband._values import Array, all_of, expect, parts, within
 
 if TYPE_CHECKING:
@@ -320,11 +321,45 @@ class Tensors(Column):
         return blob.tensor(self._buffer + (0 if self._stride else row), row * self._stride, self._layout)
 
     def rows(self, reader: "Reader", start: int, stop: int) -> list[Any]:
-        reader.spend((stop - start) * (128 + 16 * len(self._layout.shape)))
+        reader.spend((stop - start) * _tensor_cost(len(self._layout.shape)))
         if not self._stride:
             return reader.blob.whole_tensors(range(self._buffer + start, self._buffer + stop), self._layout)
         offsets = range(start * self._stride, stop * self._stride, self._stride)
         return reader.blob.strided_tensors(self._buffer, offsets, self._layout)
+
+
+class Ragged(Spans):
+    def __init__(self, blob: Blob, n: int, width: Any, offsets: Any, data: Any, dtype: Any, shape: Any) -> None:
+        self._data_buffer, self._dtype, self._shape = within(data), dtype, expect(shape, list)
+        super().__init__(blob, n, width, offsets, blob.locate(data)[2])
+        self._item_size = _dtypes.parse_layout(dtype, [1, *shape], "C").nbytes
+        if not self._item_size:
+            raise DecodeError("the items of a ragged column take no bytes")
+
+    def _layout(self, size: int) -> Layout:
+        if size < 0 or size % self._item_size:
+            raise DecodeError(f"a row of a ragged column cannot have {size} bytes, in items of {self._item_size}")
+        return _dtypes.parse_layout(self._dtype, [size // self._item_size, *self._shape], "C")
+
+    def row(self, blob: Blob, row: int) -> Array:
+        start, stop = self.span(row)
+        return blob.tensor(self._data_buffer, align(start), self._layout(stop - align(start)))
+
+    def rows(self, reader: "Reader", start: int, stop: int) -> list[Any]:
+        first, _, offsets = self.bounds(reader, start, stop)
+        reader.spend((stop - start) * _tensor_cost(1 + len(self._shape)))
+        starts = (offsets[:-1] + (first + ALIGNMENT - 1)) & -ALIGNMENT
+        sizes = (offsets[1:] + first - starts).tolist()
+        layouts = {}
+        for size in dict.fromkeys(sizes):
+            layouts[size] = self._layout(size)
+            reader.spend(32 * len(layouts[size].key))  # a record dtype is made anew for each
+        tensor, buffer = reader.blob.tensor, self._data_buffer
+        return [tensor(buffer, offset, layouts[size]) for offset, size in zip(starts.tolist(), sizes, strict=True)]
+
+
+def _tensor_cost(rank: int) -> int:
+    return 2 * _OBJECT_SIZE + 16 * rank
 
 
 _KINDS: dict[str, tuple[Any, int]] = {
@@ -341,6 +376,7 @@ _KINDS: dict[str, tuple[Any, int]] = {
     "named": (Names, 4),
     "dictionary": (Dictionary, 5),
     "tensor": (Tensors, 7),
+    "ragged": (Ragged, 7),
 }
 
 

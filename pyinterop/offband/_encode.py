@@ -4,6 +4,7 @@ MessagePack's compiled packer does the walking, and calls back for what it does 
 near the root finds the large containers, which are worth storing by column.
 """
 
+from collections.abc import Iterable
 from itertools import repeat
 from typing import Any
 
@@ -18,7 +19,7 @@ from offband._exts import has_strays
 from offband._format import CACHED_BUFFERS, COLUMNS_EXT, TENSOR_EXT, place_few
 from offband._gc import without_gc
 from offband._plan import LARGE_BYTES, BufferCallback, Plan, hand_over
-from offband._sources import Gathered, Source, Strided
+from offband._sources import Gathered, Ragged, Source, Strided
 from offband._values import Array, Named, Pieces, StandIn
 
 MANY_ROWS = 512
@@ -219,11 +220,16 @@ class Encoder:
         self.sizes.append(size)
         return self.first + len(self.sizes) - 1
 
-    def add_tensors(self, arrays: list[Array], gathered: Gathered | None) -> int | None:
-        """Adds arrays of one size and returns the first buffer's number, or None if one of them is a repeat."""
+    def add_tensors(self, arrays: list[Array], gathered: Gathered | Ragged | None) -> int | None:
+        """Adds arrays, gathered or else of one size. Returns the first buffer's number, or None if one is a repeat."""
         first = self.first + len(self.sizes)
-        step = gathered.stride << _OFFSET_SHIFT if gathered else 1
-        places = dict(zip(map(id, arrays), range(first, first + step * len(arrays), step), strict=True))
+        where: Iterable[int]
+        if isinstance(gathered, Ragged):
+            where = [first + (start << _OFFSET_SHIFT) for start in gathered.starts.tolist()]
+        else:
+            step = gathered.stride << _OFFSET_SHIFT if gathered else 1
+            where = range(first, first + step * len(arrays), step)
+        places = dict(zip(map(id, arrays), where, strict=True))
         if len(places) < len(arrays) or not places.keys().isdisjoint(self._places.keys()):
             return None
         if self._places:

@@ -23,7 +23,7 @@ Path = tuple[Any, ...]
 _MAPS = frozenset([*range(0x80, 0x90), 0xDE, 0xDF])
 _ARRAYS = frozenset([*range(0x90, 0xA0), 0xDC, 0xDD])
 _EXT_TYPE_AT = {**dict.fromkeys(range(0xD4, 0xD9), 1), 0xC7: 2, 0xC8: 3, 0xC9: 5}
-_LEAF_COLUMNS = (_columns.Numbers, _columns.Binary, _columns.Dictionary, _columns.Tensors)
+_LEAF_COLUMNS = (_columns.Numbers, _columns.Binary, _columns.Dictionary, _columns.Tensors, _columns.Ragged)
 _BATCH = 1024
 _SEARCHES = 16
 _SHOWN = 8
@@ -72,7 +72,7 @@ class _Source:
             return column.values.item(row)
         if isinstance(column, _columns.Binary | _columns.Dictionary):
             return column.row(row)
-        if isinstance(column, _columns.Tensors):
+        if isinstance(column, _columns.Tensors | _columns.Ragged):
             return column.row(self.blob, row)
         if isinstance(column, _Tree):
             return self.node(column.span(row), path)

@@ -3,14 +3,14 @@
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from itertools import pairwise
+from itertools import chain, pairwise, starmap
 from typing import Any, TypeAlias
 from zlib import crc32
 
 import numpy as np
 
 from offband._dtypes import UINT8
-from offband._format import ALIGNMENT
+from offband._format import ALIGNMENT, PADDING
 from offband._values import Array, Buffer, Pieces
 
 BLOCK = 2 << 20
@@ -38,6 +38,17 @@ class Gathered:
         self.nbytes = len(arrays) * stride
 
 
+class Ragged:
+    """Small C-contiguous arrays of any sizes, each on a multiple of 64."""
+
+    def __init__(self, arrays: list[Array], sizes: Array) -> None:
+        self.arrays = arrays
+        padded = (sizes + ALIGNMENT - 1) & -ALIGNMENT
+        self.starts = padded.cumsum() - padded
+        self.ends = self.starts + sizes
+        self.nbytes = int(self.ends[-1])
+
+
 class Terminated:
     """Long strs or bytes, each followed by a NUL. `ends` is the running total of their stored sizes."""
 
@@ -47,7 +58,7 @@ class Terminated:
         self.nbytes = int(ends[-1])
 
 
-SCATTERED = frozenset([Strided, Gathered, Terminated, Pieces])
+SCATTERED = frozenset([Strided, Gathered, Ragged, Terminated, Pieces])
 Source: TypeAlias = Any
 """A C-contiguous buffer, or an instance of one of the `SCATTERED` classes."""
 
@@ -61,13 +72,23 @@ def blocks(source: Source) -> Iterator[Array]:
         for start in range(0, len(source.arrays), step):
             batch: list[Buffer] = [*source.arrays[start : start + step], b""]
             yield np.frombuffer(padding.join(batch), UINT8)
+    elif type(source) is Ragged:
+        paddings = [b"", *map(PADDING.__getitem__, (source.ends % ALIGNMENT).tolist())]
+        for rows in _batches(source.ends):
+            parts: Iterable[Buffer] = chain.from_iterable(zip(paddings[rows], source.arrays[rows], strict=True))
+            yield np.frombuffer(b"".join(parts), UINT8)
     elif type(source) is Terminated:
-        cuts = source.ends.searchsorted(range(BLOCK, source.nbytes, BLOCK)).tolist()
-        for start, stop in pairwise([0, *cuts, len(source.rows)]):
-            yield from _split(np.frombuffer(terminate(source.rows[start:stop]), UINT8))
+        for rows in _batches(source.ends):
+            yield from _split(np.frombuffer(terminate(source.rows[rows]), UINT8))
     else:
         for buffer in source.buffers if type(source) is Pieces else (source,):
             yield from _split(np.frombuffer(buffer, UINT8))
+
+
+def _batches(ends: Array) -> Iterator[slice]:
+    """Cuts rows that end at these bytes into runs of about a block."""
+    cuts = ends.searchsorted(range(BLOCK, ends[-1], BLOCK)).tolist()
+    return starmap(slice, pairwise([0, *cuts, len(ends)]))
 
 
 def terminate(rows: list[Any]) -> bytes:

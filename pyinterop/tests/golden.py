@@ -5,7 +5,8 @@ import decimal
 import json
 import struct
 import uuid
-from collections import OrderedDict
+from collections import OrderedDict, deque
+from fractions import Fraction
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
@@ -77,6 +78,12 @@ def written_by_python():
             "records": [{"id": i, "tags": ["a", "b"][: i % 3], "note": None if i % 2 else b"x"} for i in range(70)],
             "arrays": [np.full(2, i, "u1") for i in range(70)],
         },
+        "ragged": {
+            "ids": [np.arange(i % 4, dtype="<i2") for i in range(70)],
+            "boxes": [np.full((i % 3, 3), i, "u1") for i in range(70)],
+        },
+        "types": [np.dtype(object), np.float32, pd.Int64Dtype(), pd.CategoricalDtype(["a"], ordered=True)],
+        "pickle": {"plain": 1, "pickled": [Fraction(1, 3), deque([np.arange(3, dtype="<i2")])]},
         "sparse": [scipy.sparse.csr_array(grid), scipy.sparse.coo_matrix(grid)],
         "arrow": [pa.table({"n": [1, None], "s": ["a", "é"]}), pa.array([[1.5], None])],
         "pandas-parts": [
@@ -103,6 +110,15 @@ def written_by_python():
                 "t": pd.date_range("2024", periods=2, tz=paris),
             }
         ),
+    }
+
+
+def written_as_frames():
+    """Maps each name to a value, and to whether its blob has checksums."""
+    grid = np.arange(6, dtype="<i4").reshape(2, 3)
+    return {
+        "message": ({"id": 7, "x": grid, "mask": np.array([True, False])}, False),
+        "mixed": ({"a": grid.T, "empty": np.ones(0), "ints": list(range(512)), "b": grid, "again": grid}, True),
     }
 
 
@@ -162,6 +178,9 @@ def invalid():
     def words(offsets, data):
         return listed(WORDS[0], offsets, data)
 
+    def ragged(offsets, data, size=2):
+        return listed(["ragged", len(offsets) // 4 - 1, 4, 0, 1, "|u1", [size]], offsets, data)
+
     loop = pack(columns("list", ["packed", 1, 4, 0, 1]))
     opening = {
         "empty": (b"", "there are no bytes"),
@@ -220,6 +239,9 @@ def invalid():
             "a span has two rows",
         ),
         "column-optional": (listed(["optional", 1, 4, 0, BYTE], u32(0, 1), b"a"), "an optional column is in no record"),
+        "column-ragged-size": (ragged(u32(0, 3), b"abc"), "a ragged row is not a whole number of items"),
+        "column-ragged-start": (ragged(u32(0, 2, 4), b"abcd"), "a ragged row ends before its rounded start"),
+        "column-ragged-item": (ragged(u32(0, 0), b"", 0), "the items of a ragged column take no bytes"),
         "column-no-fields": (listed(["record", 2**40, [], []]), "a record has no names"),
         "column-no-children": (listed(["zip", 2**40, []]), "a zip column has no children"),
         "column-rows": (listed(["record", 2, ["a"], [BYTE]], b"", b"a"), "a record's child has other rows"),
@@ -246,7 +268,15 @@ def add(path, data):
 if __name__ == "__main__":
     for name, value in written_by_python().items():
         if not (path := TESTDATA / "valid" / f"python-{name}.ofb").exists():
-            offband.dump(value, path)
+            offband.dump(value, path, allow_pickle=name == "pickle")
+    for name, (value, checksums) in written_as_frames().items():
+        frames = []
+        add(
+            TESTDATA / "frames" / f"python-{name}.ofb",
+            offband.dumps(value, buffer_callback=frames.append, checksums=checksums),
+        )
+        for number, frame in enumerate(frames):
+            add(TESTDATA / "frames" / f"python-{name}.{number}.bin", bytes(frame))
     for name, data in written_minimally().items():
         add(TESTDATA / "valid" / f"minimal-{name}.ofb", data)
     for name, (data, when, why) in invalid().items():

@@ -3,7 +3,7 @@
 import dataclasses
 import datetime
 import struct
-from collections import OrderedDict
+from collections import OrderedDict, deque
 
 import numpy as np
 
@@ -31,7 +31,7 @@ def _python(a, b, path):
         assert struct.pack("d", a) == struct.pack("d", b), f"{path}: {a!r} is not {b!r}"
     elif isinstance(a, complex):
         _attributes(a, b, path, "real", "imag")
-    elif isinstance(a, list | tuple):
+    elif isinstance(a, list | tuple | deque):
         _equal(len(a), len(b), f"len({path})")
         for i, (x, y) in enumerate(zip(a, b, strict=True)):
             if type(x) not in (int, str) or type(x) is not type(y) or x != y:
@@ -107,6 +107,9 @@ def _scipy(a, b, path):
 def _torch(a, b, path):
     import torch
 
+    if not isinstance(a, torch.Tensor):
+        _equal(a, b, path)
+        return
     _equal((a.dtype, a.shape, a.requires_grad), (b.dtype, b.shape, b.requires_grad), path)
     x, y = (t.detach().resolve_conj().reshape(-1).clone(memory_format=torch.contiguous_format) for t in (a, b))
     assert not x.numel() or torch.equal(x.view(torch.uint8), y.view(torch.uint8)), f"{path}: {a!r} is not {b!r}"

@@ -16,7 +16,9 @@ import offband
 from golden import TESTDATA
 from same import assert_same
 
-VALID = sorted(TESTDATA.glob("valid/*.ofb"))
+# One needs torch, and has a test among torch's. A pickle must not be loaded once it has been damaged.
+APART = [TESTDATA / "valid" / f"python-{name}.ofb" for name in ("torch", "pickle")]
+VALID = sorted(set(TESTDATA.glob("valid/*.ofb")) - set(APART))
 INVALID = sorted(TESTDATA.glob("invalid/*.ofb"))
 
 
@@ -40,9 +42,31 @@ def test_valid_files_have_their_values(path, through_go):
     assert_same(offband.loads(through_go(path.read_bytes())), want)
 
 
+@pytest.mark.parametrize("path", APART, ids=stem)
+def test_files_verify_without_torch_or_pickle(path):
+    offband.verify(path)
+
+
+def test_the_pickle_is_loaded_only_when_that_is_allowed(through_go):
+    blob = (TESTDATA / "valid" / "python-pickle.ofb").read_bytes()
+    pytest.raises(offband.DecodeError, offband.loads, blob).match("allow_pickle")
+    assert offband.view(blob)["plain"] == 1
+    assert_same(offband.loads(through_go(blob), allow_pickle=True), golden.written_by_python()["pickle"])
+
+
+@pytest.mark.parametrize("name", golden.written_as_frames())
+def test_frames_have_their_values(name):
+    path, (want, _) = TESTDATA / "frames" / f"python-{name}.ofb", golden.written_as_frames()[name]
+    frames = [frame.read_bytes() for frame in sorted(path.parent.glob(f"{path.stem}.*.bin"))]
+    offband.verify(path.read_bytes(), buffers=frames)
+    assert_same(offband.loads(path.read_bytes(), buffers=frames), want)
+    assert_same(whole(offband.view(path.read_bytes(), buffers=frames)), want)
+    assert_same(offband.loads(minimal.from_json(json.loads(path.with_suffix(".json").read_text()))), want)
+
+
 def test_files_of_python_hold_what_was_written():
     for name, want in golden.written_by_python().items():
-        assert_same(offband.load(TESTDATA / "valid" / f"python-{name}.ofb"), want)
+        assert_same(offband.load(TESTDATA / "valid" / f"python-{name}.ofb", allow_pickle=name == "pickle"), want)
 
 
 def test_files_of_the_minimal_writer_are_as_it_wrote_them():
@@ -94,7 +118,7 @@ def outcome(read, *errors):
 
 
 # Go carries these without building them, so it may pass on what their library then refuses.
-CARRIED = {"python-sparse", "python-arrow", "python-polars", "python-pandas", "python-pandas-parts"}
+CARRIED = {"python-sparse", "python-arrow", "python-polars", "python-pandas", "python-pandas-parts", "python-types"}
 
 
 @pytest.mark.filterwarnings("ignore")

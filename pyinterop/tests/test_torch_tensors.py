@@ -87,12 +87,22 @@ def test_a_refused_tensor_of_a_state_dict_has_its_path():
 def test_sizes_dtypes_and_devices(way, through_go):
     dtypes = [dtype for dtype in vars(torch).values() if type(dtype) is torch.dtype]
     value = [torch.Size([2, -1]), torch.Size(), torch.device("cpu"), torch.device("cuda:1"), *dtypes]
-    assert list(map(repr, travel(value, way, through_go))) == list(map(repr, value))
+    assert_same(travel(value, way, through_go), value)
 
 
 @pytest.mark.parametrize("stored", [("torch.dtype", "onnx"), ("torch.size", [1.5]), ("torch.device", "none")])
 def test_bad_sizes_dtypes_and_devices(stored):
     pytest.raises(offband.DecodeError, offband.loads, offband.dumps(offband.Named(*stored))).match(stored[0])
+
+
+def test_the_golden_file_holds_what_was_written(through_go):
+    import golden_torch
+
+    want, blob = golden_torch.written(), golden_torch.PATH.read_bytes()
+    for got in offband.loads(blob), offband.loads(through_go(blob)):
+        assert_same(got, want)
+        assert got["tied"] is got["tensors"][0]
+    assert_same(offband.loads(blob)["state"]._metadata, want["state"]._metadata)
 
 
 def test_other_byte_orders_are_converted():

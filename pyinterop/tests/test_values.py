@@ -74,6 +74,31 @@ def test_a_tensor_keeps_its_identity(trip):
     assert back["c"][0] is back["tiny"][7] and back["c"][1] is back["large"][8]
 
 
+@pytest.mark.parametrize(("dtype", "item"), [("u1", ()), (">f4", (3,)), ("M8[s]", (2, 1)), (ml_dtypes.bfloat16, ())])
+def test_arrays_that_differ_in_their_first_size(dtype, item, trip):
+    rows = [np.full((i * 7 % 10, *item), i).astype(dtype) for i in range(100)]
+    assert b"ragged" in offband.dumps(rows)
+    value = {"rows": rows, "again": [rows[1], rows[99], rows[10]], "twice": [*rows[:70], rows[3]]}
+    back = trip(value)
+    assert_same(value, back)
+    assert [id(back["rows"][i]) for i in (1, 99, 10, 3)] == list(map(id, [*back["again"], back["twice"][-1]]))
+
+
+def test_many_blocks_of_ragged_arrays(trip):
+    rows = [np.full(i % 200, i, "i4") for i in range(12_000)]
+    assert_same(rows, trip(rows))
+
+
+@pytest.mark.parametrize("odd", [np.ones(5000), np.array(1.0), np.ones((2, 2)), np.ones(2, "f4"), np.ones(6)[::2]])
+@pytest.mark.parametrize("at", [0, 50])
+def test_one_array_that_is_not_like_the_ragged_rest(odd, at):
+    rows = [np.ones(i % 5) for i in range(100)]
+    rows[at] = odd
+    blob = offband.dumps(rows)
+    assert b"ragged" not in blob
+    assert_same(rows, offband.loads(blob))
+
+
 @pytest.mark.parametrize("w", [np.ones(10_000), np.ma.array(np.ones(10_000)), np.ones((100, 100)).view(np.matrix)])
 def test_an_array_is_stored_once(w):
     assert len(offband.dumps([w] * 100)) < 2 * w.nbytes
