@@ -4,7 +4,6 @@ package fuzz
 
 import (
 	"bytes"
-	"io"
 	"slices"
 	"testing"
 
@@ -34,13 +33,6 @@ func request(op, flags byte, tag, id, size uint64, name, payload string) []byte 
 	return append(le.AppendUint64(le.AppendUint64(le.AppendUint64(b, tag), id), size), name+payload...)
 }
 
-type connection struct {
-	io.Reader
-	io.Writer
-}
-
-func (connection) Close() error { return nil }
-
 // FuzzStore sends one connection's bytes to a server in this process. The replies
 // must be whole, and once the sealed objects are deleted nothing may be left.
 func FuzzStore(f *testing.F) {
@@ -50,6 +42,7 @@ func FuzzStore(f *testing.F) {
 		return append(request(opCreate, flags, 1, 0, 100<<10, name, ""), request(opSeal, 0, 1, 0, 0, "", "")...)
 	}
 	f.Add(slices.Concat(hello, request(opPut, 0, 0, 0, 0, "a", "data"), get(16, "a"), get(4, "a"), get(0, "b")))
+	f.Add(slices.Concat(hello, create(0, "a"), get(32, "a"), request(opGet, 32, 3, 0, 0, "a", ""), create(0, "a")))
 	f.Add(slices.Concat(hello, create(0, "a"), create(0, "b"), create(1, "c"), create(0, "d"), get(0, "a"),
 		request(opDelete, 0, 0, 0, 0, "a", ""), request(opRelease, 0, 9, 0, 0, "", "")))
 	f.Add(slices.Concat(hello, request(opOwn, 0, 2, 0, 0, "", ""), request(opInherit, 0, 0, 1, 0, "", "\x02\x00\x00\x00\x00\x00\x00\x00"),
@@ -61,8 +54,7 @@ func FuzzStore(f *testing.F) {
 	f.Cleanup(func() { require.NoError(f, client.Close()) })
 
 	f.Fuzz(func(t *testing.T, input []byte) {
-		var out bytes.Buffer
-		server.ServeConn(connection{bytes.NewReader(input), &out})
+		out := bytes.NewBuffer(Converse(t, server.Address(), input))
 		for out.Len() > 0 {
 			head := out.Next(32)
 			require.Len(t, head, 32)

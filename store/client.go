@@ -10,22 +10,19 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/offband-format/offband/internal/mmap"
 	"github.com/offband-format/offband/store/internal/socket"
 	"github.com/offband-format/offband/store/internal/sys"
 	"github.com/offband-format/offband/store/internal/wire"
 )
 
-const maxIdle = 16
-
 var errClientClosed = &refusal{ErrClosed, "the store's client is closed"}
 
-// A Client is a session with a store. It is safe for concurrent use, and no
+// A Client is attached to a store. It is safe for concurrent use, and no
 // call waits for another.
 type Client struct {
 	address string
-	session uint64
-	// anchor is the connection that the session lasts as long as. Requests go
+	id      uint64
+	// anchor is the connection that the client lasts as long as. Requests go
 	// over others, which can be dropped without losing the holds.
 	anchor             *link
 	arena              *os.File
@@ -33,10 +30,11 @@ type Client struct {
 	readable, writable wholeArena
 	lastTag            atomic.Uint64
 
-	mu    sync.Mutex
-	idle  []*link
-	links map[*link]struct{} // nil once closed
-	holds int                // the open client is one
+	mu     sync.Mutex
+	idle   []*link
+	parked []*lease           // oldest first
+	links  map[*link]struct{} // nil once closed
+	holds  int                // the open client is one
 }
 
 // Dial attaches to the store at address.
@@ -54,7 +52,7 @@ func Dial(address string) (*Client, error) {
 		return nil, c.unavailable(err)
 	}
 	anchor.buf = nil
-	c.anchor, c.session, c.arena = anchor, r.ID, r.file
+	c.anchor, c.id, c.arena = anchor, r.ID, r.file
 	c.size, c.readable.mode, c.writable.mode = r.Size, sys.ReadOnly, sys.Shared
 	return c, nil
 }
@@ -63,14 +61,15 @@ func Dial(address string) (*Client, error) {
 func (c *Client) Address() string { return c.address }
 
 // Close deletes the client's owned objects and ends its calls. Objects that it
-// has got stay valid, and keep the session open, until they are released.
+// has got stay valid, and keep a connection open, until they are released.
 func (c *Client) Close() error {
 	// The round trip makes the deletions visible before Close returns.
 	c.send(0)
-	_, _ = c.call(context.Background(), &wire.Request{Op: wire.Inherit, ID: c.session}, nil) // a store that is gone owns nothing
+	_, _ = c.call(context.Background(), &wire.Request{Op: wire.Inherit, ID: c.id}, nil) // a store that is gone owns nothing
 	c.mu.Lock()
 	links := c.links
 	c.links, c.idle = nil, nil
+	c.dropLeases()
 	c.mu.Unlock()
 	for l := range links {
 		l.Close()
@@ -88,7 +87,7 @@ func (c *Client) unavailable(cause error) error {
 	return fmt.Errorf("%w at %s: %w", ErrUnavailable, c.address, cause)
 }
 
-// hold keeps the session open until unhold, and returns a fresh tag.
+// hold keeps the anchor open until unhold, and returns a fresh tag.
 func (c *Client) hold() (uint64, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -96,7 +95,7 @@ func (c *Client) hold() (uint64, error) {
 		return 0, errClientClosed
 	}
 	c.holds++
-	return c.lastTag.Add(1), nil
+	return c.lastTag.Add(2), nil // the next is for a lease
 }
 
 func (c *Client) unhold() {
@@ -111,30 +110,6 @@ func (c *Client) unhold() {
 	c.writable.close()
 }
 
-// A wholeArena is mapped when first needed, and keeps its page tables from one
-// object to the next.
-type wholeArena struct {
-	mode    sys.Mode
-	once    sync.Once
-	bytes   []byte
-	mapping *mmap.Mapping
-	err     error
-}
-
-func (a *wholeArena) slice(c *Client, r reply) ([]byte, error) {
-	a.once.Do(func() { a.bytes, a.mapping, a.err = sys.Map(c.arena, 0, c.size, a.mode) })
-	if a.err != nil {
-		return nil, a.err
-	}
-	return a.bytes[r.Offset:][:r.Size:r.Size], nil
-}
-
-func (a *wholeArena) close() {
-	if a.mapping != nil {
-		a.mapping.Close()
-	}
-}
-
 // release tells the server too. It ignores a tag that holds nothing.
 func (c *Client) release(tag uint64) {
 	c.send(tag)
@@ -142,7 +117,7 @@ func (c *Client) release(tag uint64) {
 }
 
 // send sends a release, where this goroutine's next request will follow it if
-// it can. A failure means that the session, and so the hold, has ended.
+// it can. A failure means that the client, and so the hold, has ended.
 func (c *Client) send(tag uint64) {
 	req := wire.Request{Op: wire.Release, Tag: tag}
 	if l, _ := c.takeIdle(); l != nil {
@@ -152,78 +127,6 @@ func (c *Client) send(tag uint64) {
 		}
 	}
 	_, _ = c.anchor.Write(req.Append(nil))
-}
-
-func (c *Client) takeIdle() (l *link, open bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if n := len(c.idle); n > 0 {
-		l, c.idle = c.idle[n-1], c.idle[:n-1]
-	}
-	return l, c.links != nil
-}
-
-func (c *Client) take() (*link, error) {
-	if l, open := c.takeIdle(); l != nil {
-		return l, nil
-	} else if !open {
-		return nil, errClientClosed
-	}
-	l, _, err := connect(c.address, c.session)
-	if errors.Is(err, ErrInvalid) {
-		err = errors.New("the server has been restarted")
-	}
-	if err != nil {
-		return nil, c.unavailable(err)
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.links == nil {
-		l.Close()
-		return nil, errClientClosed
-	}
-	c.links[l] = struct{}{}
-	return l, nil
-}
-
-// giveBack ends a request's use of l, and reports whether the client is open.
-func (c *Client) giveBack(l *link, sound bool) bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if sound && c.links != nil && len(c.idle) < maxIdle {
-		c.idle = append(c.idle, l)
-	} else {
-		delete(c.links, l)
-		l.Close()
-	}
-	return c.links != nil
-}
-
-func (c *Client) call(ctx context.Context, req *wire.Request, fill func([]byte) error) (reply, error) {
-	if len(req.Name) > wire.MaxName {
-		return reply{}, fmt.Errorf("%w: a name has at most %d bytes, not %d", ErrInvalid, wire.MaxName, len(req.Name))
-	}
-	l, err := c.take()
-	if err != nil {
-		return reply{}, err
-	}
-	uncancelled := func() bool { return true }
-	if ctx.Done() != nil {
-		// Ending the input ends the wait, and leaves the reply to be read.
-		uncancelled = context.AfterFunc(ctx, func() { _ = l.CloseWrite() })
-	}
-	r, err := l.exchange(req, fill)
-	mine, isMine := err.(fillError) //nolint:errorlint // exchange does not wrap it
-	open := c.giveBack(l, uncancelled() && (err == nil || isMine))
-	switch {
-	case err == nil:
-		return r, r.err()
-	case isMine:
-		return r, mine.error
-	case !open:
-		return r, errClientClosed
-	}
-	return r, c.unavailable(err)
 }
 
 // Delete deletes an object. Its memory is reused once nobody holds it.

@@ -21,6 +21,7 @@ import (
 	"github.com/offband-format/offband/internal/mem"
 	"github.com/offband-format/offband/store"
 	"github.com/offband-format/offband/tensor"
+	"github.com/offband-format/offband/value"
 )
 
 func TestValuesComeBackAligned(t *testing.T) {
@@ -48,6 +49,23 @@ func TestValuesComeBackAligned(t *testing.T) {
 		require.Zero(t, mem.Address(mem.Bytes(view))%64)
 	}
 	requireHolds(t, c, put(t, c, nil), nil)
+}
+
+func TestARefIsAValue(t *testing.T) {
+	type ref struct {
+		Address string   `offband:"address"`
+		ID      store.ID `offband:"id"`
+	}
+	_, c := start(t, store.Config{})
+	want := ref{c.Address(), put(t, c, nil)}
+	id, err := c.Put([]any{value.Named{Name: "offband.ref", Value: want}})
+	require.NoError(t, err)
+	var got []ref
+	require.NoError(t, get(t, c, id).Root().Unmarshal(&got))
+	require.Equal(t, []ref{want}, got)
+	text, err := get(t, c, id).Root().Get(0, "id").Text()
+	require.NoError(t, err)
+	require.Equal(t, want.ID.String(), text)
 }
 
 func TestAFailedPutLeavesNothing(t *testing.T) {
@@ -269,7 +287,7 @@ func TestGoroutinesShareAClient(t *testing.T) {
 				ids = append(ids, id)
 			}
 			for i, id := range ids {
-				o, err := c.Take(id)
+				o, err := c.GetAndDelete(id)
 				if err != nil {
 					return err
 				}

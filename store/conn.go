@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"math"
 	"net"
 	"os"
@@ -23,28 +22,22 @@ import (
 // but its own client, so one that stalls holds up no other.
 type conn struct {
 	catalog *catalog.Catalog
-	stream  io.ReadWriteCloser
-	unix    *net.UnixConn // stream, if it can pass descriptors
+	stream  *net.UnixConn
 	in      *bufio.Reader
 	out     []byte
-	session *catalog.Session
+	client  *catalog.Client
 	// peeked, if not nil, is closed when a goroutine has done looking for input.
 	peeked chan struct{}
 }
 
-func newConn(cat *catalog.Catalog, stream io.ReadWriteCloser) *conn {
-	c, input := &conn{catalog: cat, stream: stream}, io.Reader(stream)
-	if c.unix, _ = stream.(*net.UnixConn); c.unix != nil {
-		input = socket.NewReader(c.unix)
-	}
-	c.in = bufio.NewReaderSize(input, wire.MaxRequest)
-	return c
+func newConn(cat *catalog.Catalog, stream *net.UnixConn) *conn {
+	return &conn{catalog: cat, stream: stream, in: bufio.NewReaderSize(socket.NewReader(stream), wire.MaxRequest)}
 }
 
 func (c *conn) serve() {
 	first, err := c.hello()
 	if first {
-		defer c.session.End()
+		defer c.client.End()
 	}
 	for err == nil {
 		var req wire.Request
@@ -81,12 +74,10 @@ func (c *conn) read() (wire.Request, []byte, error) {
 	return req, b[wire.HeaderSize+name:], err
 }
 
-// hello begins or joins a session. A session ends with its first connection.
+// hello begins or joins a client, which ends with its first connection.
 func (c *conn) hello() (first bool, err error) {
-	if c.unix != nil {
-		if err := sys.CheckPeer(c.unix); err != nil {
-			return false, fmt.Errorf("%w: %w", ErrInvalid, err)
-		}
+	if err := sys.CheckPeer(c.stream); err != nil {
+		return false, fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
 	req, _, err := c.read()
 	var arena *os.File
@@ -97,51 +88,51 @@ func (c *conn) hello() (first bool, err error) {
 	case req.Size != wire.Version:
 		err = fmt.Errorf("%w: the client speaks version %d of the protocol, and the store version %d", ErrInvalid, req.Size, wire.Version)
 	case req.ID == 0:
-		c.session, first, arena = c.catalog.Begin(), true, c.catalog.Pages.File
+		c.client, first, arena = c.catalog.Begin(), true, c.catalog.Pages.File
 	default:
-		c.session, err = c.catalog.Session(req.ID)
+		c.client, err = c.catalog.Client(req.ID)
 	}
 	if err != nil {
 		return false, err
 	}
-	return first, c.send(wire.Reply{ID: c.session.ID, Size: int64(len(c.catalog.Pages.Bytes))}, nil, arena)
+	return first, c.send(wire.Reply{ID: c.client.ID, Size: int64(len(c.catalog.Pages.Bytes))}, nil, arena)
 }
 
 // answer returns an error only if the connection must end.
 func (c *conn) answer(req *wire.Request, payload []byte) error {
-	spec := catalog.Spec{Size: req.Size, Name: req.Name, Owner: req.ID, Durable: req.Flags&wire.Durable != 0}
+	spec := catalog.Spec{Size: req.Size, Name: req.Name, Owner: req.ID, Durable: req.Has(wire.Durable)}
 	var at catalog.Location
 	var text []byte
 	var err error
 	holds := false
 	switch req.Op {
 	case wire.Release:
-		c.session.Release(req.Tag)
+		c.client.Release(req.Tag)
 		return nil
 	case wire.Put:
 		at.ID, err = c.catalog.Put(spec, payload)
 	case wire.Create:
-		at, err = c.session.Create(req.Tag, spec)
+		at, err = c.client.Create(req.Tag, spec)
 		holds = true
 	case wire.Seal:
-		at.ID, err = c.session.Seal(req.Tag, req.Flags&wire.Keep != 0)
+		at.ID, err = c.client.Seal(req.Tag, req.Has(wire.Keep))
 	case wire.Get:
 		at, err = c.get(req)
-		if err == nil && req.Flags&wire.Copy != 0 && at.Size <= wire.MaxInline {
+		if err == nil && req.Has(wire.Copy) && at.Size <= wire.MaxInline {
 			return c.sendCopy(req.Tag, at)
 		}
 		holds = true
 	case wire.Delete:
 		err = c.catalog.Delete(catalog.Key{ID: req.ID, Name: req.Name})
 	case wire.Own:
-		at.ID, err = c.session.Own(req.Tag)
+		at.ID, err = c.client.Own(req.Tag)
 		holds = true
 	case wire.Inherit:
 		tags := make([]uint64, len(payload)/8)
 		for i := range tags {
 			tags[i] = binary.LittleEndian.Uint64(payload[8*i:])
 		}
-		err = c.session.Inherit(req.ID, tags)
+		err = c.client.Inherit(req.ID, tags)
 	case wire.List:
 		text, err = json.Marshal(c.list())
 	case wire.Stats:
@@ -152,22 +143,30 @@ func (c *conn) answer(req *wire.Request, payload []byte) error {
 	if err != nil {
 		return c.fail(err)
 	}
-	reply := wire.Reply{ID: at.ID, Offset: at.Offset, Size: at.Size}
-	if at.File != nil {
+	reply, file := wire.Reply{ID: at.ID, Offset: at.Offset, Size: at.Size}, at.File
+	if file != nil {
 		reply.Place = wire.InFile
-		defer at.File.Close()
+	} else if file = at.Token; file != nil {
+		reply.Place = wire.Leased
 	}
+	defer file.Close()
 	// A client gives up on a request by closing the connection and releasing the
 	// tag on another, and that release may have come before the hold.
-	if err = c.send(reply, text, at.File); err != nil && holds {
-		c.session.Release(req.Tag)
+	if err = c.send(reply, text, file); err != nil && holds {
+		c.client.Release(req.Tag)
 	}
 	return err
 }
 
 func (c *conn) get(req *wire.Request) (catalog.Location, error) {
+	opts := catalog.GetOptions{Delete: req.Has(wire.AndDelete), OrHeld: req.Has(wire.OrHeld)}
+	if req.Has(wire.Lease | wire.Copy) {
+		opts.LeaseFrom = wire.MaxInline + 1
+	} else if req.Has(wire.Lease) {
+		opts.LeaseFrom = 1
+	}
 	try := func() (catalog.Location, error) {
-		return c.session.Get(req.Tag, catalog.Key{ID: req.ID, Name: req.Name}, req.Flags&wire.Take != 0, req.Flags&wire.Held != 0)
+		return c.client.Get(req.Tag, catalog.Key{ID: req.ID, Name: req.Name}, opts)
 	}
 	at, err := try()
 	if req.Size == 0 || req.Name == "" || !errors.Is(err, ErrNotFound) {
@@ -190,7 +189,7 @@ func (c *conn) get(req *wire.Request) (catalog.Location, error) {
 				again = true
 			case <-timeout.C:
 			case <-peeked:
-			case <-c.session.Done:
+			case <-c.client.Done:
 			}
 		}
 		stop()
@@ -217,7 +216,7 @@ func (c *conn) sendCopy(tag uint64, at catalog.Location) (err error) {
 		_, err = at.File.ReadAt(c.out[wire.HeaderSize:], 0)
 		at.File.Close()
 	}
-	c.session.Release(tag)
+	c.client.Release(tag)
 	if err != nil {
 		return c.fail(err)
 	}
@@ -238,8 +237,8 @@ func (c *conn) fail(cause error) error {
 func (c *conn) send(reply wire.Reply, payload []byte, file *os.File) (err error) {
 	reply.Payload = uint32(len(payload))
 	c.out = reply.Append(c.out[:0])
-	if file != nil && c.unix != nil {
-		_, _, err = c.unix.WriteMsgUnix(c.out, sys.Rights(file), nil)
+	if file != nil {
+		_, _, err = c.stream.WriteMsgUnix(c.out, sys.Rights(file), nil)
 	} else if len(payload) == 0 {
 		_, err = c.stream.Write(c.out)
 	} else {

@@ -32,6 +32,7 @@ type Object struct {
 	mapping *mmap.Mapping
 	client  *Client // nil for a copy, which needs no hold
 	tag     uint64
+	lease   *lease // if set, it holds the object in the place of tag
 }
 
 // Get holds an object, or returns an error that wraps [ErrNotFound].
@@ -39,9 +40,9 @@ func (c *Client) Get(key Key) (*Object, error) {
 	return c.get(context.Background(), key, wire.Request{}, false)
 }
 
-// Take is Get and Delete in one step, so that only one caller gets the object.
-func (c *Client) Take(key Key) (*Object, error) {
-	return c.get(context.Background(), key, wire.Request{Flags: wire.Take}, false)
+// GetAndDelete is Get and Delete in one step, so that only one caller gets the object.
+func (c *Client) GetAndDelete(key Key) (*Object, error) {
+	return c.get(context.Background(), key, wire.Request{Flags: wire.AndDelete}, false)
 }
 
 // Borrow is a quicker Get that maps nothing, and so guards less: writing to the
@@ -58,13 +59,13 @@ func (c *Client) Wait(ctx context.Context, name Name) (*Object, error) {
 		return nil, fmt.Errorf("waiting for %q: %w", name, context.Cause(ctx))
 	}
 	if errors.Is(err, ErrNotFound) { // nothing else ends the wait
-		return nil, c.unavailable(errors.New("the session has ended"))
+		return nil, c.unavailable(errors.New("the server has ended"))
 	}
 	return o, err
 }
 
 func (c *Client) get(ctx context.Context, key Key, req wire.Request, borrow bool) (*Object, error) {
-	req.Op, req.Flags = wire.Get, req.Flags|wire.Copy
+	req.Op, req.Flags = wire.Get, req.Flags|wire.Copy|wire.Lease
 	err := key.find(&req)
 	if err == nil {
 		req.Tag, err = c.hold()
@@ -72,8 +73,17 @@ func (c *Client) get(ctx context.Context, key Key, req wire.Request, borrow bool
 	if err != nil {
 		return nil, err
 	}
-	r, err := c.call(ctx, &req, nil)
-	o := &Object{id: ID(r.ID), bytes: r.payload, tag: req.Tag}
+	o := &Object{tag: req.Tag}
+	if !req.Has(wire.AndDelete) {
+		o.lease = c.unpark(key)
+	}
+	var r reply
+	if o.lease != nil {
+		r.Reply = o.lease.at
+	} else if r, err = c.call(ctx, &req, nil); r.Place == wire.Leased {
+		c.keep(&lease{key, req.Tag + 1, r.token, r.Reply})
+	}
+	o.id, o.bytes = ID(r.ID), r.payload
 	if err == nil && r.Place == wire.InReply {
 		c.unhold()
 		return o, nil
@@ -82,12 +92,21 @@ func (c *Client) get(ctx context.Context, key Key, req wire.Request, borrow bool
 		err = o.open(c, r, borrow)
 	}
 	if o.client == nil {
-		c.release(req.Tag)
+		o.letGo(c)
 	}
 	if err != nil {
 		return nil, err
 	}
 	return o, nil
+}
+
+func (o *Object) letGo(c *Client) {
+	if o.lease != nil {
+		c.park(o.lease)
+		c.unhold()
+	} else {
+		c.release(o.tag)
+	}
 }
 
 func (o *Object) open(c *Client, r reply, borrow bool) (err error) {
@@ -142,5 +161,5 @@ func (o *Object) Release() {
 		o.mapping.Close()
 		mappings.Add(-1)
 	}
-	o.client.release(o.tag)
+	o.letGo(o.client)
 }

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -12,6 +13,8 @@ import (
 	"github.com/offband-format/offband/store/internal/sys"
 	"github.com/offband-format/offband/store/internal/wire"
 )
+
+const maxIdle = 16
 
 // A link is the client's end of one connection, used by one request at a time.
 type link struct {
@@ -25,20 +28,21 @@ type reply struct {
 	wire.Reply
 	payload []byte // starts on a multiple of 64
 	file    *os.File
+	token   sys.Token // if the place is Leased
 }
 
-// connect begins a session, or joins one.
-func connect(address string, session uint64) (*link, reply, error) {
+// connect begins a client, or joins the one with that ID.
+func connect(address string, client uint64) (*link, reply, error) {
 	c, err := socket.Dial(address)
 	if err != nil {
 		return nil, reply{}, err
 	}
 	l := &link{UnixConn: c, in: socket.NewReader(c), buf: make([]byte, 0, wire.MaxRequest)}
-	r, err := l.exchange(&wire.Request{Op: wire.Hello, Tag: wire.Magic, ID: session, Size: wire.Version}, nil)
+	r, err := l.exchange(&wire.Request{Op: wire.Hello, Tag: wire.Magic, ID: client, Size: wire.Version}, nil)
 	if err == nil {
 		err = r.err()
 	}
-	if err == nil && session == 0 && r.file == nil {
+	if err == nil && client == 0 && r.file == nil {
 		err = errNoDescriptor
 	}
 	if err != nil {
@@ -68,15 +72,20 @@ func (l *link) exchange(req *wire.Request, fill func([]byte) error) (r reply, er
 	if err != nil {
 		return r, err
 	}
-	if control > 0 {
-		r.file = sys.Passed(l.control[:control])
-	}
 	if n < wire.HeaderSize {
 		_, err = io.ReadFull(l, b[n:wire.HeaderSize])
 		n = wire.HeaderSize
 	}
-	if r.Reply = wire.ParseReply(b); err == nil && (r.Status > wire.Failed || r.Place > wire.InReply || r.Payload >= 1<<31) {
+	if r.Reply = wire.ParseReply(b); err == nil && (r.Status > wire.Failed || r.Place > wire.Leased || r.Payload >= 1<<31) {
 		err = errors.New("what answers is not an offband store")
+	}
+	switch fd := sys.Passed(l.control[:control]); {
+	case fd >= 0 && r.Place == wire.Leased:
+		r.token = sys.Token(fd)
+	case fd >= 0:
+		r.file = os.NewFile(uintptr(fd), "store")
+	case r.Place == wire.Leased: // this process has too many files open, and does without
+		r.Place = wire.InArena
 	}
 	if err == nil && r.Payload > 0 {
 		r.payload = mem.Uninitialized(int(r.Payload))
@@ -105,4 +114,76 @@ func (r *reply) err() error {
 		return fmt.Errorf("object %v: %w", ID(r.ID), errNoDescriptor)
 	}
 	return nil
+}
+
+func (c *Client) takeIdle() (l *link, open bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if n := len(c.idle); n > 0 {
+		l, c.idle = c.idle[n-1], c.idle[:n-1]
+	}
+	return l, c.links != nil
+}
+
+func (c *Client) take() (*link, error) {
+	if l, open := c.takeIdle(); l != nil {
+		return l, nil
+	} else if !open {
+		return nil, errClientClosed
+	}
+	l, _, err := connect(c.address, c.id)
+	if errors.Is(err, ErrInvalid) {
+		err = errors.New("the server has been restarted")
+	}
+	if err != nil {
+		return nil, c.unavailable(err)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.links == nil {
+		l.Close()
+		return nil, errClientClosed
+	}
+	c.links[l] = struct{}{}
+	return l, nil
+}
+
+// giveBack ends a request's use of l, and reports whether the client is open.
+func (c *Client) giveBack(l *link, sound bool) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if sound && c.links != nil && len(c.idle) < maxIdle {
+		c.idle = append(c.idle, l)
+	} else {
+		delete(c.links, l)
+		l.Close()
+	}
+	return c.links != nil
+}
+
+func (c *Client) call(ctx context.Context, req *wire.Request, fill func([]byte) error) (reply, error) {
+	if len(req.Name) > wire.MaxName {
+		return reply{}, fmt.Errorf("%w: a name has at most %d bytes, not %d", ErrInvalid, wire.MaxName, len(req.Name))
+	}
+	l, err := c.take()
+	if err != nil {
+		return reply{}, err
+	}
+	uncancelled := func() bool { return true }
+	if ctx.Done() != nil {
+		// Ending the input ends the wait, and leaves the reply to be read.
+		uncancelled = context.AfterFunc(ctx, func() { _ = l.CloseWrite() })
+	}
+	r, err := l.exchange(req, fill)
+	mine, isMine := err.(fillError) //nolint:errorlint // exchange does not wrap it
+	open := c.giveBack(l, uncancelled() && (err == nil || isMine))
+	switch {
+	case err == nil:
+		return r, r.err()
+	case isMine:
+		return r, mine.error
+	case !open:
+		return r, errClientClosed
+	}
+	return r, c.unavailable(err)
 }

@@ -3,7 +3,6 @@
 package store_test
 
 import (
-	"bytes"
 	"encoding/binary"
 	"io"
 	"net"
@@ -12,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/offband-format/offband/internal/testkit"
 	"github.com/offband-format/offband/store"
 	"github.com/offband-format/offband/store/internal/wire"
 )
@@ -22,7 +22,7 @@ func hello() *wire.Request { return &wire.Request{Op: wire.Hello, Tag: wire.Magi
 type peer struct {
 	t *testing.T
 	net.Conn
-	session uint64
+	client uint64
 }
 
 func connect(t *testing.T, s *store.Server, join uint64) *peer {
@@ -31,7 +31,7 @@ func connect(t *testing.T, s *store.Server, join uint64) *peer {
 	t.Cleanup(func() { c.Close() })
 	p, req := &peer{t: t, Conn: c}, *hello()
 	req.ID = join
-	p.session = p.call(req, nil, wire.OK).ID
+	p.client = p.call(req, nil, wire.OK).ID
 	return p
 }
 
@@ -54,14 +54,6 @@ func (p *peer) call(req wire.Request, payload []byte, want wire.Status) wire.Rep
 	return r
 }
 
-type stream struct {
-	io.Reader
-	bytes.Buffer
-}
-
-func (s *stream) Read(b []byte) (int, error) { return s.Reader.Read(b) }
-func (*stream) Close() error                 { return nil }
-
 func TestNonsenseEndsOnlyItsOwnConnection(t *testing.T) {
 	s, c := start(t, store.Config{})
 	greeted := func(r wire.Request) []byte { return r.Append(hello().Append(nil)) }
@@ -69,15 +61,13 @@ func TestNonsenseEndsOnlyItsOwnConnection(t *testing.T) {
 		"operation 71":        []byte("GET / HTTP/1.1\r\nHost: localhost\r\n\r\n"),
 		"must be a hello":     (&wire.Request{Op: wire.Stats}).Append(nil),
 		"version 2":           (&wire.Request{Op: wire.Hello, Tag: wire.Magic, Size: 2}).Append(nil),
-		"session has ended":   (&wire.Request{Op: wire.Hello, Tag: wire.Magic, Size: 1, ID: 5}).Append(nil),
+		"client has ended":    (&wire.Request{Op: wire.Hello, Tag: wire.Magic, Size: 1, ID: 5}).Append(nil),
 		"a second hello":      greeted(*hello()),
 		"payload of 42949672": greeted(wire.Request{Op: wire.Put, Payload: 1<<32 - 1}),
 		"no such draft":       greeted(wire.Request{Op: wire.Seal}),
 		"tag 0 is in use":     greeted(wire.Request{Op: wire.Create, Size: 20 * mib}),
 	} {
-		conn := &stream{Reader: bytes.NewReader(input)}
-		s.ServeConn(conn)
-		require.Contains(t, conn.String(), text)
+		require.Contains(t, string(testkit.Converse(t, s.Address(), input)), text)
 	}
 	require.True(t, empty(stats(t, c)))
 }
@@ -106,19 +96,19 @@ func TestOwnersAndInheritedHolds(t *testing.T) {
 	worker.call(wire.Request{Op: wire.Put, ID: owner}, []byte("unclaimed"), wire.OK)
 	worker.call(wire.Request{Op: wire.Create, Tag: 1, ID: owner, Size: 9}, nil, wire.OK)
 
-	caller.call(wire.Request{Op: wire.Get, Flags: wire.Take, Tag: 2, ID: result}, nil, wire.OK)
+	caller.call(wire.Request{Op: wire.Get, Flags: wire.AndDelete, Tag: 2, ID: result}, nil, wire.OK)
 	worker.call(wire.Request{Op: wire.Get, Tag: 2, ID: result}, nil, wire.NotFound)
 	tags := binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(nil, 1), 2)
-	child.call(wire.Request{Op: wire.Inherit, ID: caller.session}, tags, wire.OK)
-	second := connect(t, s, caller.session)
+	child.call(wire.Request{Op: wire.Inherit, ID: caller.client}, tags, wire.OK)
+	second := connect(t, s, caller.client)
 	caller.Close()
 	eventually(t, c, func(s store.Stats) bool { return s.Objects == 0 })
 
 	second.call(wire.Request{Op: wire.Create, Tag: 3}, nil, wire.Invalid)
-	child.call(wire.Request{Op: wire.Inherit, ID: caller.session}, tags, wire.Invalid)
+	child.call(wire.Request{Op: wire.Inherit, ID: caller.client}, tags, wire.Invalid)
 	worker.call(wire.Request{Op: wire.Seal, Tag: 1}, nil, wire.Invalid)
 	worker.call(wire.Request{Op: wire.Put, ID: owner}, nil, wire.Invalid)
-	worker.call(wire.Request{Op: wire.Get, Flags: wire.Held | wire.Copy, Tag: 2, ID: result}, nil, wire.OK)
+	worker.call(wire.Request{Op: wire.Get, Flags: wire.OrHeld | wire.Copy, Tag: 2, ID: result}, nil, wire.OK)
 	child.Close()
 	eventually(t, c, empty)
 }
@@ -128,7 +118,7 @@ func TestAnAbandonedRequestHoldsNothing(t *testing.T) {
 	id := put(t, c, nil)
 	anchor := connect(t, s, 0)
 	for tag := uint64(1); tag < 300; tag++ {
-		p := connect(t, s, anchor.session)
+		p := connect(t, s, anchor.client)
 		p.send(wire.Request{Op: wire.Get, Tag: tag, ID: uint64(id)}, nil)
 		p.Close()
 		anchor.send(wire.Request{Op: wire.Release, Tag: tag}, nil)
@@ -144,7 +134,7 @@ func TestAnyRequestsLeaveOnlySealedObjects(t *testing.T) {
 		for range rapid.IntRange(0, 30).Draw(rt, "count") {
 			req := wire.Request{
 				Op:      wire.Op(rapid.IntRange(int(wire.Put), int(wire.Stats)).Draw(rt, "op")),
-				Flags:   rapid.Uint8Range(0, 31).Draw(rt, "flags"),
+				Flags:   rapid.Uint8Range(0, 63).Draw(rt, "flags"),
 				Name:    rapid.SampledFrom([]string{"", "a", "b"}).Draw(rt, "name"),
 				Tag:     rapid.Uint64Range(0, 3).Draw(rt, "tag"),
 				Size:    rapid.SampledFrom([]uint64{0, 1, 100 * kib, 300 * kib, 1 << 40, wire.Forever}).Draw(rt, "size"),
@@ -152,7 +142,7 @@ func TestAnyRequestsLeaveOnlySealedObjects(t *testing.T) {
 			}
 			input = append(req.Append(input), make([]byte, req.Payload)...)
 		}
-		s.ServeConn(&stream{Reader: bytes.NewReader(input)})
+		testkit.Converse(rt, s.Address(), input)
 		list, err := c.List()
 		require.NoError(rt, err)
 		for _, o := range list {

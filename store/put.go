@@ -23,7 +23,7 @@ func (c *Client) Put(v any, opts ...Option) (ID, error) {
 	if err != nil {
 		return 0, err
 	}
-	plan, err := encode.New(v, encode.Checksums(req.Flags&wire.Durable != 0))
+	plan, err := encode.New(v, encode.Checksums(req.Has(wire.Durable)))
 	if err != nil {
 		return 0, err
 	}

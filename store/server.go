@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"io"
 	"math"
 	"net"
 	"os"
@@ -116,14 +115,11 @@ func (s *Server) accept() {
 			time.Sleep(10 * time.Millisecond)
 			continue
 		}
-		go s.ServeConn(c)
+		go s.serveConn(c)
 	}
 }
 
-// ServeConn answers the requests on one stream until it ends, and closes it.
-// The server calls it for each client. Descriptors are passed only if stream is
-// a [*net.UnixConn].
-func (s *Server) ServeConn(stream io.ReadWriteCloser) {
+func (s *Server) serveConn(stream *net.UnixConn) {
 	defer stream.Close()
 	c := newConn(s.catalog, stream)
 	s.mu.Lock()

@@ -94,7 +94,7 @@ func (o option) apply(c *Client, r *wire.Request) error { o(c, r); return nil }
 func Durable() Option { return option(func(_ *Client, r *wire.Request) { r.Flags |= wire.Durable }) }
 
 // Owned deletes the object when the client that made it closes or dies.
-func Owned() Option { return option(func(c *Client, r *wire.Request) { r.ID = c.session }) }
+func Owned() Option { return option(func(c *Client, r *wire.Request) { r.ID = c.id }) }
 
 // Info describes an object.
 type Info struct {

@@ -1,27 +1,145 @@
-"""The store beside Ray's, each with a server of its own in another process.
+"""The store beside Ray's, each with a server of its own in another process, and its Go client beside its Python one.
 
 Ray looks for its address and its cloud over the network, so run this where there is only a loopback interface.
 """
 
 import contextlib
+import json
 import multiprocessing
 import statistics
+import subprocess
+import tempfile
 import time
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 import ray
 
+import _offband_command
 import offband
-from suites import go, harness
+from suites import harness
 from suites.harness import Row, race
 from suites.workloads import workloads
 
 GIB = 1 << 30
 FLOATS = GIB // 8
-FRESH_PUTS = 3
 MEMORY = 6 * GIB  # so that neither store spills
+FRESH_PUTS = 5  # as many as Ray's store has room for
 PAGE = 512  # floats
+
+
+@contextlib.contextmanager
+def go_client():
+    """Gives a function that has storeclient do a job, and returns the seconds that it took."""
+
+    def go(name, times=1, address=""):
+        print(json.dumps({"name": name, "times": times, "address": address}), file=process.stdin, flush=True)
+        return float(process.stdout.readline())
+
+    with tempfile.TemporaryDirectory() as folder:
+        program = Path(folder, "storeclient")
+        subprocess.run(["go", "build", "-o", program, "./storeclient"], cwd=Path(__file__).parents[1], check=True)
+        pipe = subprocess.PIPE
+        with subprocess.Popen([program, _offband_command.PATH], stdin=pipe, stdout=pipe, text=True) as process:
+            go("ready")
+            yield go
+
+
+@contextlib.contextmanager
+def new_store(go):
+    with offband.Store(memory=MEMORY) as store:
+        go("dial", address=store.address)
+        yield store
+        go("close")
+
+
+def timed(call, times=1):
+    start = time.perf_counter()
+    for _ in range(times):
+        call()
+    return (time.perf_counter() - start) / times
+
+
+def turns(rounds, **contestants):
+    """Returns the median of the seconds that each contestant reports."""
+    samples = [[run() for run in contestants.values()] for _ in range(rounds)]
+    return dict(zip(contestants, map(statistics.median, zip(*samples, strict=True)), strict=True))
+
+
+def rows(case, times, target):
+    yield Row("store", case, times["python"], "ray", times["ray"], target)
+    yield Row("store, from Go", case, times["go"], "offband from Python", times["python"], target and 1)
+
+
+def check_large(x):
+    assert x.shape == (FLOATS,)
+    assert x[-1] == FLOATS - 1
+
+
+def start(go):
+    """Leaves Ray running."""
+
+    def python():
+        began = time.perf_counter()
+        with offband.Store() as store:
+            ref, seconds = store.put(1), time.perf_counter() - began
+            assert ref.get() == 1
+        return seconds
+
+    times = turns(41, python=python, go=lambda: go("start"))
+    began = time.perf_counter()
+    ray.init(address="local", num_cpus=1, object_store_memory=MEMORY, include_dashboard=False, logging_level="ERROR")
+    ref, times["ray"] = ray.put(1), time.perf_counter() - began
+    assert ray.get(ref) == 1
+    return rows("start to first put", times, 20)
+
+
+def small(go):
+    message = workloads(scale=0.001)["message"]
+
+    def ours():  # Ray frees its object when the ref is dropped
+        return store.get(store.put(message), delete=True)
+
+    def theirs():
+        return ray.get(ray.put(message))
+
+    with new_store(go) as store:
+        for got in ours(), theirs():
+            assert got["opts"] == message["opts"]
+            assert np.array_equal(got["x"], message["x"])
+        times = turns(
+            15, python=lambda: timed(ours, 2000), go=lambda: go("message", 2000), ray=lambda: timed(theirs, 100)
+        )
+    return rows("put and get of message", times, 10)
+
+
+def fresh_puts(go, x):
+    def wake_free_memory():
+        """A virtual machine's host takes back free memory, and whoever touches it next would be timed for that."""
+        np.ones(2 * FLOATS)
+
+    def ours(put):
+        with new_store(go) as store:
+            wake_free_memory()
+            seconds = put(store)
+            check_large(store.get("large"))
+        return seconds
+
+    def theirs():
+        wake_free_memory()
+        seconds = timed(lambda: kept.append(ray.put(x)))
+        check_large(ray.get(kept[-1]))
+        return seconds
+
+    kept = []
+    times = turns(
+        FRESH_PUTS,
+        python=lambda: ours(lambda store: timed(lambda: store.put(x, "large"))),
+        go=lambda: ours(lambda _: go("put")),
+        ray=theirs,
+    )
+    return rows("1 GiB put into fresh memory", times, 4)
 
 
 def first_pass(x):
@@ -33,75 +151,70 @@ def first_pass(x):
     return elapsed
 
 
-def first_pass_of(ref):
-    return first_pass(ref.get())
+def first_pass_in(store):
+    return first_pass(store.get("large"))  # unpickling the store has mapped it anew
 
 
-def timed(call):
-    start = time.perf_counter()
-    result = call()
-    return time.perf_counter() - start, result
+def reads(go, x):
+    with new_store(go) as store, multiprocessing.get_context("spawn").Pool(1) as pool:
+        ours, theirs = store.put(x, "large"), ray.put(x)
+        for got in store.get(ours), store.get(ours, writable=True), ray.get(theirs):
+            check_large(got)
+        del got
+        times = turns(
+            15,
+            python=lambda: timed(lambda: store.get(ours), 3000),
+            writable=lambda: timed(lambda: store.get(ours, writable=True), 500),
+            Borrow=lambda: go("Borrow", 3000),
+            Get=lambda: go("Get", 2000),
+            ray=lambda: timed(lambda: ray.get(theirs), 500),
+        )
+        case = "get of 1 GiB, again"
+        yield Row("store", case, times["python"], "ray", times["ray"], 8)
+        for call in "Borrow", "Get":
+            yield Row("store, from Go", f"{case}, by {call}", times[call], "offband from Python", times["python"], 1)
+        yield Row("store, from Go", f"{case}, by Get", times["Get"], "offband from Python, writable", times["writable"])
+
+        times = turns(41, python=lambda: pool.apply(first_pass_in, [store]), go=lambda: go("first pass"))
+        # Ray's worker keeps its page tables, so it needs other memory each time.
+        task, arrays = ray.remote(first_pass), [theirs, ray.put(x), ray.put(x)]
+        times |= turns(len(arrays), ray=lambda: ray.get(task.remote(arrays.pop())))
+        yield from rows("first pass over 1 GiB in another process", times, 5)
 
 
-def wake_free_memory():
-    """A virtual machine's host takes back free memory, and whoever touches it next would be timed for that."""
-    np.ones(2 * FLOATS)
+def reused_puts(go, x):
+    """Each put is followed by a first get, so that finds cold caches and a server that sleeps."""
 
+    def python_put():
+        store.delete("large")
+        return timed(lambda: store.put(x, "large"))
 
-def check_large(x):
-    assert x.shape == (FLOATS,)
-    assert x[-1] == FLOATS - 1
+    def go_put():
+        store.delete("large")
+        return go("put")
 
-
-def small(store):
-    message = workloads(scale=0.001)["message"]
-
-    def ours():  # Ray frees its object when the ref is dropped
-        return store.get(store.put(message), delete=True)
-
-    def check(got):
-        assert got["opts"] == message["opts"]
-        assert np.array_equal(got["x"], message["x"])
-
-    times = race({"offband": ours, "ray": lambda: ray.get(ray.put(message))}, check, seconds=1)
-    yield Row("store", "put and get of message", times["offband"], "ray", times["ray"], 10)
-
-
-def large(store):
-    x = np.arange(FLOATS, dtype="f8")
-    ours, theirs = [], []
-    for _ in range(FRESH_PUTS):
-        for puts, put in (ours, store.put), (theirs, ray.put):
-            wake_free_memory()
-            puts.append(timed(lambda put=put: put(x)))
-    medians = [statistics.median(seconds for seconds, _ in puts) for puts in (ours, theirs)]
-    yield Row("store", "1 GiB put into fresh memory", medians[0], "ray", medians[1], 4)
-    ours, theirs = [ref for _, ref in ours], [ref for _, ref in theirs]
-
-    times = race({"offband": lambda: store.get(ours[0]), "ray": lambda: ray.get(theirs[0])}, check_large)
-    yield Row("store", "get of 1 GiB", times["offband"], "ray", times["ray"], 8)
-
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        mine = statistics.median(pool.map(first_pass_of, ours))
-    task = ray.remote(first_pass)
-    peer = statistics.median(ray.get(task.remote(theirs[i])) for i in range(FRESH_PUTS))
-    yield Row("store", "first pass over 1 GiB in another process", mine, "ray", peer, 5)
-
-    samples = {"offband": [], "ray": []}
-    for _ in range(7):
+    def ray_put():
         theirs.clear()
         time.sleep(0.3)  # Ray frees in the background
-        while ours:
-            store.delete(ours.pop())
-        for name, refs, put in ("offband", ours, store.put), ("ray", theirs, ray.put):
-            start = time.perf_counter()
-            refs.append(put(x))
-            samples[name].append(time.perf_counter() - start)
-    check_large(store.get(ours[0]))
-    check_large(ray.get(theirs[0]))
-    assert store.stats().spills == 0
-    medians = [statistics.median(times) for times in samples.values()]
-    yield Row("store", "1 GiB put into reused memory", medians[0], "ray", medians[1], 1)
+        return timed(lambda: theirs.append(ray.put(x)))
+
+    with new_store(go) as store:
+        store.put(x, "large")
+        theirs = []
+        times = turns(
+            11,
+            python=python_put,
+            python_get=lambda: timed(lambda: store.get("large")),
+            go=go_put,
+            go_get=lambda: go("Borrow"),
+            ray=ray_put,
+            ray_get=lambda: timed(lambda: ray.get(theirs[0])),
+        )
+        check_large(store.get("large"))
+        check_large(ray.get(theirs[0]))
+        assert store.stats().spills == 0
+    yield from rows("1 GiB put into reused memory", times, 1)
+    yield from rows("get of 1 GiB, the first time", {who: times[f"{who}_get"] for who in ("python", "go", "ray")}, None)
 
 
 def crowded():
@@ -121,52 +234,22 @@ def crowded():
         assert difference == 0
 
     with offband.Store() as few, offband.Store() as many:
-        times = race({"few": contestant(few, 1000), "many": contestant(many, 1_000_000)}, check, seconds=1)
+        contestants = {"few": contestant(few, 1000), "many": contestant(many, 1_000_000)}
+        # A server may share the client's core for a second at a time, which matters more than what it holds.
+        times = race(contestants, check, seconds=6, rounds=201)
     yield Row("store", "put and get among a million objects", times["many"], "offband among 1,000", times["few"], 0.8)
 
 
-GO_CASES = {
-    "put and get of message": {"message": ""},
-    "get of 1 GiB": {"borrow-1GiB": ", by Borrow", "get-1GiB": ", by Get"},
-    "1 GiB put into fresh memory": {"put-1GiB-fresh": ""},
-    "1 GiB put into reused memory": {"put-1GiB-reused": ""},
-    "first pass over 1 GiB in another process": {"first-pass-1GiB": ""},
-    "start to first put": {"start": ""},
-}
-
-
 def run() -> Iterator[Row]:
-    rows = list(from_python())
-    yield from rows
-    times = go.measure("^BenchmarkStore$/^(message|.*1GiB.*|start)$", passes=1)
-    for row in rows:
-        for case, how in GO_CASES.get(row.case, {}).items():
-            ours = times["Store", case]["offband"]
-            yield Row("store, from Go", row.case + how, ours, "offband from Python", row.ours, 1)
-
-
-def from_python() -> Iterator[Row]:
-    def start_ours():
-        store = stack.enter_context(offband.Store(memory=MEMORY))
-        return store, store.put(1)
-
-    def start_theirs():
-        ray.init(
-            address="local", num_cpus=1, object_store_memory=MEMORY, include_dashboard=False, logging_level="ERROR"
-        )
-        return ray.put(1)
-
     if any(harness.only in cases for cases in ("start", "message", "1 GiB")):
-        with contextlib.ExitStack() as stack:
+        with go_client() as go, contextlib.ExitStack() as stack:
             stack.callback(ray.shutdown)
-            offband.Store  # noqa: B018 - imported before the clock starts, as Ray is
-            mine, (store, ours) = timed(start_ours)
-            peer, theirs = timed(start_theirs)
-            assert store.get(ours) == ray.get(theirs) == 1
-            yield Row("store", "start to first put", mine, "ray", peer, 20)
+            yield from start(go)
             if harness.only in "message":
-                yield from small(store)
+                yield from small(go)
             if harness.only in "1 GiB":
-                yield from large(store)
+                x = np.arange(FLOATS, dtype="f8")
+                for cases in fresh_puts, reads, reused_puts:
+                    yield from cases(go, x)
     if harness.only in "million":
         yield from crowded()

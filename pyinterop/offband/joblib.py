@@ -13,7 +13,7 @@ from offband._errors import missing_library
 from offband._pool import worker
 from offband._pool.caller import Channel, Shipment, default_store
 from offband._pool.pickling import Pickler
-from offband._pool.places import Layout
+from offband._pool.places import Layout, root
 from offband._values import Array
 
 try:
@@ -88,9 +88,7 @@ class _Pickler(Pickler):
 
     def reduce_array(self, array: Array) -> Any:
         """Lets tasks write to a `numpy.memmap` that is open for writing."""
-        whole = array
-        while isinstance(whole.base, np.ndarray):
-            whole = whole.base
+        whole = root(array)
         if not (isinstance(whole, np.memmap) and whole.filename and whole.mode in ("r+", "w+") and array.size):
             return super().reduce_array(array)
         layout = Layout.of(array)

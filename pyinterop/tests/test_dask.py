@@ -50,6 +50,12 @@ def kill(client, workers):
     until(lambda: not set(workers) & set(client.nthreads()))
 
 
+def kill_store(client, workers):
+    [server] = {stats.pid for worker, stats in store_stats(client).items() if worker in workers}
+    os.kill(server, signal.SIGKILL)
+    until(lambda: not is_running(server))
+
+
 def read(shared):
     return tasks.total(shared.get())
 
@@ -122,6 +128,13 @@ class TestOneHost:
             client.wait_for_workers(4, timeout=120)
             assert on_each(client, read, shared) == [X.sum()] * 4
             client.run(let_go)
+        until(lambda: all_empty(client))
+
+    def test_sharing_goes_on_after_the_store_is_killed(self, client):
+        with share(client, filled(1)):
+            kill_store(client, client.nthreads())
+        with share(client, filled(2)) as shared:
+            assert on_each(client, read, shared) == [2 * MIB] * 4
         until(lambda: all_empty(client))
 
     def test_the_serialization_family_between_processes(self, client):
@@ -200,6 +213,15 @@ class TestTwoHosts:
             doomed.cancel()
             assert on_each(client, read, shared, workers=[survivor]) == [X.sum()]
             client.wait_for_workers(3, timeout=120)
+        until(lambda: all_empty(client))
+
+    def test_a_host_whose_store_is_killed_fetches_again(self, cluster):
+        client, (_, second) = cluster
+        with share(client, X) as shared:
+            assert on_each(client, read, shared) == [X.sum()] * 3
+            kill_store(client, second.workers(client))
+            assert on_each(client, read, shared) == [X.sum()] * 3
+            assert len({stats.pid for stats in store_stats(client).values()}) == 2
         until(lambda: all_empty(client))
 
     def test_an_object_that_no_host_has_is_an_error(self, cluster):

@@ -72,6 +72,41 @@ def test_a_name_is_replaced_while_old_readers_go_on(store):
         store.delete(name)
 
 
+@pytest.mark.parametrize("size", [0, MIB, 20 * MIB])
+def test_in(store, size):
+    draft = store.create_bytes(size, name="x")
+    assert "x" not in store
+    ref = draft.seal()
+    del draft
+    assert [key in store for key in ("x", ref, "y")] == [True, True, False]
+    store.delete(ref)
+    assert [key in store for key in ("x", ref)] == [False, False]
+    assert is_empty(store)
+
+
+def test_refs_are_values(store, tmp_path):
+    refs = [store.put(i) for i in range(100)]
+    value = {"list": refs, "set": set(refs), "keys": {refs[0]: (refs[1],)}}
+    got = store.get(store.put(value))
+    assert got == value
+    assert [ref.get() for ref in got["list"]] == list(range(100))
+    assert store.open(store.put(value))["list"][7].get() == 7
+    offband.dump(value, tmp_path / "refs.ofb")
+    code = """
+        assert "offband.store" not in sys.modules
+        sys.addaudithook(lambda event, _: event == "socket.connect" and print("connect", end=" "))
+        refs = offband.load(sys.argv[1])["list"]
+        print("loaded", end=" ")
+        print(refs[5].get())
+    """
+    assert run(code, tmp_path / "refs.ofb") == "loaded connect connect 5"
+    for id_ in 5, "5", "-" + "5" * 15, "0x" + "5" * 14:
+        with pytest.raises(offband.DecodeError, match=r"offband\.ref"):
+            offband.loads(offband.dumps(offband.Named("offband.ref", {"address": "@a", "id": id_})))
+    with pytest.raises(offband.EncodeError, match="no portable form"):
+        store.put([store])
+
+
 def test_waiting(store):
     with pytest.raises(NotFoundError, match=r'^no such object: "late"$'):
         store.get("late")

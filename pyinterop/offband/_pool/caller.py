@@ -1,7 +1,6 @@
 """The caller's side: sends calls, and keeps what each needs until it has ended."""
 
 import os
-import threading
 from concurrent.futures import BrokenExecutor, Future
 from typing import Any
 
@@ -12,33 +11,19 @@ from offband._pool.files import Mappings
 from offband._pool.pickling import Part, Pickler
 from offband._pool.places import Copied, Layout, Place, Stored
 from offband._pool.snapshots import Snapshots
-from offband.store import Store, UnavailableError, locate
+from offband.store import Store, locate
 
-_default: tuple[int, Store] | None = None
-_default_lock = threading.Lock()
+_default: dict[int, Store] = {}
+"""By process ID, as a forked child's pools must not depend on its parent's server."""
 
 
 def default_store() -> Store:
     """Returns the store that this process's pools share. It outlasts them, as their results live in it."""
-    global _default
-    with _default_lock:
-        if _default is not None and _default[0] == os.getpid():
-            try:
-                _default[1].stats()
-                return _default[1]
-            except UnavailableError:
-                _default[1].close()
-        _default = os.getpid(), Store()
-        return _default[1]
-
-
-def _renew_lock() -> None:
-    global _default_lock
-    _default_lock = threading.Lock()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_renew_lock)
+    store = _default.get(os.getpid())
+    if store is None or not store._answers():
+        _default.clear()
+        store = _default[os.getpid()] = Store()
+    return store
 
 
 class Channel:

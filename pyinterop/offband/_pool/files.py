@@ -10,7 +10,7 @@ import weakref
 
 import numpy as np
 
-from offband._pool.places import Layout, Mapped
+from offband._pool.places import Layout, Mapped, root
 from offband._values import Array
 
 _LEAST = 1 << 20
@@ -39,7 +39,7 @@ class Mappings:
 
     def find(self, array: Array) -> tuple[Mapped, OpenFile] | None:
         """Returns where the array lies, if the file has its values and this process cannot change them there."""
-        if sys.platform != "linux" or array.nbytes < _LEAST or _allocated(array):
+        if sys.platform != "linux" or array.nbytes < _LEAST or root(array).flags.owndata:
             return None
         try:
             return self._find(array)
@@ -79,12 +79,6 @@ class Mappings:
 def _bounds(line: bytes) -> tuple[int, int]:
     start, end = line[: line.index(b" ")].split(b"-")
     return int(start, 16), int(end, 16)
-
-
-def _allocated(array: Array) -> bool:
-    while isinstance(array.base, np.ndarray):
-        array = array.base
-    return array.flags.owndata
 
 
 def _changed(address: int, size: int) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 
 from offband._values import Array
 from offband.store import Ref, Span, StoreError
-from offband.store._memory import map_file
+from offband.store._memory import extent, map_file
 
 
 class Layout(NamedTuple):
@@ -22,12 +22,18 @@ class Layout(NamedTuple):
 
     @classmethod
     def of(cls, array: Array) -> Self:
-        reaches = [(length - 1) * stride for length, stride in zip(array.shape, array.strides, strict=True)]
-        start = -sum(reach for reach in reaches if reach < 0)
-        return cls(sum(map(abs, reaches)) + array.itemsize, start, array.dtype, array.shape, array.strides)
+        low, size = extent(array)
+        return cls(size, array.ctypes.data - low, array.dtype, array.shape, array.strides)
 
     def over(self, data: Array, kind: type[Array] = np.ndarray) -> Array:
         return np.ndarray.__new__(kind, self.shape, self.dtype, data, self.start, self.strides)
+
+
+def root(array: Array) -> Array:
+    """Returns the array that this one is a view of, or itself."""
+    while isinstance(array.base, np.ndarray):
+        array = array.base
+    return array
 
 
 class Copied(NamedTuple):

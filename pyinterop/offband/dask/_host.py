@@ -2,13 +2,14 @@
 
 import asyncio
 import contextlib
+import functools
 import os
 import random
 import sys
 import tempfile
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import dask.config
@@ -18,7 +19,7 @@ from distributed import Worker, WorkerPlugin
 from distributed.protocol import to_serialize
 from distributed.utils import sync
 
-from offband.store import Draft, NotFoundError, Store
+from offband.store import Draft, NotFoundError, Store, UnavailableError
 
 CHUNK = 16 << 20
 """Objects cross the network in pieces of this size, so that no process needs room for a second copy."""
@@ -58,25 +59,49 @@ class StorePlugin(WorkerPlugin):  # type: ignore[misc]
 
     async def setup(self, worker: Worker) -> None:
         address = store_address((await worker.scheduler.identity(n_workers=0))["id"])
-        store = await asyncio.to_thread(Store.shared, address, linger=self._linger, memory=self._memory)
-        self.host = Host(worker, store)
+        attach = functools.partial(Store.shared, address, linger=self._linger, memory=self._memory)
+        self.host = Host(worker, await asyncio.to_thread(attach), attach)
         await self.host.drop_released()
 
     def teardown(self, worker: Worker) -> None:
         if host := getattr(self, "host", None):
-            host.store.close()
+            host.close()
 
 
 class Host:
     """One worker's connection to its host's store."""
 
-    def __init__(self, worker: Worker, store: Store) -> None:
-        self.store = store
+    def __init__(self, worker: Worker, store: Store, attach: Callable[[], Store]) -> None:
+        self._store = store
+        self._attach: Callable[[], Store] | None = attach
         self._worker = worker
         self._uploads: dict[str, Draft[memoryview]] = {}
         worker.handlers.update(
             offband_adopt=self._adopt, offband_read=self._read, offband_write=self._write, offband_drop=self._drop
         )
+
+    @property
+    def store(self) -> Store:
+        """The host's store. If its server has been killed, this is a new one, which fetches objects again."""
+        if (attach := self._attach) and not self._store._answers():
+            self._store = attach()
+        return self._store
+
+    def close(self) -> None:
+        self._attach = None
+        self._store.close()
+
+    def get(self, key: str, writable: bool) -> Any:
+        """Returns an object, first fetching it if this host lacks it. It runs in a task's thread."""
+        while True:
+            store = self.store
+            try:
+                with contextlib.suppress(NotFoundError):
+                    return store.get(key, writable=writable, allow_pickle=True)
+                self._fetch(key)
+            except UnavailableError:
+                if self.store is store:
+                    raise
 
     async def drop_released(self) -> None:
         """Deletes what was released while this host had no worker."""
@@ -89,16 +114,9 @@ class Host:
             with contextlib.suppress(NotFoundError):
                 self.store.delete(key)
 
-    def _has(self, key: str, timeout: float = 0) -> bool:
-        try:
-            self.store.get_bytes(key, timeout=timeout)
-        except NotFoundError:
-            return False
-        return True
-
     async def _adopt(self, key: str) -> bool:
         """Tells the scheduler if this host has an object, and returns whether it has."""
-        if not self._has(key):
+        if key not in self.store:
             return False
         if not await self._worker.scheduler.offband_held(key=key, worker=self._worker.address):
             self._drop([key])  # it was released on its way here
@@ -121,21 +139,21 @@ class Host:
             return None
         return {"size": len(blob), "data": frame(blob[offset : offset + CHUNK])}
 
-    def fetch(self, key: str) -> None:
-        """Brings an object to this host, or waits while another of its workers does. It runs in a task's thread."""
-        while not self._has(key):
-            with self._claim(key) as alone:
-                if alone and not self._has(key):
-                    return self._download(key)
-            self._has(key, timeout=random.uniform(0.02, 0.2))
+    def _fetch(self, key: str) -> None:
+        """Brings an object to this host, or waits a little while another of its workers does."""
+        with self._claim(key) as alone:
+            if alone and key not in self.store:
+                return self._download(key)
+        with contextlib.suppress(NotFoundError):
+            self.store.get_bytes(key, timeout=random.uniform(0.02, 0.2))
 
     @contextlib.contextmanager
     def _claim(self, key: str) -> Iterator[bool]:
         """Yields whether this is the host's only claim on an object. A claim ends when its process does."""
-        prefix = f"{_CLAIM}{key}/"
-        with self.store.owner() as owner:
-            self.store.put(None, prefix + uuid.uuid4().hex, owner=owner)
-            yield sum((info.name or "").startswith(prefix) for info in self.store.list()) == 1
+        store, prefix = self.store, f"{_CLAIM}{key}/"
+        with store.owner() as owner:
+            store.put(None, prefix + uuid.uuid4().hex, owner=owner)
+            yield sum((info.name or "").startswith(prefix) for info in store.list()) == 1
 
     def _download(self, key: str) -> None:
         worker = self._worker

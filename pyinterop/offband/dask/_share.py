@@ -29,14 +29,7 @@ class Shared:
         Its arrays are views of the host's one copy: read-only, or with `writable`, copy-on-write.
         """
         host = _current_host()
-        if host is None:
-            return self._get_outside_task(writable)
-        while True:
-            try:
-                return host.store.get(self.key, writable=writable, allow_pickle=True)
-            except NotFoundError:
-                pass
-            host.fetch(self.key)
+        return self._get_outside_task(writable) if host is None else host.get(self.key, writable)
 
     def _get_outside_task(self, writable: bool) -> Any:
         try:

@@ -3,7 +3,7 @@
 import math
 import mmap
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, Generic, Literal, Self, TypeVar
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from offband._encode import plan
 from offband._load import loads
 from offband.store import _memory
-from offband.store._client import Client, Reserved
+from offband.store._client import Client, Reserved, Spec
 from offband.store._errors import StoreError
 from offband.store._refs import Ref
 
@@ -69,7 +69,7 @@ class Draft(Generic[T]):
 
 
 def draft_array(
-    client: Client, reserve: Callable[[int], Reserved], shape: int | Sequence[int], dtype: Any, order: Literal["C", "F"]
+    client: Client, spec: Spec, shape: int | Sequence[int], dtype: Any, order: Literal["C", "F"]
 ) -> Draft[np.ndarray[Any, Any]]:
     """Writes the blob of an array, all but its elements."""
     dtype = np.dtype(dtype)
@@ -78,7 +78,7 @@ def draft_array(
     size = math.prod(np.broadcast_shapes(shape)) * dtype.itemsize
     untouched = np.frombuffer(_memory.reserve(size + 1, mmap.PROT_READ), np.uint8)
     blob = plan(np.ndarray(shape, dtype, untouched, order=order))
-    reserved = reserve(blob.size)
+    reserved = client.create(blob.size, spec)
     for offset, piece in blob.pieces():
         if not np.may_share_memory(np.frombuffer(piece, np.uint8), untouched):
             reserved.view[offset : offset + len(piece)] = piece

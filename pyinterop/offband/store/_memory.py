@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from offband._sources import allocate
 from offband._system import MAP_NORESERVE, overlay
 from offband.store._errors import StoreError
 
@@ -21,6 +22,12 @@ _mappings: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
 
 def address_of(buffer: Any) -> int:
     return int(np.frombuffer(buffer, np.uint8).ctypes.data)
+
+
+def extent(array: np.ndarray[Any, Any]) -> tuple[int, int]:
+    """Returns the address of an array's lowest element, and the size from there to the end of its highest."""
+    reaches = [(length - 1) * stride for length, stride in zip(array.shape, array.strides, strict=True)]
+    return array.ctypes.data + sum(reach for reach in reaches if reach < 0), sum(map(abs, reaches)) + array.itemsize
 
 
 def crowded() -> bool:
@@ -63,8 +70,7 @@ def remap(view: memoryview, fd: int, offset: int, mode: Mode) -> None:
 
 def read_file(fd: int, offset: int, size: int) -> memoryview:
     """Copies a range to memory that starts on a multiple of 64."""
-    room = np.empty(size + 64, np.uint8)
-    view = room.data[-address_of(room) % 64 :][:size]
+    view = allocate(size).data
     done = 0
     while done < size:
         if not (count := os.preadv(fd, [view[done:]], offset + done)):

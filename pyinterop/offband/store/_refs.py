@@ -10,8 +10,9 @@ from offband._load import loads
 from offband._values import Limits
 from offband.store._client import Client
 from offband.store._errors import UnavailableError
-from offband.store._session import Session, sessions
-from offband.store._wire import HELD, OWN, pack
+from offband.store._holder import Holder, holders
+from offband.store._memory import extent
+from offband.store._wire import OR_HELD, OWN, request
 
 _attached: dict[str, Client] = {}
 """By address: the clients that refs have opened for themselves. They stay, so that the next get is quick."""
@@ -26,7 +27,10 @@ class Reading(TypedDict, total=False):
 
 
 class Ref:
-    """Stands for one object, and never for another. It does not keep the object from being deleted."""
+    """Stands for one object, and never for another. It does not keep the object from being deleted.
+
+    It can be pickled, or be part of a stored value.
+    """
 
     __slots__ = ("_client", "address", "id")
 
@@ -45,7 +49,7 @@ class Ref:
 
     def get_bytes(self, *, writable: bool = False) -> memoryview:
         """As `Store.get_bytes`."""
-        return self._fetch(lambda client: client.get(self.id, b"", writable))
+        return self._fetch(lambda client: client.get(self.id, writable))
 
     def _fetch(self, get: Callable[[Client], memoryview]) -> memoryview:
         client = self._client or _attached.get(self.address)
@@ -71,7 +75,7 @@ class Ref:
 
 def _attach(address: str) -> Client:
     for old, client in _attached.copy().items():  # a dead store's arena must not stay mapped
-        if not client.session.answers():
+        if not client.holder.answers():
             _attached.pop(old, None)
     return _attached.get(address) or _attached.setdefault(address, Client(address))
 
@@ -85,7 +89,7 @@ class Span(NamedTuple):
 
     def get(self, *, writable: bool = False) -> memoryview:
         """Returns the bytes. That works even if the object has been deleted, as long as some process still views it."""
-        return self.ref._fetch(lambda client: client.get(self.ref.id, b"", writable, HELD, 0, (self.offset, self.size)))
+        return self.ref._fetch(lambda client: client.get(self.ref.id, writable, OR_HELD, 0, (self.offset, self.size)))
 
 
 def locate(array: np.ndarray[Any, Any]) -> Span | None:
@@ -94,15 +98,12 @@ def locate(array: np.ndarray[Any, Any]) -> Span | None:
     It finds the read-only views that this process has of objects of 64 KiB or more, and any slice of them,
     while their store is open.
     """
-    low = high = array.ctypes.data
-    for length, stride in zip(array.shape, array.strides, strict=True):
-        low, high = low + min(0, (length - 1) * stride), high + max(0, (length - 1) * stride)
-    high += array.itemsize
+    low, size = extent(array)
     if array.size:
-        for session in sessions.copy():
-            for address, size, id_, offset in session.spans.copy().values():
-                if address <= low and high <= address + size and session.answers():
-                    return Span(Ref(session.address, id_), offset + low - address, high - low)
+        for holder in holders.copy():
+            for address, length, id_, offset in holder.spans.copy().values():
+                if address <= low <= address + length - size and holder.answers():
+                    return Span(Ref(holder.address, id_), offset + low - address, size)
     return None
 
 
@@ -117,17 +118,11 @@ class Owner:
         self._close: Callable[[], None] | None = None
 
     @classmethod
-    def _begin(cls, session: Session) -> Self:
-        tag = session.new_tag()
-        try:
-            owner = cls(session.call(pack(OWN, 0, 0, 0, tag, 0, 0))[1])
-            session.owners.add(tag)
-            session.watch(tag, owner)
-        except BaseException:
-            session.due[tag] = None
-            session.release(tag)
-            raise
-        owner._close = lambda: session.release(tag)
+    def _begin(cls, tag: int, holder: Holder) -> Self:
+        owner = cls(holder.call(request(OWN, 0, tag)).id)
+        owner._close = lambda: holder.release(tag)
+        holder.owners.add(tag)
+        holder.watch(tag, owner)
         return owner
 
     def close(self) -> None:

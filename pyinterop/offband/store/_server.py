@@ -7,7 +7,7 @@ import weakref
 
 import _offband_command
 from offband.store._errors import StoreError
-from offband.store._session import fork_lock
+from offband.store._holder import fork_lock
 
 Path = str | os.PathLike[str]
 Process = subprocess.Popen[bytes]

@@ -12,13 +12,13 @@ from offband._encode import plan
 from offband._lazy import view
 from offband._load import loads
 from offband.store import _server, _wire
-from offband.store._client import Client
+from offband.store._client import Client, Spec
 from offband.store._draft import Draft, draft_array
 from offband.store._errors import NotFoundError, StoreError, UnavailableError, WaitTimeoutError
 from offband.store._refs import Owner, Reading, Ref
 from offband.store._report import Info, Stats
 from offband.store._server import Path
-from offband.store._wire import encode_name, pack
+from offband.store._wire import encode_name, request
 
 _START_TRIES = 5
 
@@ -103,7 +103,7 @@ class Store:
         it is deleted when that closes or its process dies. If `durable`, it outlasts the server.
         """
         blob, client = plan(obj, allow_pickle=allow_pickle, checksums=durable), self._client
-        return Ref(client.address, client.put(blob, *_spec(name, owner, durable)), client)
+        return Ref(client.address, client.put(blob, _spec(name, owner, durable)), client)
 
     def create(
         self,
@@ -116,8 +116,7 @@ class Store:
         durable: bool = False,
     ) -> Draft[np.ndarray[Any, Any]]:
         """Starts an array, so that a result can be computed in shared memory with no copy at all."""
-        client, spec = self._client, _spec(name, owner, durable)
-        return draft_array(client, lambda size: client.create(size, *spec, apart=True), shape, dtype, order)
+        return draft_array(self._client, _spec(name, owner, durable), shape, dtype, order)
 
     def create_bytes(
         self, size: int, *, name: str | None = None, owner: "Store | Owner | None" = None, durable: bool = False
@@ -125,7 +124,7 @@ class Store:
         """Starts an object of plain bytes, to be read with `get_bytes`."""
         if not 0 <= operator.index(size) < 2**63:
             raise StoreError(f"no object has {size} bytes")
-        reserved = self._client.create(size, *_spec(name, owner, durable), apart=True)
+        reserved = self._client.create(size, _spec(name, owner, durable))
         return Draft(self._client, reserved, reserved.view[:])
 
     def get(
@@ -153,26 +152,34 @@ class Store:
         self, key: Ref | str, *, writable: bool = False, timeout: float | None = 0, delete: bool = False
     ) -> memoryview:
         """As `get`, but returns the object's bytes, which start on a multiple of 64."""
-        flags = _wire.TAKE if delete else 0
+        flags = _wire.AND_DELETE if delete else 0
         if isinstance(key, Ref):
-            return self._client.get(key.id, b"", writable, flags)
+            return self._client.get(key.id, writable, flags)
         wait = _wire.FOREVER if timeout is None else int(max(0, min(timeout * 1e9, _wire.FOREVER)))
         try:
-            return self._client.get(0, encode_name(key), writable, flags, wait)
+            return self._client.get(encode_name(key), writable, flags, wait)
         except NotFoundError:
             if not wait:
                 raise
-        self._client.session.ping()  # a store that closes ends the wait too
+        self._client.holder.ping()  # a store that closes ends the wait too
         raise WaitTimeoutError(f"no object was named {key!r} within {timeout} seconds")
 
     def delete(self, key: Ref | str) -> None:
         """Deletes an object. Its memory is reused once no process has a view of it."""
         id_, name = (key.id, b"") if isinstance(key, Ref) else (0, encode_name(key))
-        self._client.session.call(pack(_wire.DELETE, 0, len(name), 0, 0, id_, 0) + name)
+        self._client.holder.call(request(_wire.DELETE, id_=id_, name=name))
+
+    def __contains__(self, key: Ref | str) -> bool:
+        """Whether a `get` would find the object now."""
+        try:
+            self._client.get(key.id if isinstance(key, Ref) else encode_name(key), part=(0, 0))
+        except NotFoundError:
+            return False
+        return True
 
     def owner(self) -> Owner:
         """Returns a new owner, for objects that are to end together and sooner than this store."""
-        return Owner._begin(self._client.session)
+        return self._client.holder.hold(Owner._begin, self._client.holder)
 
     def list(self) -> list[Info]:
         """Describes the sealed objects."""
@@ -186,7 +193,10 @@ class Store:
         return Stats(*map(self._report(_wire.STATS).get, Stats._fields))
 
     def _report(self, operation: int) -> Any:
-        return json.loads(self._client.session.call(pack(operation, 0, 0, 0, 0, 0, 0))[4])
+        return json.loads(self._client.holder.call(request(operation)).payload)
+
+    def _answers(self) -> bool:
+        return self._client.holder.answers()
 
     def close(self) -> None:
         """Detaches, and ends the server if this store started it. Views keep their values."""
@@ -217,6 +227,6 @@ def _absolute(address: Path) -> str:
     return address if address.startswith("@") else os.path.abspath(address)
 
 
-def _spec(name: str | None, owner: Store | Owner | None, durable: bool) -> tuple[bytes, int, int]:
-    owner_id = 0 if owner is None else owner._client.session.id if isinstance(owner, Store) else owner.id
+def _spec(name: str | None, owner: Store | Owner | None, durable: bool) -> Spec:
+    owner_id = 0 if owner is None else owner._client.holder.id if isinstance(owner, Store) else owner.id
     return b"" if name is None else encode_name(name), _wire.DURABLE if durable else 0, owner_id

@@ -8,17 +8,16 @@ import struct
 import sys
 from collections.abc import Callable
 from time import perf_counter
+from typing import NamedTuple
 
 from offband.store._errors import FullError, NotFoundError, StoreError
 
 HELLO, PUT, CREATE, SEAL, GET, RELEASE, DELETE, OWN, INHERIT, LIST, STATS = range(1, 12)
-DURABLE, KEEP, TAKE, HELD = 1, 2, 4, 8
+DURABLE, KEEP, AND_DELETE, OR_HELD, LEASE = 1, 2, 4, 8, 32
+IN_FILE, LEASED = 1, 3
 MAX_NAME = 4096
 MAX_INLINE = 64 << 10
 FOREVER = 2**64 - 1
-
-pack = struct.Struct("<BBHIQQQ").pack
-"""Makes a request's header from: operation, flags, name length, payload length, tag, ID, size."""
 
 
 class Descriptor:
@@ -33,22 +32,36 @@ class Descriptor:
         close(self.fd)
 
 
-Reply = tuple[int, int, int, int, bytes, Descriptor | None]
-"""Status, ID, offset, size, payload, file."""
+class Reply(NamedTuple):
+    status: int
+    place: int
+    id: int
+    offset: int
+    size: int
+    payload: bytes
+    file: Descriptor | None
+
 
 _MAGIC, _VERSION = int.from_bytes(b"OFBSTORE", "little"), 1
-_IN_FILE, _FAILED = 1, 4
+_FAILED = 4
 # Waking a sleeping core takes longer than the server does. So once this many replies in a row have come within this
 # many seconds, a request spins for that long before it sleeps.
 _STREAK, _PATIENCE = 8, 100e-6
 # A spin that overruns has lost its core to other work, and on a busy machine sleeping is quicker.
 _OVERRUN, _REST = 5 * _PATIENCE, 0.25
 _ERRORS: dict[int, type[StoreError]] = {1: NotFoundError, 2: FullError}
+_pack = struct.Struct("<BBHIQQQ").pack
 _unpack = struct.Struct("<BBxxIQQQ").unpack
 # Plain ints, which are quicker to pass than enum members.
 SEND_FLAGS = int(getattr(socket, "MSG_NOSIGNAL", 0))
 _RECEIVE_FLAGS = int(getattr(socket, "MSG_WAITALL", 0) | getattr(socket, "MSG_CMSG_CLOEXEC", 0))
 _NO_DESCRIPTOR = b"no descriptor arrived, as when this process has too many files open"
+
+
+def request(
+    op: int, flags: int = 0, tag: int = 0, id_: int = 0, size: int = 0, name: bytes = b"", payload: bytes = b""
+) -> bytes:
+    return _pack(op, flags, len(name), len(payload), tag, id_, size) + name + payload
 
 
 def encode_name(name: str) -> bytes:
@@ -64,7 +77,7 @@ def encode_name(name: str) -> bytes:
 
 
 def refusal(reply: Reply) -> StoreError:
-    return _ERRORS.get(reply[0], StoreError)(reply[4].decode(errors="replace"))
+    return _ERRORS.get(reply.status, StoreError)(reply.payload.decode(errors="replace"))
 
 
 class Link(socket.socket):
@@ -85,9 +98,9 @@ class Link(socket.socket):
         self.close()  # without a warning: an interrupt may drop one, and a ref's stay open until the process ends
 
 
-def exchange(link: Link, request: bytes) -> Reply:
+def exchange(link: Link, message: bytes) -> Reply:
     start = perf_counter()
-    link.sendall(request, SEND_FLAGS)
+    link.sendall(message, SEND_FLAGS)
     if not link.wary and start > link.rest_until:
         while not link.poll(0) and perf_counter() - start < _PATIENCE:
             os.sched_yield()
@@ -102,11 +115,11 @@ def exchange(link: Link, request: bytes) -> Reply:
     if len(header) < 32:
         header += _receive(link, 32 - len(header))
     status, place, length, id_, offset, size = _unpack(header)
-    if place == _IN_FILE and file is None:
-        return _FAILED, 0, 0, 0, _NO_DESCRIPTOR, None
+    if place == IN_FILE and file is None:
+        return Reply(_FAILED, 0, 0, 0, 0, _NO_DESCRIPTOR, None)
     if status > _FAILED:
         raise ConnectionError("what answers is not an offband store")
-    return status, id_, offset, size, _receive(link, length) if length else b"", file
+    return tuple.__new__(Reply, (status, place, id_, offset, size, _receive(link, length) if length else b"", file))
 
 
 def _receive(link: socket.socket, size: int) -> bytes:
@@ -119,17 +132,17 @@ def _receive(link: socket.socket, size: int) -> bytes:
     return b"".join(parts)
 
 
-def connect(address: str, session: int = 0) -> tuple[Link, Reply]:
-    """Begins a session, or joins one."""
+def connect(address: str, client: int = 0) -> tuple[Link, Reply]:
+    """Begins a client, or joins the one with that ID."""
     link = Link()
     try:
         _dial(link, address)
         if (user := _peer_user(link)) != os.geteuid():
             raise PermissionError(f"a store serves only its own user, and this one is user {user}'s")
-        reply = exchange(link, pack(HELLO, 0, 0, 0, _MAGIC, session, _VERSION))
-        if reply[0]:
-            raise ConnectionError("the server has been restarted" if session else refusal(reply))
-        if not session and reply[5] is None:
+        reply = exchange(link, request(HELLO, 0, _MAGIC, client, _VERSION))
+        if reply.status:
+            raise ConnectionError("the server has been restarted" if client else refusal(reply))
+        if not client and reply.file is None:
             raise ConnectionError(_NO_DESCRIPTOR.decode())
     except BaseException:
         link.close()

@@ -37,6 +37,7 @@ type object struct {
 	block   *arena.Block[object]
 	owner   *owner
 	holds   int
+	leases  int32
 	state   state
 	filed   bool
 	durable bool
@@ -51,18 +52,18 @@ type Catalog struct {
 	disk     *disk.Disk
 	capacity int64
 
-	mu       sync.Mutex
-	blocks   *arena.Allocator[object]
-	objects  map[uint64]*object
-	names    map[string]*object
-	owners   map[uint64]*owner
-	sessions map[uint64]*Session
-	waiting  map[string]*waiters
-	lastID   uint64
-	sealed   int
-	holds    int
-	spills   int64
-	frozen   bool
+	mu      sync.Mutex
+	blocks  *arena.Allocator[object]
+	objects map[uint64]*object
+	names   map[string]*object
+	owners  map[uint64]*owner
+	clients map[uint64]*Client
+	waiting map[string]*waiters
+	lastID  uint64
+	sealed  int
+	holds   int
+	spills  int64
+	frozen  bool
 
 	// What unlock has to do on disk.
 	forget []*object
@@ -83,7 +84,7 @@ func Open(memory int64, idle time.Duration, dir string, diskLimit int64) (*Catal
 	c := &Catalog{
 		Pages: pages, disk: files, capacity: memory, blocks: arena.NewAllocator[object](memory),
 		objects: map[uint64]*object{}, names: map[string]*object{}, owners: map[uint64]*owner{},
-		sessions: map[uint64]*Session{}, waiting: map[string]*waiters{},
+		clients: map[uint64]*Client{}, waiting: map[string]*waiters{},
 		// A random start keeps an earlier server's IDs from finding other objects.
 		lastID: 1<<60 + rand.Uint64N(1<<62),
 	}
@@ -99,12 +100,13 @@ func Open(memory int64, idle time.Duration, dir string, diskLimit int64) (*Catal
 	return c, nil
 }
 
-// Freeze makes holds outlast their sessions. A server that is closing
+// Freeze makes holds outlast their clients. A server that is closing
 // disconnects clients which still have views.
 func (c *Catalog) Freeze() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.frozen = true
+	c.reclaimLeases()
 }
 
 // Close gives back all memory that is not held, and removes the spilled files.
@@ -167,6 +169,7 @@ func (c *Catalog) publish(o *object) {
 // remove deletes a draft or a sealed object.
 func (c *Catalog) remove(o *object) {
 	if o.state == sealed {
+		c.recallLeases(o)
 		c.sealed--
 		delete(c.names, o.name)
 		if o.durable {

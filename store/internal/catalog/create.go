@@ -38,16 +38,16 @@ func (c *Catalog) check(spec Spec) error {
 }
 
 // Create makes and holds a draft, which nobody finds until it is sealed.
-func (s *Session) Create(tag uint64, spec Spec) (Location, error) {
-	c := s.c
+func (cl *Client) Create(tag uint64, spec Spec) (Location, error) {
+	c := cl.catalog
 	c.mu.Lock()
 	defer c.leave()
 	o, at, err := c.create(spec)
 	if err != nil {
 		return at, err
 	}
-	if err = s.checkTag(tag); err == nil {
-		s.hold(tag, o, true)
+	if err = cl.checkTag(tag); err == nil {
+		cl.hold(tag, hold{object: o, writer: true})
 	} else {
 		at.File.Close()
 		c.discard(o)
@@ -57,20 +57,20 @@ func (s *Session) Create(tag uint64, spec Spec) (Location, error) {
 }
 
 // Seal publishes the draft held with tag, and releases it unless keep is set.
-func (s *Session) Seal(tag uint64, keep bool) (uint64, error) {
-	c := s.c
+func (cl *Client) Seal(tag uint64, keep bool) (uint64, error) {
+	c := cl.catalog
 	c.mu.Lock()
-	h := s.holds[tag]
+	h := cl.holds[tag]
 	if !h.writer {
 		c.mu.Unlock()
-		return 0, fmt.Errorf("%w: this session has no such draft", ErrInvalid)
+		return 0, fmt.Errorf("%w: this client has no such draft", ErrInvalid)
 	}
 	o := h.object
 	if keep {
-		s.holds[tag] = hold{object: o}
+		cl.holds[tag] = hold{object: o}
 		o.holds++
 	} else {
-		delete(s.holds, tag)
+		delete(cl.holds, tag)
 		c.holds--
 	}
 	return o.id, c.seal(o)
@@ -157,6 +157,7 @@ func (c *Catalog) placeInMemory(o *object) bool {
 
 // spill moves a run of idle objects to disk, and reports whether it could.
 func (c *Catalog) spill(size int64) bool {
+	c.reclaimLeases()
 	victims := c.blocks.Victims(size, func(o *object, insist bool) bool {
 		spare := o.fetched && !insist
 		o.fetched = false

@@ -48,8 +48,9 @@ func (c *Catalog) List() []Info {
 func (c *Catalog) Stats() Stats {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.reclaimLeases() // so that only readers count as holds
 	return Stats{
 		Objects: c.sealed, Capacity: c.capacity, Used: c.blocks.Used(), Resident: c.Pages.Resident(),
-		Disk: c.disk.Used(), Spills: c.spills, Clients: len(c.sessions), Holds: c.holds, PID: os.Getpid(),
+		Disk: c.disk.Used(), Spills: c.spills, Clients: len(c.clients), Holds: c.holds, PID: os.Getpid(),
 	}
 }

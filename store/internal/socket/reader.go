@@ -59,6 +59,13 @@ func (r *Reader) end() {
 	}
 }
 
+// Ready reports whether a read would return at once. It is safe for concurrent use.
+func (r *Reader) Ready() bool {
+	ready := true
+	_ = r.raw.Control(func(fd uintptr) { ready = sys.Readable(fd) }) // fails only once closed
+	return ready
+}
+
 // Read drops any descriptors that are passed.
 func (r *Reader) Read(b []byte) (int, error) {
 	r.begin()

@@ -17,7 +17,7 @@ var errNoStore = fmt.Errorf("the store runs on Linux and macOS, not on %s: %w", 
 func Supported() error                            { return errNoStore }
 func overlay([]byte, *os.File, int64, Mode) error { return errNoStore }
 func Rights(*os.File) []byte                      { return nil }
-func Passed([]byte) *os.File                      { return nil }
+func Passed([]byte) int                           { return -1 }
 func CheckPeer(*net.UnixConn) error               { return errNoStore }
 func Mine(fs.FileInfo) bool                       { return false }
 func TryLock(*os.File) (bool, error)              { return false, errNoStore }
@@ -30,4 +30,5 @@ func Populate(*os.File, int64, []byte) error      { return errNoStore }
 func Reserve(*os.File, int64, int64) error        { return errNoStore }
 func Punch(*os.File, int64, int64) error          { return errNoStore }
 func Memory() (int64, error)                      { return 0, errNoStore }
+func Readable(uintptr) bool                       { return true }
 func Spin(uintptr, time.Time)                     {}

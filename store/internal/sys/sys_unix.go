@@ -21,17 +21,17 @@ func Supported() error { return nil }
 // Rights returns the control message that passes f.
 func Rights(f *os.File) []byte { return unix.UnixRights(int(f.Fd())) }
 
-// Passed returns the file that a control message passed, or nil.
-func Passed(control []byte) *os.File {
+// Passed returns the descriptor that a control message passed, or -1.
+func Passed(control []byte) int {
 	messages, err := unix.ParseSocketControlMessage(control)
 	if err != nil || len(messages) == 0 {
-		return nil
+		return -1
 	}
 	fds, err := unix.ParseUnixRights(&messages[0])
 	if err != nil || len(fds) == 0 {
-		return nil
+		return -1
 	}
-	return os.NewFile(uintptr(fds[0]), "store")
+	return fds[0]
 }
 
 // CheckPeer returns an error unless the other end of c belongs to this user.
@@ -105,13 +105,16 @@ func writeZeros(f *os.File, offset, size int64) error {
 	return nil
 }
 
+// Readable reports whether fd has input or has ended. An interruption counts too.
+func Readable(fd uintptr) bool {
+	fds := [1]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}
+	n, _ := unix.Poll(fds[:], 0)
+	return n != 0
+}
+
 // Spin waits, without sleeping, until fd can be read or the deadline passes.
 func Spin(fd uintptr, deadline time.Time) {
-	fds := [1]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}
-	for {
-		if n, _ := unix.Poll(fds[:], 0); n != 0 || time.Now().After(deadline) {
-			return
-		}
+	for !Readable(fd) && time.Now().Before(deadline) {
 		yield()
 	}
 }

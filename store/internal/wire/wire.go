@@ -41,11 +41,12 @@ const (
 
 // The flags of requests.
 const (
-	Durable = 1 << iota // Put, Create: survive the server
-	Keep                // Seal: go on holding the object
-	Take                // Get: delete the object as well
-	Held                // Get: a deleted object will do while somebody holds it
-	Copy                // Get: send a small object in the reply
+	Durable   = 1 << iota // Put, Create: survive the server
+	Keep                  // Seal: go on holding the object
+	AndDelete             // Get: delete the object as well
+	OrHeld                // Get: a deleted object will do while somebody holds it
+	Copy                  // Get: send a small object in the reply
+	Lease                 // Get: a lease on the object is welcome
 )
 
 // A Status says how a request ended.
@@ -68,6 +69,7 @@ const (
 	InArena Place = iota
 	InFile
 	InReply
+	Leased // in the arena, and the descriptor is the token of a lease
 )
 
 var le = binary.LittleEndian
@@ -82,6 +84,9 @@ type Request struct {
 	ID      uint64
 	Size    uint64
 }
+
+// Has reports whether all these flags are set.
+func (r *Request) Has(flags uint8) bool { return r.Flags&flags == flags }
 
 // Append appends the header and the name.
 func (r *Request) Append(b []byte) []byte {

@@ -1,0 +1,112 @@
+package catalog
+
+import (
+	"errors"
+	"fmt"
+	"os"
+)
+
+// A Key finds an object by its name if there is one, and else by its ID.
+type Key struct {
+	ID   uint64
+	Name string
+}
+
+func (c *Catalog) find(k Key, orHeld bool) (*object, error) {
+	if k.Name != "" {
+		if o := c.names[k.Name]; o != nil {
+			return o, nil
+		}
+		return nil, fmt.Errorf("%w: %q", ErrNotFound, k.Name)
+	}
+	if o := c.objects[k.ID]; o != nil && (o.state == sealed || o.state == deleted && orHeld) {
+		return o, nil
+	}
+	return nil, fmt.Errorf("%w: %016x was deleted or replaced, or is another store's", ErrNotFound, k.ID)
+}
+
+// A Location says where a held object's bytes are: in File, which the receiver
+// closes, or else in the arena at Offset.
+type Location struct {
+	ID           uint64
+	Offset, Size int64
+	File         *os.File
+	// Token, which the receiver closes too, is that of a new lease.
+	Token *os.File
+}
+
+// GetOptions vary a Get.
+type GetOptions struct {
+	Delete bool // delete the object too
+	OrHeld bool // find a deleted object too, if somebody holds it
+	// LeaseFrom, unless 0, is the least size of an object that may be leased.
+	LeaseFrom int64
+}
+
+// Get holds an object.
+func (cl *Client) Get(tag uint64, k Key, opts GetOptions) (Location, error) {
+	c := cl.catalog
+	c.mu.Lock()
+	o, err := c.find(k, opts.OrHeld)
+	if err == nil {
+		err = cl.checkTag(tag)
+	}
+	if err != nil {
+		c.mu.Unlock()
+		return Location{}, err
+	}
+	cl.hold(tag, hold{object: o})
+	o.fetched = true
+	if opts.Delete && o.state == sealed {
+		c.remove(o)
+	}
+	at, block := Location{ID: o.id, Size: o.size}, o.block
+	if block != nil {
+		at.Offset = block.Offset
+		if opts.LeaseFrom != 0 && o.size >= opts.LeaseFrom {
+			at.Token = cl.offerLease(tag+1, o)
+		}
+	}
+	if err = c.unlock(); err == nil && block == nil {
+		at.File, err = c.disk.Open(o.key())
+	}
+	if err != nil {
+		cl.Release(tag)
+	}
+	return at, err
+}
+
+// Delete deletes an object. Those who hold it can go on reading.
+func (c *Catalog) Delete(k Key) error {
+	c.mu.Lock()
+	o, err := c.find(k, false)
+	if err == nil {
+		c.remove(o)
+	}
+	return errors.Join(err, c.unlock())
+}
+
+type waiters struct {
+	ready chan struct{}
+	count int
+}
+
+// Watch returns a channel that is closed when an object next gets this name,
+// and a function to call when done with it.
+func (c *Catalog) Watch(name string) (ready <-chan struct{}, stop func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	w := c.waiting[name]
+	if w == nil {
+		w = &waiters{ready: make(chan struct{})}
+		c.waiting[name] = w
+	}
+	w.count++
+	return w.ready, func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if w.count--; w.count == 0 && c.waiting[name] == w {
+			delete(c.waiting, name)
+		}
+	}
+}

@@ -1,0 +1,62 @@
+package store
+
+import (
+	"slices"
+
+	"github.com/offband-format/offband/store/internal/sys"
+	"github.com/offband-format/offband/store/internal/wire"
+)
+
+const maxParked = 8
+
+// A lease is a hold that can be parked, and taken up for the next get of its key
+// without asking the server. The server ends a parked one when it likes.
+type lease struct {
+	key   Key
+	tag   uint64
+	token sys.Token
+	at    wire.Reply
+}
+
+// unpark takes up a lease on the object that key finds now, or returns nil.
+func (c *Client) unpark(key Key) (l *lease) {
+	c.mu.Lock()
+	if i := slices.IndexFunc(c.parked, func(l *lease) bool { return l.key == key }); i >= 0 {
+		l = c.parked[i]
+		c.parked = slices.Delete(c.parked, i, i+1)
+	}
+	c.mu.Unlock()
+	// A server that was killed has recalled nothing.
+	if l != nil && (c.anchor.in.Ready() || !l.token.Take()) {
+		l.token.Close()
+		return nil
+	}
+	return l
+}
+
+// park ends a use of l.
+func (c *Client) park(l *lease) {
+	if l.token.Park() {
+		c.keep(l)
+		return
+	}
+	l.token.Close()
+	c.send(l.tag)
+}
+
+// keep remembers a parked lease.
+func (c *Client) keep(l *lease) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.parked = append(c.parked, l)
+	c.dropLeases()
+}
+
+// dropLeases leaves to the server the parked leases that are too many to keep.
+// The caller has the lock.
+func (c *Client) dropLeases() {
+	for len(c.parked) > maxParked || len(c.parked) > 0 && c.links == nil {
+		c.parked[0].token.Close()
+		c.parked = slices.Delete(c.parked, 0, 1)
+	}
+}
