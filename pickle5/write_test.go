@@ -74,6 +74,18 @@ func TestTorchRoundTrip(t *testing.T) {
 
 type point struct{ X, Y int }
 
+func TestTorchNamesAndMetadata(t *testing.T) {
+	tied, own := value.Torch{Data: vector[int8](t, 1)}, value.Torch{Data: vector[int8](t, 2), Metadata: "versions"}
+	roundTrip(t, []any{
+		value.OrderedDict{{Key: "a", Value: tied}, {Key: "b", Value: tied}, {Key: "c", Value: own}},
+		value.Named{Name: "torch.size", Value: []any{int64(2), int64(3)}},
+		value.Named{Name: "torch.dtype", Value: "bfloat16"},
+		value.Named{Name: "torch.device", Value: "cuda:1"},
+	})
+	_, err := pickle5.Marshal(value.Named{Name: "torch.dtype", Value: "load"})
+	require.ErrorContains(t, err, "not one of torch's")
+}
+
 func init() { value.Register[point]("test.point") }
 
 func TestGoValues(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/offband-format/offband/format"
 	"github.com/offband-format/offband/internal/mem"
+	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
 )
 
@@ -141,8 +142,9 @@ func (m *Machine) unwrapPartial(o, partial *Object) {
 
 func (m *Machine) build(x, state any) any {
 	o, ok := x.(*Object)
-	if _, ordered := x.(value.OrderedDict); ordered {
-		return x // It has no place for attributes, such as a state dict's _metadata.
+	if dict, ordered := x.(value.OrderedDict); ordered {
+		m.keepMetadata(dict, state)
+		return x
 	}
 	if !ok {
 		m.failf("cannot set the state of a value of type %T", x)
@@ -166,6 +168,33 @@ func (m *Machine) build(x, state any) any {
 		return m.apply(h.Build, o)
 	}
 	return o
+}
+
+// keepMetadata keeps the one attribute of an OrderedDict that has a place: a state
+// dict's _metadata goes in the first of its tensors that is tied to the fewest.
+func (m *Machine) keepMetadata(dict value.OrderedDict, state any) {
+	attributes, _ := state.(value.Dict)
+	m.Spend(itemSize * int64(len(attributes)+len(dict)))
+	metadata, _ := (&Object{State: attributes}).Attr("_metadata")
+	if metadata == nil {
+		return
+	}
+	uses, best, holder := map[*tensor.Tensor]int{}, -1, value.Torch{}
+	for _, entry := range dict {
+		if t, ok := entry.Value.(value.Torch); ok {
+			uses[t.Data]++
+		}
+	}
+	for i, entry := range dict {
+		if t, ok := entry.Value.(value.Torch); ok && (best < 0 || uses[t.Data] < uses[holder.Data]) {
+			best, holder = i, t
+		}
+	}
+	if best >= 0 {
+		holder.Metadata = metadata
+		dict[best].Value = holder
+		m.Keep(metadata)
+	}
 }
 
 // maxProblems keeps a list of a million odd objects from making a million errors.

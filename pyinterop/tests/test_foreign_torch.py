@@ -83,6 +83,19 @@ def test_a_whole_model_and_its_optimizer(foreign, tmp_path, saver):
     assert "torch.nn.modules.linear.Linear" in foreign.ask(path).globals
 
 
+@pytest.mark.parametrize("saver", SAVERS)
+def test_sizes_dtypes_devices_and_metadata(foreign, tmp_path, saver):
+    state = torch.nn.Sequential(torch.nn.BatchNorm1d(2)).state_dict()
+    parts = [torch.Size([2, 3]), torch.Size(), torch.bfloat16, torch.device("cuda:1"), torch.device("cpu")]
+    path, out = tmp_path / "x.pt", tmp_path / "out.pkl"
+    SAVERS[saver]([state, parts], path)
+    foreign.ask(path, out=str(out))
+    for got in foreign.load(path), pickle.loads(out.read_bytes()), foreign.load(out):
+        assert_equal(got[0], state)
+        assert got[0]._metadata == state._metadata
+        assert [(type(x), x) for x in got[1]] == [(type(x), x) for x in parts]
+
+
 class Image(torch.Tensor):
     pass
 

@@ -54,8 +54,6 @@ func (r *Reader) function(g *vm.Global) vm.Func {
 		return r.rebuildFromType
 	case "torch.storage._load_from_bytes":
 		return r.loadFromBytes
-	case "torch.Size":
-		return rebuildSize
 	}
 	return nil
 }
@@ -68,16 +66,27 @@ func arg(args value.Tuple, i int) any {
 	return nil
 }
 
+// dtypeName returns the name of a dtype, also of one that is not known, or "".
+func dtypeName(x any) (name string) {
+	switch x := x.(type) {
+	case value.Named:
+		name, _ = x.Value.(string)
+	case *vm.Global:
+		name = x.Name
+	}
+	return name
+}
+
 // rebuildTensor takes (storage, offset, size, stride[, requires_grad, hooks[, dtype][, metadata]]).
 func (r *Reader) rebuildTensor(m *vm.Machine, o *vm.Object) (any, error) {
 	var dtype *tensor.DType
 	metadata := arg(o.Args, 6)
 	if o.Global().Name == "_rebuild_tensor_v3" {
-		name, _ := arg(o.Args, 6).(*vm.Global)
-		if !name.In("torch") {
+		name := dtypeName(arg(o.Args, 6))
+		if name == "" {
 			return nil, errArguments
 		}
-		d, known := newTypes[name.Name]
+		d, known := newTypes[name]
 		if !known {
 			return nil, fmt.Errorf("dtype %.80q is not supported", name)
 		}
@@ -163,7 +172,7 @@ func rebuildFromDevice(_ *vm.Machine, o *vm.Object) (any, error) {
 	if onCPU, ok := arg(o.Args, 0).(value.Torch); ok {
 		t = onCPU.Data
 	}
-	if name, _ := arg(o.Args, 1).(*vm.Global); t == nil || !name.Is("torch", t.DType().Name()) {
+	if t == nil || dtypeName(arg(o.Args, 1)) != t.DType().Name() {
 		return nil, errors.New("the data is not a tensor of the dtype named")
 	}
 	return value.Torch{Data: t, RequiresGrad: arg(o.Args, 3) == true}, nil
@@ -182,13 +191,6 @@ func (r *Reader) rebuildFromType(m *vm.Machine, o *vm.Object) (any, error) {
 		return t, err
 	}
 	return &vm.Object{Class: arg(o.Args, 1), Args: value.Tuple{t}, State: arg(o.Args, 3), Built: true}, nil
-}
-
-func rebuildSize(_ *vm.Machine, o *vm.Object) (any, error) {
-	if sizes, ok := arg(o.Args, 0).(value.Tuple); ok {
-		return sizes, nil
-	}
-	return nil, errArguments
 }
 
 // rebuildSparse takes (layout, (indices, values, size[, coalesced])) for COO, and
@@ -210,11 +212,12 @@ func rebuildSparse(m *vm.Machine, o *vm.Object) (any, error) {
 			tensors = append(tensors, t.Data)
 		}
 	}
-	sizes, _ := arg(parts, len(tensors)).(value.Tuple)
-	shape, shaped := source.Sizes(arg(parts, len(tensors)))
+	size, _ := arg(parts, len(tensors)).(value.Named)
+	sizes, _ := size.Value.([]any)
+	shape, shaped := source.Sizes(value.Tuple(sizes))
 	var indices []any
 	switch {
-	case !named || !shaped:
+	case !named || !shaped || size.Name != "torch.size":
 		return nil, errArguments
 	case layout != "coo" && len(tensors) == 3:
 		indices = []any{tensors[1], tensors[0]}
@@ -229,7 +232,7 @@ func rebuildSparse(m *vm.Machine, o *vm.Object) (any, error) {
 	}
 	return value.Named{Name: "torch.sparse", Value: value.Dict{
 		{Key: "format", Value: layout},
-		{Key: "shape", Value: []any(sizes)},
+		{Key: "shape", Value: sizes},
 		{Key: "data", Value: tensors[len(tensors)-1]},
 		{Key: "indices", Value: indices},
 	}}, nil

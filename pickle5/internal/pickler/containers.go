@@ -101,3 +101,14 @@ func (p *pickler) checkKeys(n int, given func(int) any) {
 		}
 	}
 }
+
+// metadata gives a state dict the _metadata that one of its tensors carries.
+func (p *pickler) metadata(entries []value.Item) {
+	for _, entry := range entries {
+		if t, ok := entry.Value.(value.Torch); ok && t.Metadata != nil {
+			p.write(pairs("_metadata", t.Metadata))
+			p.op(op.Build)
+			return
+		}
+	}
+}

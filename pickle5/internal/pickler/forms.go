@@ -9,6 +9,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/offband-format/offband/internal/names"
+	"github.com/offband-format/offband/pickle5/internal/public"
 	"github.com/offband-format/offband/pickle5/internal/want"
 	"github.com/offband-format/offband/pickle5/vm"
 	"github.com/offband-format/offband/tensor"
@@ -108,6 +109,14 @@ func named(x value.Named) any {
 		return fn("numpy", "ndarray.view", want.Valid(x).Value, class)
 	case "numpy.masked_constant":
 		return fn("numpy.ma.core", "MaskedConstant")
+	case "torch.size":
+		return fn("torch", "Size", ints(want.Ints(x.Value, "a size")))
+	case "torch.device":
+		return fn("torch", "device", want.Text(x.Value, "a device"))
+	case "torch.dtype":
+		name := want.Text(x.Value, "a dtype")
+		want.That(public.IsTorchDType(name), "the dtype is not one of torch's")
+		return global{"torch", name}
 	case "timedelta":
 		parts := want.Items(x.Value, 2, 2, "a timedelta")
 		return timedelta(want.Int64(parts[0], "seconds"), want.Int64(parts[1], "nanoseconds"))

@@ -201,6 +201,7 @@ func (p *pickler) mutable(x any, id *identity) bool {
 		p.write(fn("collections", "OrderedDict"))
 		p.remember(id)
 		p.entries(x, true)
+		p.metadata(x)
 	case *vm.Object:
 		p.inert(x, id)
 	default:

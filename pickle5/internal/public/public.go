@@ -1,12 +1,11 @@
 // Package public reads the calls of pyarrow's and torch's public functions that
-// the writer spells. Those libraries pickle through private ones.
+// the writer spells. Those libraries pickle their data through private ones.
 package public
 
 import (
 	"github.com/offband-format/offband/internal/names"
 	"github.com/offband-format/offband/pickle5/internal/want"
 	"github.com/offband-format/offband/pickle5/vm"
-	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
 )
 
@@ -17,6 +16,8 @@ var handlers = map[[2]string]*vm.Handler{
 	{"pyarrow", "Table.column"}:                                want.Call(column(names.ArrowTable, names.ArrowChunked)),
 	{"pyarrow", "RecordBatch.column"}:                          want.Call(column(names.ArrowBatch, names.ArrowArray)),
 
+	{"torch", "Size"}:                  want.Call(size),
+	{"torch", "device"}:                want.Call(device),
 	{"torch", "from_numpy"}:            want.Call(fromNumpy),
 	{"torch", "Tensor.view"}:           want.Call(view),
 	{"torch", "Tensor.requires_grad_"}: want.Call(gradient(false)),
@@ -24,7 +25,12 @@ var handlers = map[[2]string]*vm.Handler{
 }
 
 // Handlers returns the handler for g, or nil.
-func Handlers(g *vm.Global) *vm.Handler { return handlers[[2]string{g.Module, g.Name}] }
+func Handlers(g *vm.Global) *vm.Handler {
+	if g.Module == "torch" && IsTorchDType(g.Name) {
+		return &vm.Handler{Constant: value.Named{Name: "torch.dtype", Value: g.Name}}
+	}
+	return handlers[[2]string{g.Module, g.Name}]
+}
 
 func arrow(m *vm.Machine, name string, data any) value.Arrow {
 	return value.Arrow{Name: name, Stream: want.Buffer(m, data, "the stream")}
@@ -50,26 +56,5 @@ func column(from, to string) want.Func {
 		a := want.As[value.Arrow](args[0], "the table")
 		want.That(a.Name == from && want.Int(args[1], "the column") == 0, "it takes other than the first column")
 		return value.Arrow{Name: to, Stream: a.Stream}
-	}
-}
-
-func fromNumpy(_ *vm.Machine, o *vm.Object) any {
-	return value.Torch{Data: want.As[*tensor.Tensor](want.Args(o, 1, 1)[0], "the array")}
-}
-
-// view reads a tensor of a dtype that numpy lacks.
-func view(_ *vm.Machine, o *vm.Object) any {
-	args := want.Args(o, 2, 2)
-	bits := want.As[value.Torch](args[0], "the tensor").Data
-	dtype := want.OK(tensor.ParseDType(want.Text(want.As[*vm.Global](args[1], "the dtype").Name, "the dtype")))
-	return value.Torch{Data: want.OK(bits.Reinterpret(dtype))}
-}
-
-func gradient(parameter bool) want.Func {
-	return func(_ *vm.Machine, o *vm.Object) any {
-		args := want.Args(o, 2, 2)
-		t := want.As[value.Torch](args[0], "the tensor")
-		t.RequiresGrad, t.Parameter = want.Bool(args[1], "requires_grad"), parameter
-		return t
 	}
 }
