@@ -23,9 +23,6 @@ const (
 // version is set by release builds, with -ldflags "-X main.version=1.2.3".
 var version string
 
-// storeCommands makes the subcommands of the store, on systems that have one.
-var storeCommands []func() *cobra.Command
-
 // usageError is a mistake on the command line that only a running subcommand can see.
 type usageError struct{ error }
 
@@ -51,7 +48,7 @@ The exit code is 0 for success, 1 for a failure and 2 for a wrong command line.`
 	}
 	root.SetVersionTemplate("offband {{.Version}}\n")
 	addGroup(root, "Files:", newInspect, newCat, newVerify, newConvert)
-	addGroup(root, "Store:", storeCommands...)
+	addGroup(root, "Store:", newServe, newLs, newStats, newPut, newGet, newRm)
 	return root
 }
 

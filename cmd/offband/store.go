@@ -15,8 +15,6 @@ import (
 	"github.com/offband-format/offband/store"
 )
 
-func init() { storeCommands = append(storeCommands, newServe, newLs, newStats, newPut, newGet, newRm) }
-
 func addressFlag(c *cobra.Command, address *string) {
 	c.Flags().StringVarP(address, "address", "a", store.DefaultAddress(), "the store's socket; OFFBAND_STORE sets the default")
 }
