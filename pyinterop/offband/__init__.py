@@ -43,6 +43,10 @@ __all__ = [
     "view",
 ]
 
+# Tracebacks and pickles show these by their public names.
+for _public in DecodeError, EncodeError, Error, LimitError, Limits, Named:
+    _public.__module__ = __name__
+
 _ON_DEMAND = {"Ref": "store", "Store": "store", "Writer": "_writer"}
 
 

@@ -11,7 +11,8 @@ import pyarrow as pa
 from offband._arrow_ipc import scan
 from offband._arrow_write import identity, is_flat, stream
 from offband._errors import EncodeError
-from offband._values import Pieces, spend, trusted
+from offband._reading import spend, trusted
+from offband._values import Pieces
 
 # Before pyarrow 21, this extension's metadata was a pickle, and a global switch made the reader load it.
 _PICKLED_TYPES = (b"arrow.py_extension_type",) if hasattr(pa, "PyExtensionType") else ()

@@ -5,15 +5,14 @@ import struct
 from collections.abc import Callable
 
 from offband._errors import LimitError
+from offband._format import ALIGNMENT, PADDING
 
-ALIGNMENT = 64
 END = b"\xff\xff\xff\xff\0\0\0\0"
-ZEROS = [bytes(size) for size in range(ALIGNMENT)]
+MAX_DEPTH = 64
 
 _SCHEMA, _DICTIONARY, _BATCH = 1, 2, 3
 _VERSION_5 = 4
 _TIMESTAMP, _UNION = 10, 14
-_MAX_DEPTH = 64
 # The cost of a schema this short is remembered: a program sends the same few again and again.
 _SHORT_SCHEMA = 1024
 
@@ -32,17 +31,17 @@ def header(
     """Returns the metadata of a batch, padded so that its body is aligned if it is written at `offset`."""
     a, b, c = len(nodes), len(buffers), len(variadic)
     size = _HEAD.size + 8 * (3 + a + b + c)
-    padding = -(offset + size) % ALIGNMENT
+    padding = PADDING[(offset + size) % ALIGNMENT]
     kind, to_header = (_BATCH, 56) if dictionary is None else (_DICTIONARY, 24)
     head = _HEAD.pack(
-        0xFFFFFFFF, size + padding - 8, 16,
+        0xFFFFFFFF, size + len(padding) - 8, 16,
         12, 24, 4, 6, 8, 16, 12, _VERSION_5, kind, to_header, body,
         8, 16, 8, 4, 8, 28, dictionary or 0,
         14, 24, 8, 4, 16, 0, 20, 16, 24, rows, 20 + 8 * a, 24 + 8 * (a + b),
     )  # fmt: skip
     # Each vector's 32-bit length comes after four bytes of padding.
     vectors = struct.pack(f"<{3 + a + b + c}q", a << 31, *nodes, b << 31, *buffers, c << 32, *variadic)
-    return head + vectors + ZEROS[padding]
+    return head + vectors + padding
 
 
 def scan(stream: memoryview, spend: Callable[[int], None]) -> tuple[int, bool]:
@@ -166,8 +165,8 @@ def _charge_fields(meta: memoryview, field: int, depth: int, spend: Callable[[in
     items = _vector(meta, field, 4)
     if not items:
         return
-    if depth >= _MAX_DEPTH:
-        raise ValueError(f"Arrow types nest more than {_MAX_DEPTH} deep")
+    if depth >= MAX_DEPTH:
+        raise ValueError(f"Arrow types nest more than {MAX_DEPTH} deep")
     spend(1024 * len(items))
     for at in items:
         name, _, kind, details, _, children, pairs = _fields(meta, at + _u32(meta, at)[0], 7)

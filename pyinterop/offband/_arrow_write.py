@@ -5,22 +5,19 @@ to 8 bytes only.
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
-import numpy.typing as npt
 import pyarrow as pa
 
-from offband._arrow_ipc import ALIGNMENT, END, ZEROS, header
+from offband._arrow_ipc import END, MAX_DEPTH, header
 from offband._errors import EncodeError
-from offband._values import Pieces
-
-Ints: TypeAlias = npt.NDArray[Any]
+from offband._format import ALIGNMENT, PADDING
+from offband._values import Array, Pieces
 
 # A dictionary is part of a column's value, as categories are. But one with more entries than this, and than a slice
 # has rows, is the data of the other rows.
 _MAX_CATEGORIES = 256
-_MAX_DEPTH = 64
 _MAX_INLINE = 12
 # Past this many gaps, one masked copy is cheaper than a piece for each run.
 _MAX_RUNS = 256
@@ -102,14 +99,14 @@ class _Batch:
         self.buffers += self.size, size
         if size:
             self.pieces += pieces
-            if padding := -size % ALIGNMENT:
-                self.pieces.append(ZEROS[padding])
-            self.size += size + padding
+            if padding := PADDING[size % ALIGNMENT]:
+                self.pieces.append(padding)
+            self.size += size + len(padding)
 
     def add_part(self, buffer: pa.Buffer, start: int, size: int) -> None:
         self.add(size, buffer.slice(start, size) if size and size != buffer.size else buffer)
 
-    def add_numbers(self, numbers: Ints) -> None:
+    def add_numbers(self, numbers: Array) -> None:
         self.add(numbers.nbytes, numbers.reshape(-1).view(np.uint8))
 
     def add_bits(self, buffer: pa.Buffer, start: int, count: int) -> None:
@@ -135,8 +132,8 @@ class _Batch:
 
     def children(self, arrays: Iterable[pa.Array]) -> None:
         self.depth += 1
-        if self.depth >= _MAX_DEPTH:
-            raise EncodeError(f"its Arrow types nest more than {_MAX_DEPTH} deep")
+        if self.depth >= MAX_DEPTH:
+            raise EncodeError(f"its Arrow types nest more than {MAX_DEPTH} deep")
         for array in arrays:
             self.array(array)
         self.depth -= 1
@@ -155,7 +152,7 @@ class _Batch:
         """Adds offsets that start at zero, and returns the start and count of the items that they span."""
         width, code = (8, "q") if kind.id in _LARGE else (4, "i")
         if not len(array):
-            self.add(width, ZEROS[width])
+            self.add(width, bytes(width))
             return 0, 0
         start, size = array.offset * width, (len(array) + 1) * width
         offsets = memoryview(buffer)[start : start + size].cast(code)  # type: ignore[call-overload]
@@ -219,7 +216,7 @@ class _Batch:
             runs = slice(bounds[i], bounds[i + 1])
             self.add_runs(data[source], starts[runs] - (source << 33), ends[runs] - (source << 33))
 
-    def add_runs(self, buffer: pa.Buffer, starts: Ints, ends: Ints) -> None:
+    def add_runs(self, buffer: pa.Buffer, starts: Array, ends: Array) -> None:
         if len(starts) <= _MAX_RUNS:
             self.add(int((ends - starts).sum()), *map(buffer.slice, starts.tolist(), (ends - starts).tolist()))
         else:
@@ -270,16 +267,16 @@ class _Batch:
         return entries > max(rows, _MAX_CATEGORIES) and size > rows * width + ALIGNMENT
 
 
-def _numbers(buffer: pa.Buffer, dtype: type, start: int, count: int) -> Ints:
+def _numbers(buffer: pa.Buffer, dtype: type, start: int, count: int) -> Array:
     return np.frombuffer(buffer, dtype, count, start * np.dtype(dtype).itemsize) if count else np.empty(0, dtype)
 
 
-def _bits(buffer: pa.Buffer, start: int, count: int) -> Ints:
+def _bits(buffer: pa.Buffer, start: int, count: int) -> Array:
     packed = _numbers(buffer, np.uint8, start // 8, (start % 8 + count + 7) // 8)
     return np.unpackbits(packed, bitorder="little")[start % 8 :][:count]
 
 
-def _cover(starts: Ints, sizes: Ints | int) -> tuple[Ints, Ints, Ints]:
+def _cover(starts: Array, sizes: Array | int) -> tuple[Array, Array, Array]:
     """Returns the starts and ends of the runs that spans cover, and where each span starts with the gaps closed."""
     starts = starts.astype(np.int64, copy=False)
     if not len(starts):
@@ -295,7 +292,7 @@ def _cover(starts: Ints, sizes: Ints | int) -> tuple[Ints, Ints, Ints]:
     return run_starts, run_ends, moved
 
 
-def _join(array: pa.Array, starts: Ints, ends: Ints) -> pa.Array:
+def _join(array: pa.Array, starts: Array, ends: Array) -> pa.Array:
     """Returns some runs of an array's rows. Unlike `take`, this works for every type."""
     parts = list(map(array.slice, starts.tolist(), (ends - starts).tolist())) or [array.slice(0, 0)]
     return parts[0] if len(parts) == 1 else pa.concat_arrays(parts)

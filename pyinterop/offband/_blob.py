@@ -11,7 +11,7 @@ from zlib import crc32
 import numpy as np
 from numpy import frombuffer, ndarray  # numpy has a module __getattr__, which slows every np.name
 
-from offband import _format, _sources
+from offband import _format, _threads
 from offband._dtypes import UINT8, Layout
 from offband._errors import DecodeError
 from offband._format import ALIGNMENT, CACHED_BUFFERS, ENTRY_SIZE, HEADER_SIZE, Table, parse_header
@@ -93,7 +93,7 @@ class Blob:
     def check_contents(self) -> None:
         """Checks every buffer's checksum, and the padding."""
         header, table = self.header, self.check_table()
-        _sources.share(self.check_buffer, iter(range(header.buffers)), self.input_size())
+        _threads.share(self.check_buffer, iter(range(header.buffers)), self.input_size())
         parts = [(offset, offset + size) for offset, size in zip(table.offsets, table.sizes, strict=True) if offset]
         parts += [(header.metadata, header.tree_end), (header.size, header.size)]
         if header.checksums != header.size:

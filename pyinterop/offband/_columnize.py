@@ -223,7 +223,10 @@ def _zip(sink: Sink, rows: list[Any], items: list[Any], depth: int) -> Descripto
 def _scalar_rows(sink: Sink, rows: list[Any], items: list[Any]) -> Descriptor | None:
     if not SCALARS.issuperset(map(type, items)):
         return None
-    encoded = list(map(Packer(buf_size=4096).pack, rows))  # a lenient packer takes tuples as they are
+    try:
+        encoded = list(map(Packer(buf_size=4096).pack, rows))  # a lenient packer takes tuples as they are
+    except OverflowError:  # an int beyond 64 bits
+        return None
     return already_packed(sink, b"".join(encoded), ends_of(encoded))
 
 

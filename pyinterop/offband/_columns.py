@@ -13,8 +13,9 @@ from offband import _dtypes, _names
 from offband._blob import Blob
 from offband._dtypes import Layout
 from offband._errors import DecodeError, brief
+from offband._expect import expect, parts, within
 from offband._format import ALIGNMENT, align
-from offband._values import Array, all_of, expect, parts, within
+from offband._values import Array, all_of
 
 if TYPE_CHECKING:
     from offband._decode import Reader
@@ -149,11 +150,13 @@ class Packed(_Bytes):
         return reader.unpack_rows(data.data, offsets[1:].tolist())
 
 
-class Lists(Spans):
+class _Parent(Spans):
     def __init__(self, blob: Blob, n: int, width: Any, offsets: Any, child: Any) -> None:
         self.child = parse(blob, child)
         super().__init__(blob, n, width, offsets, self.child.n)
 
+
+class Lists(_Parent):
     def rows(self, reader: "Reader", start: int, stop: int) -> list[Any]:
         first, last, offsets = self.bounds(reader, start, stop)
         items = self.child.rows(reader, first, last)
@@ -180,11 +183,7 @@ class Maps(Spans):
         return [reader.make_map(keys[a:b], values[a:b]) for a, b in pairwise(offsets.tolist())]
 
 
-class Nullable(Spans):
-    def __init__(self, blob: Blob, n: int, width: Any, offsets: Any, child: Any) -> None:
-        self.child = parse(blob, child)
-        super().__init__(blob, n, width, offsets, self.child.n)
-
+class Nullable(_Parent):
     def place(self, row: int) -> int | None:
         """Returns the child's row for a row that is present."""
         start, stop = self.span(row)
@@ -207,7 +206,7 @@ class Nullable(Spans):
 
 
 class Optional(Nullable):
-    pass
+    """A record's field, which a row may leave out."""
 
 
 class Records(Column):

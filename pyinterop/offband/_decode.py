@@ -11,9 +11,10 @@ from offband import _columns, _dtypes, _exts, _names
 from offband._blob import Blob
 from offband._dtypes import Layout
 from offband._errors import DecodeError, EncodeError, LimitError, brief
+from offband._expect import parts, within
 from offband._format import CACHED_BUFFERS, COLUMNS_EXT, MAX_DEPTH, NAME_EXT, TENSOR_EXT
 from offband._gc import without_gc
-from offband._values import READING, Options, Reading, parts, within
+from offband._reading import READING, Options, Reading
 
 # A name follows the head of an array of two. A tree without a match needs no Python call for each of its lists.
 _MAY_HAVE_NAMES = re.compile(
@@ -26,22 +27,13 @@ _MAX_NESTED_COLUMNS = 64
 _tensor_exts: dict[bytes, tuple[int, int, Layout]] = {}
 
 
-def no_ext(code: int, data: bytes) -> None:
-    raise DecodeError("an ext stands inside the payload of another")
-
-
-def unpack_payload(data: bytes) -> Any:
-    # The length limit keeps out timestamps, which msgpack does not show to the hook.
-    return unpackb(data, ext_hook=no_ext, max_ext_len=0, strict_map_key=False)
-
-
 def parse_tensor(code: int, data: bytes) -> tuple[int, int, Layout]:
     """Returns the buffer's number, the offset and the layout in a tensor ext."""
     if code != TENSOR_EXT:
         raise DecodeError("an ext is not a tensor")
     if parsed := _tensor_exts.get(data):
         return parsed
-    buffer, offset, dtype, shape, order = parts(unpack_payload(data), 5)
+    buffer, offset, dtype, shape, order = parts(_exts.unpack_payload(data), 5)
     parsed = within(buffer), within(offset), _dtypes.parse_layout(dtype, shape, order)
     if type(dtype) is str and buffer < CACHED_BUFFERS:  # a record's names can be changed in place
         if len(_tensor_exts) >= 4096:
@@ -148,7 +140,7 @@ class Reader(Reading):
         return _names.build(name.text, name.build, payload)
 
     def _read_columns(self, data: bytes) -> Any:
-        parsed = _columns.parse_ext(self.blob, unpack_payload(data))
+        parsed = _columns.parse_ext(self.blob, _exts.unpack_payload(data))
         if isinstance(parsed, int):
             self.claim(parsed)
             return self.blob.buffer(parsed).tobytes()

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from offband._errors import DecodeError, EncodeError, LimitError, MissingLibraryError, brief, missing_library
-from offband._values import expect, parts, within
+from offband._expect import expect, parts, within
 
 DType: TypeAlias = "np.dtype[Any]"
 

@@ -15,11 +15,11 @@ from offband import _columnize, _dtypes, _exts, _names
 from offband._columnize import FEW_ROWS, LONG_TEXT, SCALARS
 from offband._errors import EncodeError
 from offband._explain import find_fault
-from offband._exts import has_strays
 from offband._format import CACHED_BUFFERS, COLUMNS_EXT, TENSOR_EXT, place_few
 from offband._gc import without_gc
 from offband._plan import LARGE_BYTES, BufferCallback, Plan, hand_over
 from offband._sources import Gathered, Ragged, Source, Strided
+from offband._strays import has_strays
 from offband._values import Array, Named, Pieces, StandIn
 
 MANY_ROWS = 512
@@ -245,11 +245,10 @@ class Encoder:
     def pack_rows(self, rows: list[Any]) -> tuple[bytes, Array]:
         """Returns the rows as MessagePack, end to end, and where each ends."""
         pack = self._new_packer()  # the main one may be busy
-        kinds = set(map(type, rows))
-        if kinds <= SCALARS:
-            encoded = list(map(pack, rows))
-        else:
-            encoded = [pack([row])[1:] for row in self._prepare_rows(rows, kinds)]
+        kinds, exts = set(map(type, rows)), self._exts
+        plain = kinds <= SCALARS
+        encoded = list(map(pack, rows)) if plain else [pack([row])[1:] for row in self._prepare_rows(rows, kinds)]
+        if not plain or self._exts != exts:  # a big int is an ext
             self._packed.append(b"".join([Packer(buf_size=8).pack_array_header(len(rows)), *encoded]))
         return b"".join(encoded), _columnize.ends_of(encoded)
 

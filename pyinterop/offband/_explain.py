@@ -11,9 +11,7 @@ from msgpack import ExtType, Timestamp
 from offband import _dtypes, _exts, _names
 from offband._errors import EncodeError, brief, format_path, type_name
 from offband._format import MAX_DEPTH
-from offband._values import Named, Pieces, StandIn
-
-Path = tuple[Any, ...]
+from offband._values import Named, Path, Pieces, StandIn
 
 _ALWAYS_FINE = frozenset([NoneType, bool, int, float])
 _SINGLE = frozenset(["complex", "time", "datetime", "timedelta", "timezone", "numpy.scalar", "torch.size"])
@@ -66,7 +64,11 @@ def find_fault(obj: Any, error: Exception, try_pickle: Callable[[Any], Any] | No
             try_pickle(part)
         except EncodeError as refusal:
             return EncodeError(refusal.reason, leaf.path)
-    return EncodeError(error.reason if isinstance(error, EncodeError) else f"{type(error).__name__}: {error}")
+    return EncodeError(_reason(error))
+
+
+def _reason(error: Exception) -> str:
+    return error.reason if isinstance(error, EncodeError) else f"{type(error).__name__}: {error}"
 
 
 def _walk(root: Any) -> Iterator[tuple[Leaf, Any]]:
@@ -87,8 +89,7 @@ def _walk(root: Any) -> Iterator[tuple[Leaf, Any]]:
                 raise EncodeError(f"values nest deeper than the depth limit of {MAX_DEPTH}")
             found = _look(path, obj)
         except Exception as error:
-            why = error.reason if isinstance(error, EncodeError) else f"{type(error).__name__}: {error}"
-            found = Leaf(path, type_name(type(obj)), "pickled", why)
+            found = Leaf(path, type_name(type(obj)), "pickled", _reason(error))
         if isinstance(found, Leaf):
             yield found, obj
         else:

@@ -7,14 +7,14 @@ import stat
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from offband import _format, _lazy, _load, _sources, _system
+from offband import _atomicfile, _format, _lazy, _load, _sources, _system
 from offband._blob import Blob
 from offband._encode import plan
 from offband._errors import DecodeError, EndOfStream
 from offband._format import HEADER_SIZE
-from offband._load import DEFAULT_LIMITS
 from offband._plan import Plan
-from offband._values import Array, Buffer, Limits, Options
+from offband._reading import Options
+from offband._values import DEFAULT_LIMITS, Array, Buffer, Limits
 
 PathOrFile: TypeAlias = Any
 """A path, or a binary file object."""
@@ -38,7 +38,7 @@ def dump(obj: Any, file: PathOrFile, *, allow_pickle: bool = False, checksums: b
         return
     path = os.fsdecode(file)
     is_stream = os.path.exists(path) and not os.path.isfile(path)
-    with builtins.open(path, "wb") if is_stream else _system.replace(path) as stream:
+    with builtins.open(path, "wb") if is_stream else _atomicfile.replace(path) as stream:
         _write(blob, stream)
 
 
@@ -81,7 +81,7 @@ def verify(source: PathOrFile | Buffer, *, buffers: Any = None, limits: Limits =
     `source` is a str or PathLike, a binary file object, or the blob's bytes.
     """
     options = Options(limits=limits, verifying=True)
-    if isinstance(source, str | os.PathLike | io.IOBase):
+    if isinstance(source, str | os.PathLike | io.IOBase) or hasattr(source, "readinto"):
         _read(source, lambda blob, _: _load.read(blob, options))
     else:
         _load.read(Blob(source, buffers), options)

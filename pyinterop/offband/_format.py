@@ -72,7 +72,7 @@ def place(
     offsets = [0] * len(sizes)
     for number in range(len(sizes)) if inside is None else inside:
         offsets[number] = end
-        end += (sizes[number] + ALIGNMENT - 1) & -ALIGNMENT
+        end += align(sizes[number])
     if checksums:
         end += checksums_size(len(sizes))
     head = pack_header(end, HEADER_SIZE, len(sizes), tree_size, checksums) + pack_table(offsets, sizes)

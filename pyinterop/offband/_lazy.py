@@ -5,24 +5,19 @@ import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import accumulate
 from typing import Any, Self
 
 import numpy as np
 
-from offband import _columns, _exts, _names
+from offband import _columns, _exts, _names, _rows
 from offband._blob import Blob
 from offband._columns import Column
-from offband._decode import Reader, as_decode_error, unpack_payload
+from offband._decode import Reader, as_decode_error
 from offband._errors import DecodeError, LimitError, brief
 from offband._format import COLUMNS_EXT, MAX_DEPTH, NAME_EXT
-from offband._values import Buffer, Limits, Options, StandIn
+from offband._reading import Options
+from offband._values import DEFAULT_LIMITS, Buffer, Limits, Path, StandIn
 
-Path = tuple[Any, ...]
-
-_MAPS = frozenset([*range(0x80, 0x90), 0xDE, 0xDF])
-_ARRAYS = frozenset([*range(0x90, 0xA0), 0xDC, 0xDD])
-_EXT_TYPE_AT = {**dict.fromkeys(range(0xD4, 0xD9), 1), 0xC7: 2, 0xC8: 3, 0xC9: 5}
 _LEAF_COLUMNS = (_columns.Numbers, _columns.Binary, _columns.Dictionary, _columns.Tensors, _columns.Ragged)
 _BATCH = 1024
 _SEARCHES = 16
@@ -48,20 +43,20 @@ class _Source:
     def node(self, data: memoryview, path: Path) -> Any:
         """Returns the one MessagePack value in `data`: lazy if it is a container."""
         head = data[0] if data else None
-        if head in _MAPS:
-            bounds = _index(data)
+        if head in _rows.MAPS:
+            bounds = _rows.child_bounds(data)
             return LazyMap(
-                self, path, _Tree(data, bounds[:-1:2], bounds[1::2]), _Tree(data, bounds[1::2], bounds[2::2])
+                self, path, _rows.Tree(data, bounds[:-1:2], bounds[1::2]), _rows.Tree(data, bounds[1::2], bounds[2::2])
             )
-        if head in _ARRAYS:
-            bounds = _index(data)
-            name = _ext(data[bounds[0] : bounds[1]], NAME_EXT) if len(bounds) == 3 else None
+        if head in _rows.ARRAYS:
+            bounds = _rows.child_bounds(data)
+            name = _rows.ext_payload(data[bounds[0] : bounds[1]], NAME_EXT) if len(bounds) == 3 else None
             if name is None:
-                return LazyList(self, path, _Tree(data, bounds[:-1], bounds[1:]))
+                return LazyList(self, path, _rows.Tree(data, bounds[:-1], bounds[1:]))
             if name in (b"tuple", b"ordereddict"):
                 return _under(name.decode(), self.node(data[bounds[1] :], path))
-        elif (descriptor := _ext(data, COLUMNS_EXT)) is not None:
-            parsed = _columns.parse_ext(self.blob, unpack_payload(descriptor))
+        elif (descriptor := _rows.ext_payload(data, COLUMNS_EXT)) is not None:
+            parsed = _columns.parse_ext(self.blob, _exts.unpack_payload(descriptor))
             if not isinstance(parsed, int):
                 keys, values = parsed
                 return LazyList(self, path, values) if keys is None else LazyMap(self, path, keys, values)
@@ -74,7 +69,7 @@ class _Source:
             return column.row(row)
         if isinstance(column, _columns.Tensors | _columns.Ragged):
             return column.row(self.blob, row)
-        if isinstance(column, _Tree):
+        if isinstance(column, _rows.Tree):
             return self.node(column.span(row), path)
         if isinstance(column, _columns.Packed):
             return self.node(column.data.data[slice(*column.span(row))], path)
@@ -87,10 +82,10 @@ class _Source:
             return None if place is None else self.item(column.child, place, path)
         if isinstance(column, _columns.Records):
             present = column.places(row)
-            return LazyMap(self, path, _Known(list(present)), _Fields(list(present.values())))
+            return LazyMap(self, path, _rows.Known(list(present)), _rows.Fields(list(present.values())))
         if isinstance(column, _columns.Zips):
-            return LazyList(self, path, _Fields([(child, row) for child in column.children]))
-        if isinstance(column, _Fields):
+            return LazyList(self, path, _rows.Fields([(child, row) for child in column.children]))
+        if isinstance(column, _rows.Fields):
             return self.item(*column.places[row], path)
         if isinstance(column, _columns.Names) and column.name in ("tuple", "ordereddict"):
             return _under(column.name, self.item(column.child, row, path))
@@ -103,60 +98,6 @@ def _under(name: str, inner: Any) -> Any:
         raise DecodeError(f"{name}: expected a {'list' if name == 'tuple' else 'dict'}")
     inner.name = name
     return inner
-
-
-def _ext(data: memoryview, code: int) -> bytes | None:
-    """Returns the payload if `data` is an ext of that type."""
-    at = _EXT_TYPE_AT.get(data[0]) if data else None
-    if at is None or len(data) <= at or data[at] != code:
-        return None
-    size = 1 << (data[0] - 0xD4) if at == 1 else int.from_bytes(data[1:at], "big")
-    if len(data) != at + 1 + size:
-        raise DecodeError("a span does not hold exactly one value")
-    return data[at + 1 :].tobytes()
-
-
-def _index(data: memoryview) -> list[int]:
-    """Returns where each child of an array or map starts, and where the last ends."""
-    unpacker = _exts.unpacker(data)
-    count = 2 * unpacker.read_map_header() if data[0] in _MAPS else unpacker.read_array_header()
-    skip, tell = unpacker.skip, unpacker.tell
-    bounds = [tell(), *(skip() or tell() for _ in range(count))]
-    if bounds[-1] != len(data):
-        raise DecodeError("a span does not hold exactly one value")
-    return bounds
-
-
-class _Tree(Column):
-    """The items, keys or values of a plain MessagePack container."""
-
-    def __init__(self, data: memoryview, starts: list[int], stops: list[int]) -> None:
-        self.n, self._data, self._starts, self._stops = len(starts), data, starts, stops
-
-    def span(self, row: int) -> memoryview:
-        return self._data[self._starts[row] : self._stops[row]]
-
-    def rows(self, reader: Reader, start: int, stop: int) -> list[Any]:
-        spans = list(map(self.span, range(start, stop)))
-        return reader.unpack_rows(memoryview(b"".join(spans)), list(accumulate(map(len, spans))))
-
-
-class _Known(Column):
-    def __init__(self, values: list[Any]) -> None:
-        self.n, self._values = len(values), values
-
-    def rows(self, reader: Reader, start: int, stop: int) -> list[Any]:
-        return self._values[start:stop]
-
-
-class _Fields(Column):
-    """The values of one row of a record or zip column: a row each of its children."""
-
-    def __init__(self, places: list[tuple[Column, int]]) -> None:
-        self.n, self.places = len(places), places
-
-    def rows(self, reader: Reader, start: int, stop: int) -> list[Any]:
-        return [column.rows(reader, place, place + 1)[0] for column, place in self.places[start:stop]]
 
 
 class _Lazy(StandIn):
@@ -204,7 +145,7 @@ class _Lazy(StandIn):
 
     def _preview(self, row: int) -> str:
         try:
-            if isinstance(self._values, _Tree) and (name := _heavy_name(self._values.span(row))):
+            if isinstance(self._values, _rows.Tree) and (name := _heavy_name(self._values.span(row))):
                 return f"<{name}>"
             value = self._item(row, row)
         except DecodeError:
@@ -364,7 +305,7 @@ def view(
     buffers: Iterable[Buffer] | None = None,
     allow_pickle: bool = False,
     trusted: bool = False,
-    limits: Limits = Limits(),  # noqa: B008
+    limits: Limits = DEFAULT_LIMITS,
 ) -> Any:
     """Is to `loads` what `open` is to `load`: lists and dicts come as a LazyList or LazyMap."""
     return root(Blob(data, buffers), Options(allow_pickle, trusted, limits))

@@ -8,14 +8,15 @@ from msgpack import unpackb
 from numpy import frombuffer
 
 from offband._blob import Blob
-from offband._decode import Reader, no_ext, parse_tensor
+from offband._decode import Reader, parse_tensor
 from offband._errors import DecodeError, LimitError
+from offband._exts import no_ext
 from offband._format import HEADER_SIZE, parse_header, place_few
 from offband._lazy import find_path
-from offband._values import Array, Buffer, Limits, Options
+from offband._reading import Options
+from offband._values import DEFAULT_LIMITS, Array, Buffer, Limits
 
-DEFAULT_LIMITS = Limits()
-_DEFAULTS = Options(limits=DEFAULT_LIMITS)
+_DEFAULTS = Options()
 _SMALL = 1024
 
 

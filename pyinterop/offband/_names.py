@@ -15,7 +15,8 @@ from typing import Any
 import numpy as np
 
 from offband._errors import DecodeError, EncodeError, MissingLibraryError, missing_library, type_name
-from offband._values import Named, reading
+from offband._reading import reading
+from offband._values import Named
 
 Builder = Callable[[Any], Any]
 

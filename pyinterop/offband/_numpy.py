@@ -10,7 +10,9 @@ import numpy as np
 
 from offband import _dtypes
 from offband._errors import DecodeError, EncodeError, brief
-from offband._values import Array, Named, expect, fields, parts, spend
+from offband._expect import expect, fields, parts
+from offband._reading import spend
+from offband._values import Array, Named
 
 
 def describe(obj: Any) -> tuple[str, Any] | None:

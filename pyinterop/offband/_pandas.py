@@ -13,9 +13,10 @@ from pandas._libs.internals import BlockPlacement, _unpickle_block
 from pandas.core.internals.managers import BlockManager, SingleBlockManager
 
 from offband import _pandas_columns, _pandas_scalars
+from offband._expect import fields
 from offband._pandas_columns import codes, column, describe_column, describe_times, index, is_naive, own, vector
 from offband._pandas_scalars import UNITS, Description, Fields, int64, optional
-from offband._values import Named, fields
+from offband._values import Named
 
 
 def describe(obj: object) -> tuple[str, object] | None:

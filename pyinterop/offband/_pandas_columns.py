@@ -11,8 +11,9 @@ from pandas._libs.sparse import IntIndex
 from pandas.api.extensions import ExtensionArray
 from pandas.core.arrays import string_, string_arrow
 
+from offband._expect import fields
 from offband._pandas_scalars import UNITS, VERSION, Description, build_zone, describe_zone, frequency
-from offband._values import fields, spend, trusted
+from offband._reading import spend, trusted
 
 _FEW_BYTES = 1 << 20
 

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from offband._errors import EncodeError
-from offband._values import Named, expect, fields, within
+from offband._expect import expect, fields, within
+from offband._values import Named
 
 Fields: TypeAlias = dict[str, Any]
 Description: TypeAlias = tuple[str, Fields]

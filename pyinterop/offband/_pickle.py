@@ -13,7 +13,9 @@ import numpy as np
 
 from offband._dtypes import UINT8
 from offband._errors import DecodeError, EncodeError, missing_library
-from offband._values import Named, expect, parts, reading
+from offband._expect import expect, parts
+from offband._reading import reading
+from offband._values import Named
 
 _MAX_PICKLES = 256
 _STATELESS = (str, bytes, tuple, frozenset, type, Enum, np.dtype, types.FunctionType, types.BuiltinFunctionType)

@@ -9,7 +9,7 @@ from zlib import crc32
 import numpy as np
 from numpy import ndarray
 
-from offband import _format, _sources, _system
+from offband import _format, _sources, _system, _threads
 from offband._dtypes import UINT8
 from offband._errors import EncodeError
 from offband._format import ALIGNMENT, CACHED_BUFFERS, HEADER_SIZE, PADDING
@@ -128,7 +128,7 @@ class Plan:
 
     def _start_checksums(self) -> Callable[[], bytes]:
         """Returns a function that gives the end of the blob. For a large blob, the work starts now, on a thread."""
-        return _sources.beside(self._trailer, self.size) if self._checksums else bytes
+        return _threads.beside(self._trailer, self.size) if self._checksums else bytes
 
     def _trailer(self) -> bytes:
         metadata = crc32(self._tree, crc32(self._head[HEADER_SIZE:]))

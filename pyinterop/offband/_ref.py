@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from offband._errors import DecodeError, brief
-from offband._values import fields
+from offband._expect import fields
 from offband.store import Ref
 
 

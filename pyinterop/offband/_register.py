@@ -9,7 +9,8 @@ from typing import Any, TypeVar, overload
 
 from offband import _names
 from offband._errors import DecodeError, EncodeError, Error, brief, type_name
-from offband._values import Named, expect
+from offband._expect import expect
+from offband._values import Named
 
 T = TypeVar("T")
 Codec = tuple[Callable[[Any], Any], Callable[[Any], Any]]

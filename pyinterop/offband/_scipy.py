@@ -7,7 +7,9 @@ import numpy as np
 import scipy.sparse
 
 from offband._errors import DecodeError, brief
-from offband._values import Array, expect, fields, spend, trusted, within
+from offband._expect import expect, fields, within
+from offband._reading import spend, trusted
+from offband._values import Array
 
 _STORED_AS = {"csr": "csr", "csc": "csc", "bsr": "bsr", "coo": "coo", "dia": "dia", "lil": "csr", "dok": "coo"}
 

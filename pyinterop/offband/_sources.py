@@ -1,23 +1,19 @@
-"""What a buffer's bytes come from, and how they are moved in bounded memory on several threads."""
+"""What a buffer's bytes come from, and how they are moved in bounded memory."""
 
-import os
-import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain, pairwise, starmap
 from typing import Any, TypeAlias
 from zlib import crc32
 
 import numpy as np
 
+from offband import _threads
 from offband._dtypes import UINT8
 from offband._format import ALIGNMENT, PADDING
 from offband._values import Array, Buffer, Pieces
 
 BLOCK = 2 << 20
 """The most bytes that are moved at once."""
-
-_BYTES_PER_THREAD = 4 << 20
-_MAX_THREADS = 8
 
 
 class Strided:
@@ -148,72 +144,11 @@ def copy(memory: Array, placed: Iterable[tuple[int, Source]]) -> None:
         offset, block = job
         np.ndarray(block.shape, block.dtype, memory, offset)[...] = block
 
-    share(run, jobs(), len(memory))
+    _threads.share(run, jobs(), len(memory))
 
 
 def _stretches(source: Source) -> Iterator[Array]:
     """Cuts dense bytes into one piece a thread. The C library bypasses the cache only for very long copies."""
     data = np.frombuffer(source, UINT8)
-    step = min(max(BLOCK, -(-len(data) // min(_cores(), _MAX_THREADS))), 1 << 30)
+    step = min(max(BLOCK, -(-len(data) // _threads.count())), 1 << 30)
     return (data[start : start + step] for start in range(0, len(data), step))
-
-
-def share(run: Callable[[Any], None], jobs: Iterator[Any], nbytes: int) -> None:
-    """Runs the jobs on as many threads as `nbytes` of work can keep busy. A job must release the GIL."""
-    lock = threading.Lock()
-
-    def work() -> None:
-        while True:
-            with lock:
-                job = next(jobs, None)
-            if job is None:
-                return
-            run(job)
-
-    threads = min(nbytes // _BYTES_PER_THREAD, _MAX_THREADS)
-    helpers = [Background(work) for _ in range(1, min(threads, _cores()))] if threads > 1 else []
-    try:
-        work()
-    finally:
-        # No helper may outlive the call, even after Ctrl-C: the caller may reuse the memory.
-        with lock:
-            jobs = iter(())
-        for helper in helpers:
-            helper.result()
-
-
-def beside(function: Callable[[], Any], nbytes: int) -> Callable[[], Any]:
-    """Returns a call that gives the function's result. If it has enough bytes to go through, it starts now."""
-    return function if nbytes < BLOCK else Background(function).result
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-class Background:
-    """A call on a thread of its own. A pool would not survive a fork, and costs more to import than this to start."""
-
-    def __init__(self, function: Callable[[], Any]) -> None:
-        self._function = function
-        self._value: Any = None
-        self._error: Exception | None = None
-        self._thread = threading.Thread(target=self._run, name="offband", daemon=True)
-        try:
-            self._thread.start()
-        except RuntimeError:  # out of threads, or the interpreter is exiting
-            self._run()
-
-    def _run(self) -> None:
-        try:
-            self._value = self._function()
-        except Exception as error:
-            self._error = error
-        del self._function
-
-    def result(self) -> Any:
-        if self._thread.is_alive():
-            self._thread.join()
-        if self._error:
-            raise self._error
-        return self._value

@@ -10,8 +10,10 @@ from typing import Any
 from msgpack import ExtType, Timestamp
 
 from offband._errors import DecodeError, EncodeError, brief
+from offband._expect import expect, parts, within
 from offband._exts import RESERVED
-from offband._values import Named, expect, parts, reading, within
+from offband._reading import reading
+from offband._values import Named
 
 _DECIMAL = re.compile(r"(?ai)[+-]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?|inf|infinity|s?nan\d*)")
 

@@ -13,7 +13,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from offband._errors import DecodeError, EncodeError, brief, type_name
-from offband._values import expect, parts, within
+from offband._expect import expect, parts, within
 
 _SECOND = 10**9
 _DAY = 86_400

@@ -11,7 +11,9 @@ import torch
 
 from offband import _dtypes
 from offband._errors import DecodeError, EncodeError, brief
-from offband._values import Array, Named, expect, fields, reading, spend, within
+from offband._expect import expect, fields, within
+from offband._reading import reading, spend
+from offband._values import Array, Named
 
 _TENSORS = (torch.Tensor, torch.nn.Parameter)
 _BITS = {1: torch.uint8, 2: torch.int16}

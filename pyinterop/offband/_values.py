@@ -1,14 +1,13 @@
-"""The types and the context that the core shares with the codec modules."""
+"""The types that the core shares with the codec modules."""
 
 from collections.abc import Hashable, Iterable
-from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from offband._errors import DecodeError, LimitError, brief
-
-Array: TypeAlias = "np.ndarray[Any, Any]"
+Array: TypeAlias = np.ndarray[Any, Any]
+Path: TypeAlias = tuple[Any, ...]
+"""The keys and indices that lead from the root to a value."""
 Buffer: TypeAlias = Any
 """Whatever has the buffer protocol, which Python 3.11 has no type for."""
 
@@ -71,89 +70,9 @@ class Limits(NamedTuple):
     floor: int = 64 << 20
 
 
-class Options(NamedTuple):
-    """What the caller of a read asked for."""
-
-    allow_pickle: bool = False
-    trusted: bool = False
-    limits: Limits = Limits()
-    verifying: bool = False
-
-
-class Reading:
-    """The state of one read that builders can see."""
-
-    __slots__ = ("_spent", "built", "options")
-
-    def __init__(self, options: Options) -> None:
-        self.options = options
-        self._spent = 0
-        self.built: dict[Hashable, Any] = {}
-        """Where a builder keeps what it made of a tensor that it may meet again."""
-
-    def input_size(self) -> int:
-        return 2**63
-
-    def spend(self, nbytes: int) -> None:
-        self._spent += nbytes
-        _, expansion, floor = self.options.limits
-        if self._spent > floor and self._spent > floor + expansion * self.input_size():
-            raise LimitError(
-                f"the result would pass the expansion limit: {floor} bytes, and {expansion} for each byte of input"
-            )
-
-
-READING: ContextVar[Reading] = ContextVar("offband.reading")
-
-
-def reading() -> Reading:
-    """Returns the running read, or a default one for a builder that was called directly."""
-    return READING.get(None) or Reading(Options())
-
-
-def trusted() -> bool:
-    """Reports whether the running read was given trusted=True."""
-    return reading().options.trusted
-
-
-def spend(nbytes: int) -> None:
-    """Charges memory that a builder is about to produce to the running read's expansion limit."""
-    reading().spend(nbytes)
+DEFAULT_LIMITS = Limits()
 
 
 def all_of(rows: list[Any], kind: type) -> bool:
     """Reports whether every row is exactly of the type."""
     return list(map(type, rows)).count(kind) == len(rows)
-
-
-def expect(value: Any, *kinds: type) -> Any:
-    """Returns `value`, which must be exactly of one of the types."""
-    if type(value) not in kinds:
-        raise DecodeError(f"expected {' or '.join(kind.__name__ for kind in kinds)}, got {brief(value)}")
-    return value
-
-
-def within(value: Any, low: int = 0, high: int = 2**63 - 1) -> int:
-    """Returns `value`, which must be an int from `low` to `high`. The default range is that of counts and sizes."""
-    if type(value) is not int or not low <= value <= high:
-        raise DecodeError(f"expected an int from {low} to {high}, got {brief(value)}")
-    return value
-
-
-def parts(value: Any, count: int) -> list[Any]:
-    """Returns `value`, which must be a list of `count` items."""
-    if type(value) is not list or len(value) != count:
-        raise DecodeError(f"expected a list of {count} items, got {brief(value)}")
-    return value
-
-
-def fields(value: Any, **kinds: type) -> list[Any]:
-    """Returns the named items of a map. One that is left out is None, false or empty. `object` takes anything."""
-    get = expect(value, dict).get
-    items = []
-    for key, kind in kinds.items():
-        item = get(key)
-        if item is None and kind in (bool, list, str):
-            item = kind()
-        items.append(item if kind is object else expect(item, kind))
-    return items

@@ -14,7 +14,7 @@ from zlib import crc32
 import msgpack
 import numpy as np
 
-from offband import _columnize, _dtypes, _exts, _format, _sources, _system
+from offband import _atomicfile, _columnize, _dtypes, _exts, _format, _sources, _system, _threads
 from offband._encode import MANY_ROWS, Encoder
 from offband._errors import EncodeError, Error
 from offband._format import ALIGNMENT, COLUMNS_EXT, HEADER_SIZE, PADDING, TENSOR_EXT
@@ -33,7 +33,7 @@ class Writer:
     def __init__(self, path: str | os.PathLike[str], *, allow_pickle: bool = False, checksums: bool = True) -> None:
         self._allow_pickle, self._checksums = allow_pickle, checksums
         self._replacing = contextlib.ExitStack()
-        self._file: BinaryIO = self._replacing.enter_context(_system.replace(os.fsdecode(path)))
+        self._file: BinaryIO = self._replacing.enter_context(_atomicfile.replace(os.fsdecode(path)))
         self._end = self._file.seek(HEADER_SIZE)
         self._encoder = Encoder()
         self._keys: dict[str, None] = {}
@@ -134,7 +134,7 @@ class Writer:
         first, end = len(self._sizes), self._end
         try:
             for source, size in zip(sources, sizes, strict=True):
-                checksum = _sources.beside(partial(_sources.checksum, source) if self._checksums else int, size)
+                checksum = _threads.beside(partial(_sources.checksum, source) if self._checksums else int, size)
                 self._file.writelines(padded(source, size))
                 self._note(size, checksum())
         except BaseException:

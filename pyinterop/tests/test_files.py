@@ -8,6 +8,7 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 import tracemalloc
 
@@ -343,3 +344,12 @@ def test_an_unfinished_writer_leaves_the_old_file(path):
         writer.set("b", 1 / 0)
     offband.Writer(path).append(1)
     assert offband.load(path) == "old" and os.listdir(path.parent) == [path.name] and descriptors() == before
+
+
+def test_verify_takes_a_file_that_only_wraps_one(tmp_path):
+    with tempfile.NamedTemporaryFile(dir=tmp_path) as file:
+        offband.dump(np.ones(3), file)
+        file.write(b"junk")
+        file.seek(0)
+        offband.verify(file)
+        pytest.raises(offband.DecodeError, offband.verify, file).match("not an offband blob")

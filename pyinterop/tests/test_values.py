@@ -20,7 +20,7 @@ import pytz
 
 import offband
 import samples
-from offband import _exts
+from offband import _strays
 from offband._encode import MANY_OBJECTS
 from same import assert_same
 from samples import nest
@@ -298,10 +298,22 @@ def test_text_that_looks_like_an_ext_is_kept():
         assert offband.loads(offband.dumps(value)) == value
 
 
+def test_big_ints_in_a_column_hide_no_ext_of_the_callers():
+    rows = [{"x": 2**70 if i == 3 else "s" if i % 2 else 1} for i in range(1000)]
+    with pytest.raises(offband.EncodeError, match=r"at \$\.b\[0\]: offband uses ext type 78"):
+        offband.dumps({"a": rows, "b": named("tuple", [1])})
+
+
+@pytest.mark.parametrize("kind", [list, tuple])
+def test_big_ints_in_rows_of_mixed_scalars(kind, trip):
+    rows = [kind([2**70, "a", 1.5][: 1 + i % 3]) for i in range(5000)]
+    assert_same(rows, trip(rows))
+
+
 def test_random_bytes_seldom_pass_for_our_exts():
     noise = np.random.default_rng(0).bytes(4 << 20)
     packed = msgpack.packb([noise, named("tuple", []), ext("T", 0, 0, "<f4", [2], "C"), ext("C", "bytes", 0)])
-    assert _exts._count_suspects(packed) == 3
+    assert _strays._count_suspects(packed) == 3
 
 
 def test_the_depth_limit():

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from offband._pool.pickling import Part
-from offband._sources import BLOCK, share
+from offband._sources import BLOCK
+from offband._threads import share
 from offband._values import Array
 from offband.store import Store
 

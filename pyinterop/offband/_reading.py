@@ -1,0 +1,58 @@
+"""The options and the budget of the running read, which the builders of names can see."""
+
+from collections.abc import Hashable
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+
+from offband._errors import LimitError
+from offband._values import DEFAULT_LIMITS, Limits
+
+
+class Options(NamedTuple):
+    """What the caller of a read asked for."""
+
+    allow_pickle: bool = False
+    trusted: bool = False
+    limits: Limits = DEFAULT_LIMITS
+    verifying: bool = False
+
+
+class Reading:
+    """The state of one read that builders can see."""
+
+    __slots__ = ("_spent", "built", "options")
+
+    def __init__(self, options: Options) -> None:
+        self.options = options
+        self._spent = 0
+        self.built: dict[Hashable, Any] = {}
+        """Where a builder keeps what it made of a tensor that it may meet again."""
+
+    def input_size(self) -> int:
+        return 2**63
+
+    def spend(self, nbytes: int) -> None:
+        self._spent += nbytes
+        _, expansion, floor = self.options.limits
+        if self._spent > floor and self._spent > floor + expansion * self.input_size():
+            raise LimitError(
+                f"the result would pass the expansion limit: {floor} bytes, and {expansion} for each byte of input"
+            )
+
+
+READING: ContextVar[Reading] = ContextVar("offband.reading")
+
+
+def reading() -> Reading:
+    """Returns the running read, or a default one for a builder that was called directly."""
+    return READING.get(None) or Reading(Options())
+
+
+def trusted() -> bool:
+    """Reports whether the running read was given trusted=True."""
+    return reading().options.trusted
+
+
+def spend(nbytes: int) -> None:
+    """Charges memory that a builder is about to produce to the running read's expansion limit."""
+    reading().spend(nbytes)
