@@ -64,7 +64,7 @@ func (c *Client) Address() string { return c.address }
 // has got stay valid, and keep a connection open, until they are released.
 func (c *Client) Close() error {
 	// The round trip makes the deletions visible before Close returns.
-	c.send(0)
+	c.sendRelease(0)
 	_, _ = c.call(context.Background(), &wire.Request{Op: wire.Inherit, ID: c.id}, nil) // a store that is gone owns nothing
 	c.mu.Lock()
 	links := c.links
@@ -112,13 +112,13 @@ func (c *Client) unhold() {
 
 // release tells the server too. It ignores a tag that holds nothing.
 func (c *Client) release(tag uint64) {
-	c.send(tag)
+	c.sendRelease(tag)
 	c.unhold()
 }
 
-// send sends a release, where this goroutine's next request will follow it if
+// sendRelease sends it where this goroutine's next request will follow it if
 // it can. A failure means that the client, and so the hold, has ended.
-func (c *Client) send(tag uint64) {
+func (c *Client) sendRelease(tag uint64) {
 	req := wire.Request{Op: wire.Release, Tag: tag}
 	if l, _ := c.takeIdle(); l != nil {
 		_, err := l.Write(req.Append(l.buf))

@@ -41,7 +41,7 @@ func (c *Client) park(l *lease) {
 		return
 	}
 	l.token.Close()
-	c.send(l.tag)
+	c.sendRelease(l.tag)
 }
 
 // keep remembers a parked lease.

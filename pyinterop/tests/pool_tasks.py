@@ -43,7 +43,7 @@ class KillsItsSender:
     def __reduce__(self):
         from offband._pool import results
 
-        results.Reply.__reduce__ = lambda self: die()
+        results.Result.__reduce__ = lambda self: die()
         return Box, (), {"array": self.array}
 
 

@@ -22,6 +22,7 @@ import numpy as np
 import offband
 
 SLOTS = 14 * 64
+BUSY = 10  # half of all steps use this slot, so that clients die with leases on it
 
 
 def length(slot):
@@ -46,7 +47,7 @@ def check(x, slot, seed):
 def work(store, worker, progress):
     holding = {}
     for step in itertools.count(1):
-        slot, kind = random.randrange(SLOTS), random.randrange(8)
+        slot, kind = random.choice([BUSY, random.randrange(SLOTS)]), random.randrange(8)
         if kind == 0:
             store.put(fresh(slot), f"slot {slot}")
         elif kind == 1:

@@ -61,6 +61,16 @@ def test_a_lease_ends_with_its_object(store, by_name, end, parked):
     until(lambda: is_empty(store))
 
 
+def test_a_lease_ends_at_once_with_its_owner(store):
+    pid = store.stats().pid
+    with store.owner() as owner:
+        ref = store.put(filled(1), owner=owner)
+        leased(store, ref)
+        os.kill(pid, signal.SIGSTOP)
+        threading.Timer(0.1, os.kill, [pid, signal.SIGCONT]).start()
+    assert ref not in store
+
+
 def test_a_parked_lease_lets_its_object_spill(store):
     ref = store.put(filled(1, 10 * MIB))
     leased(store, ref)

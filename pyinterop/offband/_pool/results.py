@@ -25,7 +25,7 @@ class Inbox:
         _inboxes[self.route] = self
 
 
-class Reply:
+class Result:
     """Made in a worker. Unpickling it in the caller gives the value."""
 
     __slots__ = ("_reduced",)

@@ -12,7 +12,7 @@ from typing import Any
 
 from offband._pool.pickling import is_plain, join
 from offband._pool.places import Place
-from offband._pool.results import Reply, Route
+from offband._pool.results import Result, Route
 
 
 def unpack(body: bytes | None, places: list[Place]) -> Any:
@@ -22,12 +22,12 @@ def unpack(body: bytes | None, places: list[Place]) -> Any:
 def run(route: Route, fn: Callable[..., Any], *args: Any) -> Any:
     """Makes a call, and returns what unpickles as its result."""
     try:
-        return _reply(route, fn(*args))
+        return _wrap(route, fn(*args))
     except BaseException as error:
         _clear_frames(error)
         if _picklable(error):
             raise
-        raise _Carrier(Reply(route, error)) from error
+        raise _Carrier(Result(route, error)) from error
 
 
 def run_packed(route: Route, body: bytes | None, places: list[Place]) -> Any:
@@ -39,8 +39,8 @@ def _call(body: bytes | None, places: list[Place]) -> Any:
     return fn(*args, **kwargs)
 
 
-def _reply(route: Route, result: object) -> object:
-    return result if is_plain(result) else Reply(route, result)
+def _wrap(route: Route, result: object) -> object:
+    return result if is_plain(result) else Result(route, result)
 
 
 def _clear_frames(error: BaseException) -> None:
@@ -66,12 +66,12 @@ def _picklable(error: BaseException) -> bool:
 class _Carrier(Exception):
     """Unpickles as an exception that holds code which must go by value."""
 
-    def __init__(self, reply: Reply) -> None:
+    def __init__(self, result: Result) -> None:
         super().__init__("the exception above is sent to the caller")
-        self._reply = reply
+        self._result = result
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self._reply.__reduce__()
+        return self._result.__reduce__()
 
 
 @functools.cache

@@ -6,7 +6,6 @@ import functools
 import os
 import random
 import sys
-import tempfile
 import time
 import uuid
 from collections.abc import Callable, Iterator
@@ -29,7 +28,7 @@ _CLAIM = "claim/"
 def store_address(cluster: str) -> str:
     """Returns where each host has the store of the cluster whose scheduler has this ID."""
     name = f"offband-{os.geteuid()}-{cluster.removeprefix('Scheduler-')}"
-    return f"@{name}" if sys.platform == "linux" else os.path.join(tempfile.gettempdir(), name)
+    return f"@{name}" if sys.platform == "linux" else f"/tmp/{name}.sock"  # as the server does for its own
 
 
 def patience() -> float:

@@ -10,7 +10,6 @@ import os
 import struct
 import threading
 import weakref
-from collections import deque
 from collections.abc import Callable
 from functools import partial
 from os import getpid
@@ -50,9 +49,11 @@ class Holder:
         self._due: dict[int, object] = {}
         """Tags to release. Noting one takes no call, so Ctrl-C cannot stop it, and the next request sees to it."""
         self._tags = itertools.count(1, 2)  # the next is for a lease
-        self._parked: deque[Lease] = deque(maxlen=_MAX_PARKED)
+        self._parked: list[Lease] = []  # oldest first
         self._leased: dict[int, Lease] = {}
         """By a tag that the server never sees: the lease that holds the object in its place."""
+        self._deleting = False
+        """Whether the server may not have heard yet that an owner has ended, so that a lease could outlast it."""
         self._pid = getpid()
         self._idle: list[Link] = []
         self._links: weakref.WeakSet[Link] = weakref.WeakSet()
@@ -142,11 +143,12 @@ class Holder:
         """Holds an object. Returns its ID, offset and size, and its file if it is not in the arena."""
         if self._due or self._pid != getpid():
             self._catch_up()
-        if self._parked and not flags and (lease := self._unpark(key)):
+        if not (flags or self._deleting) and (lease := self._unpark(key)):
             self._leased[tag] = lease
             return lease.found
         id_, name = (0, key) if isinstance(key, bytes) else (key, b"")
         _, place, id_, offset, size, _, file = self.call(request(GET, flags or LEASE, tag, id_, wait, name))
+        self._deleting = False
         if place == LEASED and file:
             lease, file = Lease(key, (id_, offset, size, None), file, self._anchor), None
             self.watch(tag + 1, lease)
@@ -154,11 +156,11 @@ class Holder:
         return id_, offset, size, file
 
     def _unpark(self, key: Key) -> Lease | None:
-        for lease in tuple(self._parked):
+        for lease in self._parked:
             if lease.key == key:
                 try:
                     self._parked.remove(lease)
-                except (ValueError, IndexError):  # another thread was first
+                except ValueError:  # another thread was first
                     continue
                 if lease.take():
                     return lease
@@ -166,6 +168,7 @@ class Holder:
 
     def _keep(self, lease: Lease) -> None:
         self._parked.append(lease)
+        del self._parked[:-_MAX_PARKED]
         if self.closed:
             self._parked.clear()
 
@@ -189,7 +192,9 @@ class Holder:
             if lease.pid == self._pid and lease.park():
                 self._keep(lease)
             return self.forget(tag)
-        self.owners.discard(tag)
+        if tag in self.owners:
+            self.owners.discard(tag)
+            self._deleting = True
         message = request(RELEASE, 0, tag)
         try:  # where this thread's next request will follow it
             link = self._idle.pop()

@@ -21,6 +21,8 @@ func must[T any](x T, err error) T {
 	return x
 }
 
+const busy = 10
+
 func length(slot int) int { return 2 + 16<<(slot%14) + slot }
 
 func fill(xs []uint64, slot int) []uint64 {
@@ -56,7 +58,7 @@ func main() {
 	progress := must(os.OpenFile(os.Args[4], os.O_WRONLY, 0))
 	var holding [2]*held
 	for step := uint64(1); ; step++ {
-		slot := rand.IntN(slots)
+		slot := []int{busy, rand.IntN(slots)}[rand.IntN(2)]
 		name := store.Name(fmt.Sprint("slot ", slot))
 		switch rand.IntN(8) {
 		case 0:
