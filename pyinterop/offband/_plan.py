@@ -9,7 +9,7 @@ from zlib import crc32
 import numpy as np
 from numpy import ndarray
 
-from offband import _format, _sources, _system, _threads
+from offband import _format, _sources, _threads
 from offband._dtypes import UINT8
 from offband._errors import EncodeError
 from offband._format import ALIGNMENT, CACHED_BUFFERS, HEADER_SIZE, PADDING
@@ -66,7 +66,6 @@ class Plan:
         # BytesIO takes over the zeros and gives them back filled, with no copy either way.
         file = io.BytesIO(bytes(self.size))
         with file.getbuffer() as memory:
-            _system.prefer_huge_pages(memory)
             self.write_into(memory)
         return file.getvalue()
 

@@ -1,4 +1,4 @@
-"""What the mmap module cannot ask of the system."""
+"""Maps files, in ways that the mmap module alone cannot."""
 
 import ctypes
 import mmap
@@ -8,7 +8,6 @@ from functools import cache
 from typing import Any
 
 _MAP_FIXED = 0x10
-_MADV_HUGEPAGE = 14  # a Python that was built on an old system lacks the name
 # Without this, Linux refuses a private writable mapping that is larger than its memory.
 MAP_NORESERVE = 0x4000 if sys.platform == "linux" else 0
 
@@ -32,22 +31,13 @@ def remap(mapping: mmap.mmap, descriptor: int, offset: int, *, shared: bool = Fa
 def overlay(address: int, size: int, protection: int, descriptor: int, offset: int, *, shared: bool) -> None:
     """Puts part of a file at addresses that the caller owns."""
     flags = _MAP_FIXED | (mmap.MAP_SHARED if shared else mmap.MAP_PRIVATE | MAP_NORESERVE)
-    if _libc().mmap(address, size, protection, flags, descriptor, offset) != address:
+    if _c_mmap()(address, size, protection, flags, descriptor, offset) != address:
         raise OSError(ctypes.get_errno(), f"cannot map {size} bytes: {os.strerror(ctypes.get_errno())}")
 
 
-def prefer_huge_pages(memory: memoryview) -> None:
-    """Asks for what numpy does for its own large arrays. Fresh memory then fills about three times as fast."""
-    if sys.platform == "linux":
-        address = ctypes.addressof(ctypes.c_char.from_buffer(memory))
-        skipped = -address % mmap.PAGESIZE
-        _libc().madvise(address + skipped, len(memory) - skipped, _MADV_HUGEPAGE)
-
-
 @cache
-def _libc() -> Any:
-    libc = ctypes.CDLL(None, use_errno=True)
-    libc.madvise.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
-    libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_long]
-    libc.mmap.restype = ctypes.c_void_p
-    return libc
+def _c_mmap() -> Any:
+    function = ctypes.CDLL(None, use_errno=True).mmap
+    function.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_long]
+    function.restype = ctypes.c_void_p
+    return function
