@@ -63,6 +63,14 @@ func timed(times int, run func()) float64 {
 	return time.Since(start).Seconds() / float64(times)
 }
 
+func counting() []float64 {
+	xs := make([]float64, floats)
+	for i := range xs {
+		xs[i] = float64(i)
+	}
+	return xs
+}
+
 func elements(o *store.Object) []float64 { return must(tensor.View[float64](must(o.Root().Tensor()))) }
 
 // get times a get as Python's is timed: its elements are read once, off the clock.
@@ -130,13 +138,10 @@ func start(command string) float64 {
 }
 
 func main() {
-	array := make([]float64, floats)
-	for i := range array {
-		array[i] = float64(i)
-	}
+	var array []float64 // made late, or the heap would grow to twice its size before the first collection
 	var c *store.Client
 	jobs := map[string]func(job) float64{
-		"ready":      func(job) float64 { return 0 },
+		"array":      func(job) float64 { return timed(1, func() { array = counting() }) },
 		"dial":       func(j job) float64 { return timed(1, func() { c = must(store.Dial(j.Address)) }) },
 		"close":      func(job) float64 { return timed(1, func() { check(c.Close()) }) },
 		"start":      func(job) float64 { return start(os.Args[1]) },

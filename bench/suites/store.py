@@ -42,7 +42,6 @@ def go_client():
         subprocess.run(["go", "build", "-o", program, "./storeclient"], cwd=Path(__file__).parents[1], check=True)
         pipe = subprocess.PIPE
         with subprocess.Popen([program, _offband_command.PATH], stdin=pipe, stdout=pipe, text=True) as process:
-            go("ready")
             yield go
 
 
@@ -249,6 +248,7 @@ def run() -> Iterator[Row]:
                 yield from small(go)
             if harness.only in "1 GiB":
                 x = np.arange(FLOATS, dtype="f8")
+                go("array")
                 for cases in fresh_puts, reads, reused_puts:
                     yield from cases(go, x)
     if harness.only in "million":
