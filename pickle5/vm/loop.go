@@ -21,7 +21,7 @@ func (m *Machine) loop() any {
 	for count := 1; ; count++ {
 		if count >= opcodeBatch {
 			m.Spend(int64(count) * opcodeCost)
-			count = 0
+			count, m.stack, m.levels = 0, roomForBatch(m.stack), roomForBatch(m.levels)
 		}
 		m.start = m.pos
 		switch code := m.byte(); code {

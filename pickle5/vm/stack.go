@@ -10,6 +10,15 @@ var errUnderflow = errors.New("an opcode needs more values than the stack holds"
 
 func (m *Machine) push(x any) { m.stack = append(m.stack, x) }
 
+// roomForBatch doubles a long stack that is nearly full. append would grow it by
+// quarters, and leave four times its size as garbage.
+func roomForBatch[T any](stack []T) []T {
+	if len(stack) < 4*opcodeBatch || cap(stack)-len(stack) >= opcodeBatch {
+		return stack
+	}
+	return append(make([]T, 0, 2*len(stack)), stack...)
+}
+
 // last returns the place of the top n values.
 func (m *Machine) last(n int) int {
 	if len(m.stack)-n < m.floor {
