@@ -85,21 +85,32 @@ func mapped(b *testing.B, data []byte) []byte {
 
 func benchmarkOpenTable(b *testing.B, validate bool, opts ...decode.Option) {
 	for _, shape := range tableShapes {
-		b.Run(shape.name, func(b *testing.B) {
-			batches := sampleBatches(shape.rows, shape.columns, shape.batches)
-			blob := mapped(b, must(offband.Marshal(array.NewTableFromRecords(batches[0].Schema(), batches))))
-			file := mapped(b, writeArrowFile(new(bytes.Buffer), batches))
-			b.Run("offband", func(b *testing.B) {
+		batches := sampleBatches(shape.rows, shape.columns, shape.batches)
+		blob := mapped(b, must(offband.Marshal(array.NewTableFromRecords(batches[0].Schema(), batches))))
+		file := mapped(b, writeArrowFile(new(bytes.Buffer), batches))
+		open := func(name string, use func(*testing.B, arrow.Table)) {
+			b.Run(name+"/offband", func(b *testing.B) {
 				for b.Loop() {
-					checkTable(b, must(table.From(decode.Parse(blob, opts...))), shape.rows, shape.batches)
+					use(b, must(table.From(decode.Parse(blob, opts...))))
 				}
 			})
-			b.Run("arrow-go", func(b *testing.B) {
+			b.Run(name+"/arrow-go", func(b *testing.B) {
 				for b.Loop() {
-					checkTable(b, readArrowFile(file, validate), shape.rows, shape.batches)
+					use(b, readArrowFile(file, validate))
 				}
 			})
-		})
+		}
+		open(shape.name, func(b *testing.B, t arrow.Table) { checkTable(b, t, shape.rows, shape.batches) })
+		if !validate { // offband wraps a column only when it is asked for
+			open(shape.name+",_every_column", func(b *testing.B, t arrow.Table) {
+				for i := range shape.columns {
+					if t.Column(i).Len() != shape.rows*shape.batches {
+						b.Fatal("wrong length")
+					}
+				}
+				checkTable(b, t, shape.rows, shape.batches)
+			})
+		}
 	}
 }
 
