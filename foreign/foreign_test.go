@@ -15,8 +15,8 @@ import (
 	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/foreign"
 	"github.com/offband-format/offband/format"
-	"github.com/offband-format/offband/internal/faulttest"
 	"github.com/offband-format/offband/internal/mem"
+	. "github.com/offband-format/offband/internal/testkit"
 	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
 )
@@ -211,7 +211,7 @@ func TestVerifyChecksStoredMembers(t *testing.T) {
 }
 
 func TestAFileTruncatedWhileOpen(t *testing.T) {
-	faulttest.Require(t)
+	RequireFaults(t)
 	path := filepath.Join(t.TempDir(), "x.npz")
 	require.NoError(t, foreign.WriteFile(path, decode.ValueOf(make([]float32, 1<<18))))
 	f := open(t, path)

@@ -22,7 +22,6 @@ import (
 	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/foreign"
 	"github.com/offband-format/offband/format"
-	"github.com/offband-format/offband/internal/faulttest"
 	"github.com/offband-format/offband/internal/mem"
 	"github.com/offband-format/offband/internal/show"
 	. "github.com/offband-format/offband/internal/testkit"
@@ -77,7 +76,7 @@ func mapped(t *testing.T) (path string, f *offband.File, reads map[string]func()
 }
 
 func TestEveryReadOfATruncatedFileIsAnError(t *testing.T) {
-	faulttest.Require(t)
+	RequireFaults(t)
 	path, _, reads := mapped(t)
 	require.NoError(t, os.Truncate(path, 0))
 	for name, read := range reads {
@@ -94,7 +93,7 @@ func TestEveryReadAfterCloseIsAnError(t *testing.T) {
 }
 
 func TestCloseDuringReads(t *testing.T) {
-	faulttest.Require(t)
+	RequireFaults(t)
 	_, f, reads := mapped(t)
 	var started, done sync.WaitGroup
 	for name, read := range reads {

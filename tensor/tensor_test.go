@@ -15,7 +15,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/offband-format/offband/internal/faulttest"
 	"github.com/offband-format/offband/internal/mem"
 	"github.com/offband-format/offband/internal/mmap"
 	. "github.com/offband-format/offband/internal/testkit"
@@ -230,7 +229,7 @@ func TestReadsAfterClose(t *testing.T) {
 }
 
 func TestReadsOfATruncatedFile(t *testing.T) {
-	faulttest.Require(t)
+	RequireFaults(t)
 	x, _, path := mapped(t, tensor.Bool)
 	require.NoError(t, os.Truncate(path, 0))
 	out := Must(os.Create(path + ".out"))

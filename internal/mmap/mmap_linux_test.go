@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
-	"github.com/offband-format/offband/internal/faulttest"
 	"github.com/offband-format/offband/internal/mem"
+	. "github.com/offband-format/offband/internal/testkit"
 )
 
 func TestANamedPipeIsRefusedAtOnce(t *testing.T) {
@@ -22,7 +22,7 @@ func TestANamedPipeIsRefusedAtOnce(t *testing.T) {
 }
 
 func TestAReplacedFileStaysAndATruncatedOneFaults(t *testing.T) {
-	faulttest.Require(t)
+	RequireFaults(t)
 	path := write(t, []byte("old"))
 	old := open(t, path)
 	require.NoError(t, os.Rename(write(t, []byte("new")), path))

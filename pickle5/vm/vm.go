@@ -62,7 +62,7 @@ var errCut = fmt.Errorf("%w: %w", format.ErrTruncated, io.ErrUnexpectedEOF)
 
 // A Machine is one running pickle, as handlers see it. It must not be kept.
 type Machine struct {
-	*session
+	*shared
 	*workspace
 	slabs
 
@@ -81,8 +81,8 @@ type Machine struct {
 	kept      []any
 }
 
-// A session is what a pickle shares with those nested in it.
-type session struct {
+// shared is what a pickle shares with those nested in it.
+type shared struct {
 	config            Config
 	maxDepth, nesting int
 	named             map[[2]string]*Global
@@ -115,7 +115,7 @@ func Run(data []byte, c Config) (r Result, err error) {
 		}
 		c.Budget = c.Limits.Budget(size)
 	}
-	s := &session{config: c, maxDepth: c.Limits.MaxDepth()}
+	s := &shared{config: c, maxDepth: c.Limits.MaxDepth()}
 	err = mem.Guard(c.Owner, func() (err error) {
 		r, err = s.run(data, c.Buffers)
 		return err
@@ -123,9 +123,9 @@ func Run(data []byte, c Config) (r Result, err error) {
 	return r, err
 }
 
-func (s *session) run(data []byte, buffers [][]byte) (r Result, err error) {
+func (s *shared) run(data []byte, buffers [][]byte) (r Result, err error) {
 	w, _ := workspaces.Get().(*workspace)
-	m := &Machine{session: s, workspace: w, data: data, buffers: buffers, keys: keys.Comparer{Limits: s.config.Limits, Budget: s.config.Budget}}
+	m := &Machine{shared: s, workspace: w, data: data, buffers: buffers, keys: keys.Comparer{Limits: s.config.Limits, Budget: s.config.Budget}}
 	defer func() {
 		if cap(w.stack) > 4096 { // or every later read would pay to clear it
 			w.stack = nil

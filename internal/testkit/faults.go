@@ -1,12 +1,11 @@
-// Package faulttest is for tests that truncate a file while it is mapped.
-package faulttest
+package testkit
 
 import "testing"
 
-// Require skips the test unless this system lets a mapped file be truncated,
+// RequireFaults skips the test unless this system lets a mapped file be truncated,
 // and says at which address a read of the lost part faults. Windows does not do
 // the first. qemu-aarch64 reports address 0, which Go takes for a nil pointer.
-func Require(t testing.TB) {
+func RequireFaults(t testing.TB) {
 	t.Helper()
 	if !reportsAddress(t) {
 		t.Skip("this system does not report reads of a truncated mapping")
