@@ -82,6 +82,9 @@ func TestTorchNamesAndMetadata(t *testing.T) {
 		value.Named{Name: "torch.dtype", Value: "bfloat16"},
 		value.Named{Name: "torch.device", Value: "cuda:1"},
 	})
+	half := value.Torch{Data: vector[tensor.BF16](t, 1, 2)}
+	pair := load(t, marshal(t, []any{half, value.Torch{Data: half.Data}})).([]any)
+	assert.Same(t, pair[0].(value.Torch).Data, pair[1].(value.Torch).Data)
 	_, err := pickle5.Marshal(value.Named{Name: "torch.dtype", Value: "load"})
 	require.ErrorContains(t, err, "not one of torch's")
 }

@@ -96,6 +96,20 @@ def test_sizes_dtypes_devices_and_metadata(foreign, tmp_path, saver):
         assert [(type(x), x) for x in got[1]] == [(type(x), x) for x in parts]
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float8_e5m2], ids=str)
+def test_tied_weights_stay_tied_in_a_pickle(foreign, tmp_path, dtype):
+    weight = torch.ones(100, 100).to(dtype)
+    path, out = tmp_path / "x.pt", tmp_path / "out.pkl"
+    torch.save([weight, weight.detach(), torch.nn.Parameter(weight), weight.detach().requires_grad_()], path)
+    foreign.ask(path, out=str(out))
+    assert out.stat().st_size < 1.5 * weight.nbytes
+    got = pickle.loads(out.read_bytes())
+    assert got[0] is got[1]
+    assert len({tensor.data_ptr() for tensor in got}) == 1
+    assert [tensor.requires_grad for tensor in got] == [False, False, True, True]
+    assert type(got[2]) is torch.nn.Parameter
+
+
 class Image(torch.Tensor):
     pass
 

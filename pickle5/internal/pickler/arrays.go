@@ -39,6 +39,8 @@ func arrayForm(x any) any {
 		return sparse(want.Valid(x))
 	case value.Torch:
 		return torch(want.Valid(x))
+	case forTorch:
+		return ndarray(x.converted())
 	}
 	return nil
 }
@@ -182,21 +184,31 @@ func sparse(s value.Sparse) call {
 	return fn("scipy.sparse", class, content, ints(s.Shape))
 }
 
+// forTorch is the array that stands for a tensor which torch.from_numpy cannot take.
+// It has the tensor's identity, so tied weights stay tied.
+type forTorch struct{ data *tensor.Tensor }
+
+func (f forTorch) converted() *tensor.Tensor {
+	switch d := f.data.DType(); {
+	case d.BigEndian():
+		d = d.WithByteOrder(false)
+		data := make([]byte, f.data.Size())
+		want.NoError(f.data.ConvertTo(data, d))
+		return want.OK(tensor.FromBytes(data, d, f.data.Shape(), tensor.C))
+	case d.Size() == 2:
+		return want.OK(f.data.Reinterpret(tensor.Int16))
+	}
+	return want.OK(f.data.Reinterpret(tensor.Int8))
+}
+
 func torch(t value.Torch) call {
 	d := t.Data.DType()
-	if d.BigEndian() { // which torch cannot take
-		d = d.WithByteOrder(false)
-		data := make([]byte, t.Data.Size())
-		want.NoError(t.Data.ConvertTo(data, d))
-		t.Data = want.OK(tensor.FromBytes(data, d, t.Data.Shape(), tensor.C))
-	}
 	c := fn("torch", "from_numpy", t.Data)
+	if d.BigEndian() || extended(d) {
+		c = fn("torch", "from_numpy", forTorch{t.Data})
+	}
 	if extended(d) {
-		bits := tensor.Int8
-		if d.Size() == 2 {
-			bits = tensor.Int16
-		}
-		c = fn("torch", "Tensor.view", fn("torch", "from_numpy", want.OK(t.Data.Reinterpret(bits))), global{"torch", d.String()})
+		c = fn("torch", "Tensor.view", c, global{"torch", d.String()})
 	}
 	switch {
 	case t.Parameter:

@@ -61,6 +61,8 @@ type pickler struct {
 type identity struct {
 	at   mem.Ptr
 	kind reflect.Type
+	// Tied torch tensors are one object if they agree in these.
+	requiresGrad, parameter bool
 }
 
 // New plans the pickle of x.
@@ -138,7 +140,10 @@ func (p *pickler) shared(x any) {
 	}
 	var id *identity
 	if v.Kind() != reflect.Slice || v.Len() > 0 && !p.unshared {
-		id = &identity{mem.Boxed(&x, true), v.Type()}
+		id = &identity{at: mem.Boxed(&x, true), kind: v.Type()}
+		if t, ok := x.(value.Torch); ok {
+			id.at, id.requiresGrad, id.parameter = mem.PtrTo(t.Data), t.RequiresGrad, t.Parameter
+		}
 		if i, ok := p.memo[*id]; ok {
 			p.get(i)
 			return
