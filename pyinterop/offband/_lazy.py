@@ -228,6 +228,13 @@ class LazyMap(_Lazy, Mapping[Any, Any]):
         self._keys = keys
         self._searches = 0
 
+    @property
+    def _metadata(self) -> Any:
+        """Is where torch's `load_state_dict` looks for its modules' versions."""
+        if not self.name:
+            raise AttributeError("_metadata")
+        return self.load()._metadata
+
     @cached_property
     def _table(self) -> dict[Any, int]:
         rows = self._rows

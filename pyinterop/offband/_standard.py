@@ -48,9 +48,10 @@ def _describe_ordereddict(obj: Any) -> dict[Any, Any]:
 
 def _ordereddict(stored: Any) -> Any:
     entries: Any = OrderedDict(expect(stored, dict))
-    if carriers := reading().built.get("metadata"):
-        for identity in carriers.keys() & map(id, stored.values()):
-            entries._metadata = carriers[identity][1]
+    if twins := reading().built.get("metadata"):
+        for key, item in stored.items():
+            if id(item) in twins:
+                _, entries[key], entries._metadata = twins[id(item)]
     return entries
 
 

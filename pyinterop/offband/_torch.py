@@ -1,7 +1,6 @@
 """The names for torch's CPU tensors, and for the sizes, dtypes and devices that stand beside them in checkpoints."""
 
 import contextlib
-from collections import Counter
 from collections.abc import Callable, Hashable
 from typing import Any
 from weakref import WeakValueDictionary
@@ -47,20 +46,12 @@ def _describe_tensor(obj: Any) -> dict[str, Any]:
 
 
 def with_metadata(entries: dict[Any, Any], metadata: Any) -> dict[Any, Any]:
-    """Puts a state dict's `_metadata` in one of its tensors, so that to other readers the dict is a plain map.
-
-    That tensor is read as an object of its own, so one that is not tied to another is preferred.
-    """
-    tensors = {}
+    """Puts a state dict's `_metadata` in one of its tensors, so that to other readers the dict is a plain map."""
     for key, item in entries.items():
         if type(item) in _TENSORS:
             with contextlib.suppress(EncodeError):  # it is refused, or pickled, in its own place
-                tensors[key] = _describe_tensor(item)
-    if not tensors:
-        return entries
-    uses = Counter(id(stored["data"]) for stored in tensors.values())
-    key = min(tensors, key=lambda key: uses[id(tensors[key]["data"])])
-    return entries | {key: Named("torch.tensor", tensors[key] | {"metadata": metadata})}
+                return entries | {key: Named("torch.tensor", _describe_tensor(item) | {"metadata": metadata})}
+    return entries
 
 
 def _as_array(tensor: Any) -> Any:
@@ -92,11 +83,17 @@ def _tensor(stored: Any) -> Any:
     if id(array) not in built:
         built[id(array)] = array, _as_tensor(array), {}
     _, data, variants = built[id(array)]
-    tensor = torch.nn.Parameter(data, requires_grad) if parameter else data.detach().requires_grad_(requires_grad)
+    tensor = variants.setdefault((requires_grad, parameter), _variant(data, requires_grad, parameter))
     if metadata is None:
-        return variants.setdefault((requires_grad, parameter), tensor)
-    built.setdefault("metadata", {})[id(tensor)] = tensor, metadata  # for the ordereddict around it
-    return tensor
+        return tensor
+    # Other dicts may hold the tensor too, so a twin marks this one. The ordereddict around it puts the tensor back.
+    twin = _variant(data, requires_grad, parameter)
+    built.setdefault("metadata", {})[id(twin)] = twin, tensor, metadata
+    return twin
+
+
+def _variant(data: Any, requires_grad: bool, parameter: bool) -> Any:
+    return torch.nn.Parameter(data, requires_grad) if parameter else data.detach().requires_grad_(requires_grad)
 
 
 def _dtype(name: Any) -> Any:

@@ -67,6 +67,20 @@ def test_a_state_dict_keeps_its_modules_versions(through_go):
         model.load_state_dict(got)
     assert_same(offband.view(blob)[0]["0.weight"], state["0.weight"])
     assert [leaf.path for leaf in offband.explain(state)] == [(key,) for key in state]
+    model.load_state_dict(offband.view(blob)[0])
+    assert not any(hasattr(lazy, "_metadata") for lazy in (offband.view(blob)[1], offband.view(offband.dumps({}))))
+
+
+@pytest.mark.parametrize("copies", [2, 600])
+def test_the_tensor_that_carries_the_versions_stays_tied(copies):
+    model = torch.nn.Sequential(torch.nn.Linear(2, 2, bias=False), torch.nn.Linear(2, 2, bias=False))
+    model[1].weight = model[0].weight
+    states = [model.state_dict(keep_vars=True) for _ in range(copies)]
+    for number, state in enumerate(states):
+        state._metadata = {"": {"version": number}}
+    weight, got = offband.loads(offband.dumps([model[0].weight, states]))
+    assert all(tensor is weight for state in got for tensor in state.values())
+    assert [state._metadata for state in got] == [state._metadata for state in states]
 
 
 def test_go_sees_a_state_dict_as_a_plain_map(command, tmp_path):
