@@ -443,7 +443,7 @@ class Decoder {
       }
       case "ragged": {
         const [width, offsets, data, dtype, shape] = rest(5);
-        const [number, item] = [count(data), this.layout(dtype, shape, "C").size];
+        const [number, item] = [count(data), this.layout(dtype, [1n, ...array(shape)], "C").size];
         need(item > 0, "the items of a ragged column take no bytes");
         let end = 0;
         return this.spans(n, width, offsets, this.buffer(number)).map((span) => {

@@ -242,6 +242,10 @@ def invalid():
         "column-ragged-size": (ragged(u32(0, 3), b"abc"), "a ragged row is not a whole number of items"),
         "column-ragged-start": (ragged(u32(0, 2, 4), b"abcd"), "a ragged row ends before its rounded start"),
         "column-ragged-item": (ragged(u32(0, 0), b"", 0), "the items of a ragged column take no bytes"),
+        "column-ragged-rank": (
+            listed(["ragged", 0, 4, 0, 1, "|u1", [1] * 64], u32(0), b""),
+            "the tensors of a ragged column have 65 axes",
+        ),
         "column-no-fields": (listed(["record", 2**40, [], []]), "a record has no names"),
         "column-no-children": (listed(["zip", 2**40, []]), "a zip column has no children"),
         "column-rows": (listed(["record", 2, ["a"], [BYTE]], b"", b"a"), "a record's child has other rows"),
