@@ -37,6 +37,10 @@ func text(r *Report) string {
 	return out.String()
 }
 
+func TestTorchDTypeIsShownByItsText(t *testing.T) {
+	assert.Equal(t, `"bfloat16"`, inBlob(value.Named{Name: "torch.dtype", Value: "bfloat16"}).Root.Preview)
+}
+
 func TestOutline(t *testing.T) {
 	w := raw("<f4", strings.Repeat("\x00", 2400), 20, 30)
 	assert.Equal(t, `f: test, 0 B

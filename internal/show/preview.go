@@ -55,7 +55,11 @@ func (w *walker) leaf(n *Node, v decode.Value) {
 	if w.rough {
 		return
 	}
-	text, size, err := glimpse(v)
+	shown := v
+	if name := v.Name(); name == "torch.dtype" || name == "torch.device" {
+		shown = v.Inner() // the name stands beside it
+	}
+	text, size, err := glimpse(shown)
 	if err != nil {
 		w.fail(n, err)
 	}
