@@ -63,9 +63,9 @@ func (c *Client) Address() string { return c.address }
 // Close deletes the client's owned objects and ends its calls. Objects that it
 // has got stay valid, and keep a connection open, until they are released.
 func (c *Client) Close() error {
-	// The round trip makes the deletions visible before Close returns.
-	c.sendRelease(0)
-	_, _ = c.call(context.Background(), &wire.Request{Op: wire.Inherit, ID: c.id}, nil) // a store that is gone owns nothing
+	if _, err := c.call(context.Background(), &wire.Request{Op: wire.Release, Flags: wire.Confirm}, nil); err != nil {
+		c.sendRelease(0) // which needs no new connection
+	}
 	c.mu.Lock()
 	links := c.links
 	c.links, c.idle = nil, nil

@@ -189,10 +189,12 @@ func TestDrafts(t *testing.T) {
 		}
 
 		o := get(t, c, id)
-		require.NoError(t, decode.Verify(o.Bytes()))
 		x, err := o.Root().Tensor()
 		require.NoError(t, err)
 		require.Equal(t, fmt.Sprint(shape), fmt.Sprint(x.Shape()))
+		blob, err := encode.Marshal(x)
+		require.NoError(t, err)
+		require.True(t, bytes.Equal(blob, o.Bytes()), "the blob is not what a put would store")
 		got, err := tensor.Values[int32](x)
 		require.NoError(t, err)
 		require.True(t, bytes.Equal(mem.Bytes(want), mem.Bytes(got)))

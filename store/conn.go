@@ -107,8 +107,9 @@ func (c *conn) answer(req *wire.Request, payload []byte) error {
 	holds := false
 	switch req.Op {
 	case wire.Release:
-		c.client.Release(req.Tag)
-		return nil
+		if c.client.Release(req.Tag); !req.Has(wire.Confirm) {
+			return nil
+		}
 	case wire.Put:
 		at.ID, err = c.catalog.Put(spec, payload)
 	case wire.Create:

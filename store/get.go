@@ -75,13 +75,13 @@ func (c *Client) get(ctx context.Context, key Key, req wire.Request, borrow bool
 	}
 	o := &Object{tag: req.Tag}
 	if !req.Has(wire.AndDelete) {
-		o.lease = c.unpark(key)
+		o.lease = c.unpark(&req)
 	}
 	var r reply
 	if o.lease != nil {
 		r.Reply = o.lease.at
 	} else if r, err = c.call(ctx, &req, nil); r.Place == wire.Leased {
-		c.keep(&lease{key, req.Tag + 1, r.token, r.Reply})
+		c.keep(&lease{req.ID, req.Name, req.Tag + 1, r.token, r.Reply})
 	}
 	o.id, o.bytes = ID(r.ID), r.payload
 	if err == nil && r.Place == wire.InReply {

@@ -12,16 +12,17 @@ const maxParked = 8
 // A lease is a hold that can be parked, and taken up for the next get of its key
 // without asking the server. The server ends a parked one when it likes.
 type lease struct {
-	key   Key
+	id    uint64 // and name: what the get asked for
+	name  string
 	tag   uint64
 	token sys.Token
 	at    wire.Reply
 }
 
-// unpark takes up a lease on the object that key finds now, or returns nil.
-func (c *Client) unpark(key Key) (l *lease) {
+// unpark takes up a lease on the object that req would find now, or returns nil.
+func (c *Client) unpark(req *wire.Request) (l *lease) {
 	c.mu.Lock()
-	if i := slices.IndexFunc(c.parked, func(l *lease) bool { return l.key == key }); i >= 0 {
+	if i := slices.IndexFunc(c.parked, func(l *lease) bool { return l.id == req.ID && l.name == req.Name }); i >= 0 {
 		l = c.parked[i]
 		c.parked = slices.Delete(c.parked, i, i+1)
 	}

@@ -141,3 +141,17 @@ func TestReadersRaceReplacements(t *testing.T) {
 	require.NoError(t, c.Delete(name))
 	eventually(t, c, empty)
 }
+
+func TestALeaseIsForWhatTheKeySaid(t *testing.T) {
+	_, c := start(t, store.Config{})
+	id := put(t, c, filled(mib, 1))
+	lease(t, c, &id).Release()
+	id = put(t, c, filled(mib, 2))
+	requireHolds(t, c, &id, filled(mib, 2))
+
+	type shard struct { // which == cannot compare
+		store.ID
+		rows []int
+	}
+	lease(t, c, shard{put(t, c, filled(mib, 3)), []int{1}}).Release()
+}

@@ -1,12 +1,14 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"os"
+	"time"
 
 	"github.com/offband-format/offband/internal/mem"
 	"github.com/offband-format/offband/store/internal/socket"
@@ -15,6 +17,9 @@ import (
 )
 
 const maxIdle = 16
+
+// What listens at an address may be no store, or one that is out of descriptors.
+var helloTimeout = 30 * time.Second
 
 // A link is the client's end of one connection, used by one request at a time.
 type link struct {
@@ -38,9 +43,12 @@ func connect(address string, client uint64) (*link, reply, error) {
 		return nil, reply{}, err
 	}
 	l := &link{UnixConn: c, in: socket.NewReader(c), buf: make([]byte, 0, wire.MaxRequest)}
+	_ = l.SetDeadline(time.Now().Add(helloTimeout)) // the exchange meets any error again
 	r, err := l.exchange(&wire.Request{Op: wire.Hello, Tag: wire.Magic, ID: client, Size: wire.Version}, nil)
-	if err == nil {
-		err = r.err()
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		err = fmt.Errorf("nothing answered within %v", helloTimeout)
+	} else if err == nil {
+		err = cmp.Or(r.err(), l.SetDeadline(time.Time{}))
 	}
 	if err == nil && client == 0 && r.file == nil {
 		err = errNoDescriptor

@@ -65,13 +65,14 @@ def refill(store):
             store.delete(ref)
 
 
-def spawn(code, *arguments, prefix=()):
+def spawn(code, *arguments, prefix=(), flags=()):
     prelude = "import gc, os, signal, sys, time\nimport numpy as np\nimport offband\n"
     return subprocess.Popen(
         [
             *prefix,
             sys.executable,
             "-Werror::ResourceWarning",
+            *flags,
             "-u",
             "-c",
             prelude + textwrap.dedent(code),
@@ -84,9 +85,9 @@ def spawn(code, *arguments, prefix=()):
     )
 
 
-def run(code, *arguments, prefix=()):
+def run(code, *arguments, **options):
     """Returns what the code prints in another process, which must succeed and say nothing on stderr."""
-    with spawn(code, *arguments, prefix=prefix) as process:
+    with spawn(code, *arguments, **options) as process:
         out, err = process.communicate(timeout=200)
     assert (process.returncode, err) == (0, "")
     return out.strip()

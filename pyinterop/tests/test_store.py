@@ -5,6 +5,7 @@
 import gc
 import os
 import pickle
+import socket
 import threading
 import tracemalloc
 
@@ -105,6 +106,24 @@ def test_refs_are_values(store, tmp_path):
             offband.loads(offband.dumps(offband.Named("offband.ref", {"address": "@a", "id": id_})))
     with pytest.raises(offband.EncodeError, match="no portable form"):
         store.put([store])
+
+
+@pytest.mark.parametrize("address", ["", "socket", "\0name", "/a\0b", "/" + "a" * 200 + "\0/b"])
+def test_a_ref_that_is_read_has_an_address_as_stores_give_them(address):
+    with pytest.raises(offband.DecodeError, match="not a store's address"):
+        offband.loads(offband.dumps(offband.Named("offband.ref", {"address": address, "id": "5" * 16})))
+
+
+def test_a_ref_to_a_socket_that_never_answers(tmp_path, monkeypatch):
+    monkeypatch.setattr("offband.store._wire._HELLO_SECONDS", 0.05)
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(f"\0{tmp_path.name}{os.getpid()}")
+        listener.listen()
+        ref = offband.loads(offband.dumps(offband.store.Ref(f"@{tmp_path.name}{os.getpid()}", 5)))
+        with pytest.raises(offband.store.UnavailableError, match="nothing answered"):
+            ref.get()
+        with listener.accept()[0] as link:
+            assert len(link.recv(100, socket.MSG_WAITALL)) == 32  # a hello, with nothing from the ref
 
 
 def test_waiting(store):

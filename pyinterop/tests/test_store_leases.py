@@ -2,6 +2,7 @@
 
 # ruff: noqa: F811 - the fixtures are imported
 
+import contextlib
 import os
 import signal
 import threading
@@ -10,7 +11,7 @@ import pytest
 
 import offband
 from offband.store import NotFoundError, UnavailableError
-from store_support import MIB, filled, is_empty, is_running, linux, refill, run, store, temp, until  # noqa: F401
+from store_support import MIB, filled, is_empty, is_running, linux, refill, run, spawn, store, temp, until  # noqa: F401
 
 pytestmark = linux
 
@@ -144,3 +145,72 @@ def test_threads_race_replacements(store):
     assert all(right)
     store.delete("x")
     until(lambda: is_empty(store))
+
+
+@pytest.mark.parametrize("ending", ["stats", "delete", "spill"])
+@pytest.mark.parametrize("parked", [True, False])
+def test_a_client_that_makes_its_token_block_holds_up_nobody(store, parked, ending):
+    ref = store.put(filled(1, 10 * MIB), "x")
+    code = """
+        store = offband.Store(sys.argv[1])
+        store.get("x"), store.get("x")
+        view = None if sys.argv[2] == "True" else store.get("x")
+        with os.scandir("/proc/self/fd") as entries:
+            [token] = [int(entry.name) for entry in entries if "eventfd" in os.readlink(entry)]
+        os.set_blocking(token, True)
+        print()
+        input()
+    """
+    step = {
+        "stats": store.stats,
+        "delete": lambda: store.delete(ref),
+        "spill": lambda: store.put(filled(2, 10 * MIB)),
+    }[ending]
+    rescue = threading.Timer(5, os.kill, [store.stats().pid, signal.SIGKILL])
+    with spawn(code, store.address, parked) as process:
+        assert process.stdout.readline() == "\n", process.stderr.read()
+        rescue.start()
+        step()
+        rescue.cancel()
+        assert process.communicate("\n") == ("", "")
+
+
+def test_leases_leave_the_server_its_descriptors(store):
+    import resource
+
+    pid = store.stats().pid
+    resource.prlimit(pid, resource.RLIMIT_NOFILE, (128, 128))
+    refs = [store.put(i) for i in range(8)]
+    rescue = threading.Timer(10, os.kill, [pid, signal.SIGKILL])
+    rescue.start()
+    with contextlib.ExitStack() as stack:
+        for _ in range(40):
+            client = stack.enter_context(offband.Store(store.address))
+            assert [client.get(ref) for ref in refs * 2] == [*range(8)] * 2
+        assert store.put(filled(1, 20 * MIB)).get().all()  # in a file
+    rescue.cancel()
+
+
+def test_names_and_refs_are_not_compared(store):
+    code = """
+        store = offband.Store(sys.argv[1])
+        ref = store.put(1, "x")
+        print(sum(store.get(key) for key in [ref, "x"] * 3))
+    """
+    assert run(code, store.address, flags=["-bb"]) == "6"
+
+
+@pytest.mark.parametrize("end", ["closed", "collected", "its store closes"])
+def test_an_owner_has_ended_for_every_client_at_once(store, end):
+    pid = store.stats().pid
+    with offband.Store(store.address) as other:
+        owner = other.owner()
+        ref = other.put(filled(1), owner=owner)
+        leased(store, ref)
+        os.kill(pid, signal.SIGSTOP)
+        threading.Timer(0.1, os.kill, [pid, signal.SIGCONT]).start()
+        if end == "collected":
+            del owner
+        else:
+            (owner if end == "closed" else other).close()
+        assert ref not in store

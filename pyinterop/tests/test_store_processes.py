@@ -104,14 +104,19 @@ def test_a_fork_that_cannot_reach_the_store_still_keeps_its_views(tmp_path):
     code = """
         store = offband.Store.shared(sys.argv[1], memory=2**22, linger=0.5)
         view = store.get(store.put(np.ones(2**17)), delete=True)
+        owner = store.owner()
+        store.put(1, "owned", owner=owner)
         os.unlink(sys.argv[1])
         refilled, tell = os.pipe()
         if os.fork():
             del view
+            owner.close()
+            assert "owned" not in store
             for _ in range(10):
                 store.delete(store.put(np.zeros(2**17)))
             os.write(tell, b".")
             sys.exit(os.wait()[1])
+        os.close(tell)
         os.read(refilled, 1)
         print(view.all())
     """

@@ -9,8 +9,7 @@ from offband._plan import Plan
 from offband.store import _memory
 from offband.store._errors import StoreError
 from offband.store._holder import Holder
-from offband.store._lease import Key
-from offband.store._wire import CREATE, KEEP, MAX_INLINE, PUT, SEAL, Descriptor, request
+from offband.store._wire import CREATE, KEEP, MAX_INLINE, PUT, SEAL, Descriptor, Key, request
 
 # Below this, a private copy costs less than a mapping and its page faults.
 _SMALL = 64 << 10

@@ -19,8 +19,21 @@ from weakref import ref
 
 from offband.store import _wire
 from offband.store._errors import StoreError, UnavailableError
-from offband.store._lease import Key, Lease
-from offband.store._wire import GET, INHERIT, LEASE, LEASED, RELEASE, SEND_FLAGS, Descriptor, Link, Reply, request
+from offband.store._lease import Lease
+from offband.store._wire import (
+    CONFIRM,
+    GET,
+    INHERIT,
+    LEASE,
+    LEASED,
+    RELEASE,
+    SEND_FLAGS,
+    Descriptor,
+    Key,
+    Link,
+    Reply,
+    request,
+)
 
 T = TypeVar("T")
 
@@ -44,16 +57,14 @@ class Holder:
         """By tag: what watches the object that needs the hold, once there is one."""
         self.spans: dict[int, tuple[int, int, int, int]] = {}
         """By tag, for large read-only views: address, size, object ID, and offset in the object."""
-        self.owners: set[int] = set()
-        """The tags that hold owners."""
+        self.owners = {0}
+        """The tags that hold owners. The client itself is one."""
         self._due: dict[int, object] = {}
         """Tags to release. Noting one takes no call, so Ctrl-C cannot stop it, and the next request sees to it."""
         self._tags = itertools.count(1, 2)  # the next is for a lease
         self._parked: list[Lease] = []  # oldest first
         self._leased: dict[int, Lease] = {}
         """By a tag that the server never sees: the lease that holds the object in its place."""
-        self._deleting = False
-        """Whether the server may not have heard yet that an owner has ended, so that a lease could outlast it."""
         self._pid = getpid()
         self._idle: list[Link] = []
         self._links: weakref.WeakSet[Link] = weakref.WeakSet()
@@ -143,12 +154,11 @@ class Holder:
         """Holds an object. Returns its ID, offset and size, and its file if it is not in the arena."""
         if self._due or self._pid != getpid():
             self._catch_up()
-        if not (flags or self._deleting) and (lease := self._unpark(key)):
+        if not flags and (lease := self._unpark(key)):
             self._leased[tag] = lease
             return lease.found
-        id_, name = (0, key) if isinstance(key, bytes) else (key, b"")
+        id_, name = key
         _, place, id_, offset, size, _, file = self.call(request(GET, flags or LEASE, tag, id_, wait, name))
-        self._deleting = False
         if place == LEASED and file:
             lease, file = Lease(key, (id_, offset, size, None), file, self._anchor), None
             self.watch(tag + 1, lease)
@@ -192,9 +202,11 @@ class Holder:
             if lease.pid == self._pid and lease.park():
                 self._keep(lease)
             return self.forget(tag)
-        if tag in self.owners:
+        if tag in self.owners:  # until the server has deleted its objects, leases go on finding them
             self.owners.discard(tag)
-            self._deleting = True
+            with contextlib.suppress(StoreError):
+                self.call(request(RELEASE, CONFIRM, tag))
+                return self.forget(tag)
         message = request(RELEASE, 0, tag)
         try:  # where this thread's next request will follow it
             link = self._idle.pop()
@@ -218,9 +230,8 @@ class Holder:
         """Deletes what the client owns and ends its requests. What it holds stays until the views are gone."""
         if self.closed:
             return
-        for tag in 0, *self.owners:
+        for tag in self.owners.copy():
             self.release(tag)
-        self.answers()  # so that the deletions are done
         self.closed = True
         for link in list(self._links):
             _wire.hang_up(link)
@@ -249,7 +260,7 @@ class Holder:
             self._heir[0].close()
             self._heir = None
         else:  # the child's views rest on the parent's holds
-            self._forfeit.update(self._holds.copy())
+            self._forfeit.update(self._holds.copy().keys() - self.owners)
 
     def enter_child(self) -> None:
         """Runs before a forked child's first use of the store, which a finalizer may make before the fork hooks."""

@@ -3,10 +3,7 @@
 import os
 import select
 
-from offband.store._wire import Descriptor, Link
-
-Key = int | bytes
-"""An object's ID, or its encoded name."""
+from offband.store._wire import Descriptor, Key, Link
 
 
 class Lease:

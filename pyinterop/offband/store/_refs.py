@@ -49,7 +49,7 @@ class Ref:
 
     def get_bytes(self, *, writable: bool = False) -> memoryview:
         """As `Store.get_bytes`."""
-        return self._fetch(lambda client: client.get(self.id, writable))
+        return self._fetch(lambda client: client.get((self.id, b""), writable))
 
     def _fetch(self, get: Callable[[Client], memoryview]) -> memoryview:
         client = self._client or _attached.get(self.address)
@@ -89,7 +89,8 @@ class Span(NamedTuple):
 
     def get(self, *, writable: bool = False) -> memoryview:
         """Returns the bytes. That works even if the object has been deleted, as long as some process still views it."""
-        return self.ref._fetch(lambda client: client.get(self.ref.id, writable, OR_HELD, 0, (self.offset, self.size)))
+        key, part = (self.ref.id, b""), (self.offset, self.size)
+        return self.ref._fetch(lambda client: client.get(key, writable, OR_HELD, 0, part))
 
 
 def locate(array: np.ndarray[Any, Any]) -> Span | None:

@@ -18,7 +18,7 @@ from offband.store._errors import NotFoundError, StoreError, UnavailableError, W
 from offband.store._refs import Owner, Reading, Ref
 from offband.store._report import Info, Stats
 from offband.store._server import Path
-from offband.store._wire import encode_name, request
+from offband.store._wire import Key, encode_name, request
 
 _START_TRIES = 5
 
@@ -154,10 +154,10 @@ class Store:
         """As `get`, but returns the object's bytes, which start on a multiple of 64."""
         flags = _wire.AND_DELETE if delete else 0
         if isinstance(key, Ref):
-            return self._client.get(key.id, writable, flags)
+            return self._client.get(_key(key), writable, flags)
         wait = _wire.FOREVER if timeout is None else int(max(0, min(timeout * 1e9, _wire.FOREVER)))
         try:
-            return self._client.get(encode_name(key), writable, flags, wait)
+            return self._client.get(_key(key), writable, flags, wait)
         except NotFoundError:
             if not wait:
                 raise
@@ -166,13 +166,13 @@ class Store:
 
     def delete(self, key: Ref | str) -> None:
         """Deletes an object. Its memory is reused once no process has a view of it."""
-        id_, name = (key.id, b"") if isinstance(key, Ref) else (0, encode_name(key))
+        id_, name = _key(key)
         self._client.holder.call(request(_wire.DELETE, id_=id_, name=name))
 
     def __contains__(self, key: Ref | str) -> bool:
         """Whether a `get` would find the object now."""
         try:
-            self._client.get(key.id if isinstance(key, Ref) else encode_name(key), part=(0, 0))
+            self._client.get(_key(key), part=(0, 0))
         except NotFoundError:
             return False
         return True
@@ -225,6 +225,10 @@ def _check_system() -> None:
 def _absolute(address: Path) -> str:
     address = os.fspath(address)
     return address if address.startswith("@") else os.path.abspath(address)
+
+
+def _key(key: Ref | str) -> Key:
+    return (key.id, b"") if isinstance(key, Ref) else (0, encode_name(key))
 
 
 def _spec(name: str | None, owner: Store | Owner | None, durable: bool) -> Spec:

@@ -13,11 +13,14 @@ from typing import NamedTuple
 from offband.store._errors import FullError, NotFoundError, StoreError
 
 HELLO, PUT, CREATE, SEAL, GET, RELEASE, DELETE, OWN, INHERIT, LIST, STATS = range(1, 12)
-DURABLE, KEEP, AND_DELETE, OR_HELD, LEASE = 1, 2, 4, 8, 32
+DURABLE, KEEP, AND_DELETE, OR_HELD, LEASE, CONFIRM = 1, 2, 4, 8, 32, 64
 IN_FILE, LEASED = 1, 3
 MAX_NAME = 4096
 MAX_INLINE = 64 << 10
 FOREVER = 2**64 - 1
+
+Key = tuple[int, bytes]
+"""An object's ID and its encoded name, of which one is given."""
 
 
 class Descriptor:
@@ -44,6 +47,7 @@ class Reply(NamedTuple):
 
 _MAGIC, _VERSION = int.from_bytes(b"OFBSTORE", "little"), 1
 _FAILED = 4
+_HELLO_SECONDS = 30
 # Waking a sleeping core takes longer than the server does. So once this many replies in a row have come within this
 # many seconds, a request spins for that long before it sleeps.
 _STREAK, _PATIENCE = 8, 100e-6
@@ -98,7 +102,7 @@ class Link(socket.socket):
         self.close()  # without a warning: an interrupt may drop one, and a ref's stay open until the process ends
 
 
-def exchange(link: Link, message: bytes) -> Reply:
+def exchange(link: Link, message: bytes, seconds: float = 0) -> Reply:
     start = perf_counter()
     link.sendall(message, SEND_FLAGS)
     if not link.wary and start > link.rest_until:
@@ -106,6 +110,8 @@ def exchange(link: Link, message: bytes) -> Reply:
             os.sched_yield()
         if perf_counter() - start > _OVERRUN:
             link.rest_until = start + _REST
+    if seconds and not link.poll(seconds * 1000):
+        raise ConnectionError(f"nothing answered within {seconds} seconds")
     header, control, _, _ = link.recvmsg(32, 32, _RECEIVE_FLAGS)
     if perf_counter() - start >= _PATIENCE:
         link.wary = _STREAK
@@ -139,7 +145,7 @@ def connect(address: str, client: int = 0) -> tuple[Link, Reply]:
         _dial(link, address)
         if (user := _peer_user(link)) != os.geteuid():
             raise PermissionError(f"a store serves only its own user, and this one is user {user}'s")
-        reply = exchange(link, request(HELLO, 0, _MAGIC, client, _VERSION))
+        reply = exchange(link, request(HELLO, 0, _MAGIC, client, _VERSION), _HELLO_SECONDS)
         if reply.status:
             raise ConnectionError("the server has been restarted" if client else refusal(reply))
         if not client and reply.file is None:

@@ -48,7 +48,7 @@ func (cl *Client) offerLease(tag uint64, o *object) *os.File {
 // reclaim ends a lease if it is parked, and reports whether it was.
 func (cl *Client) reclaim(l *lease) bool {
 	// A recalled lease is its client's to release.
-	if l.object.state != sealed || !l.token.Take() {
+	if l.object.state != sealed || !l.token.Reclaim() {
 		return false
 	}
 	l.object.fetched = true

@@ -13,5 +13,6 @@ type Token int
 func NewToken() (Token, *os.File, error) { return 0, nil, errors.ErrUnsupported }
 func (Token) Take() bool                 { return false }
 func (Token) Park() bool                 { return false }
+func (Token) Reclaim() bool              { return false }
 func (Token) Recall() bool               { return false }
 func (Token) Close()                     {}

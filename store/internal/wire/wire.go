@@ -47,6 +47,7 @@ const (
 	OrHeld                // Get: a deleted object will do while somebody holds it
 	Copy                  // Get: send a small object in the reply
 	Lease                 // Get: a lease on the object is welcome
+	Confirm               // Release: reply when it is done
 )
 
 // A Status says how a request ended.
