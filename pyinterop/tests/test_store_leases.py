@@ -214,3 +214,35 @@ def test_an_owner_has_ended_for_every_client_at_once(store, end):
         else:
             (owner if end == "closed" else other).close()
         assert ref not in store
+
+
+def test_interrupted_gets_leave_no_holds_and_close_their_tokens(store):
+    code = """
+        import random
+        store, armed, random = offband.Store(sys.argv[1]), False, random.Random(1)
+
+        def interrupt(*_):
+            if armed:
+                raise KeyboardInterrupt
+
+        signal.signal(signal.SIGALRM, interrupt)
+        sys.unraisablehook = id  # what the interpreter does with an interrupt in any finalizer
+        for version in range(3000):
+            store.put(version, "x"), store.get("x")
+            try:
+                armed = True
+                signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-6, 1e-4), 0.001)
+                while True:
+                    store.get_bytes("x")
+            except KeyboardInterrupt:
+                armed = False
+            assert store.get("x") == version
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        store.delete("x")
+        print(len(os.listdir("/proc/self/fd")))
+        input()
+    """
+    with spawn(code, store.address) as process:
+        assert int(process.stdout.readline() or process.stderr.read()) < 80  # a few instructions cannot be guarded
+        until(lambda: is_empty(store))
+        assert process.communicate("\n") == ("", "")

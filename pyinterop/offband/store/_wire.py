@@ -6,7 +6,9 @@ import select
 import socket
 import struct
 import sys
-from collections.abc import Callable
+from collections.abc import Sequence
+from functools import partial
+from itertools import starmap
 from time import perf_counter
 from typing import NamedTuple
 
@@ -26,13 +28,11 @@ Key = tuple[int, bytes]
 class Descriptor:
     """Closed with its last reference, so never while another thread is using it."""
 
-    __slots__ = ("fd",)
+    __slots__ = ("__del__", "fd")
 
     def __init__(self, fd: int) -> None:
         self.fd = fd
-
-    def __del__(self, close: Callable[[int], None] = os.close) -> None:
-        close(self.fd)
+        self.__del__ = partial(os.close, fd)  # no Python, which Ctrl-C could cut short
 
 
 class Reply(NamedTuple):
@@ -58,7 +58,7 @@ _pack = struct.Struct("<BBHIQQQ").pack
 _unpack = struct.Struct("<BBxxIQQQ").unpack
 # Plain ints, which are quicker to pass than enum members.
 SEND_FLAGS = int(getattr(socket, "MSG_NOSIGNAL", 0))
-_RECEIVE_FLAGS = int(getattr(socket, "MSG_WAITALL", 0) | getattr(socket, "MSG_CMSG_CLOEXEC", 0))
+_RECEIVE = [(32, 32, int(getattr(socket, "MSG_WAITALL", 0) | getattr(socket, "MSG_CMSG_CLOEXEC", 0)))]
 _NO_DESCRIPTOR = b"no descriptor arrived, as when this process has too many files open"
 
 
@@ -87,7 +87,7 @@ def refusal(reply: Reply) -> StoreError:
 class Link(socket.socket):
     """A connection, used by one request at a time."""
 
-    __slots__ = ("poll", "rest_until", "wary")
+    __slots__ = ("control", "poll", "rest_until", "wary")
 
     def __init__(self) -> None:
         super().__init__(socket.AF_UNIX)
@@ -97,8 +97,16 @@ class Link(socket.socket):
         self.poll = poller.poll
         self.wary = _STREAK
         self.rest_until = 0.0
+        self.control: Sequence[tuple[int, int, bytes]] = ()
+
+    def passed(self) -> Descriptor:
+        """Takes the descriptor that came with a reply."""
+        fd, self.control = int.from_bytes(self.control[0][2], sys.byteorder), ()
+        return Descriptor(fd)
 
     def __del__(self) -> None:
+        if getattr(self, "control", None):
+            self.passed()
         self.close()  # without a warning: an interrupt may drop one, and a ref's stay open until the process ends
 
 
@@ -112,12 +120,13 @@ def exchange(link: Link, message: bytes, seconds: float = 0) -> Reply:
             link.rest_until = start + _REST
     if seconds and not link.poll(seconds * 1000):
         raise ConnectionError(f"nothing answered within {seconds} seconds")
-    header, control, _, _ = link.recvmsg(32, 32, _RECEIVE_FLAGS)
+    # After a plain call, Ctrl-C would strike before the result is stored, and a descriptor in it would stay open.
+    [(header, link.control, _, _)] = starmap(link.recvmsg, _RECEIVE)
     if perf_counter() - start >= _PATIENCE:
         link.wary = _STREAK
     elif link.wary:
         link.wary -= 1
-    file = Descriptor(int.from_bytes(control[0][2], sys.byteorder)) if control else None
+    file = link.passed() if link.control else None
     if len(header) < 32:
         header += _receive(link, 32 - len(header))
     status, place, length, id_, offset, size = _unpack(header)
