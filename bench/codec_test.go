@@ -138,7 +138,24 @@ func eachCodec(b *testing.B, run func(b *testing.B, c codec, value any, fresh fu
 	}
 }
 
+// bareCopy is the least that any codec must do for the floats.
+func bareCopy(b *testing.B) {
+	xs := features().(*generated.Features).X
+	for range 2 {
+		b.Run("floats/bare-copy", func(b *testing.B) {
+			var got []float32
+			for b.Loop() {
+				got = slices.Clone(xs)
+			}
+			if !slices.Equal(got, xs) {
+				b.Fatal("the copy differs")
+			}
+		})
+	}
+}
+
 func BenchmarkEncode(b *testing.B) {
+	defer bareCopy(b)
 	eachCodec(b, func(b *testing.B, c codec, value any, fresh func() any) any {
 		var data []byte
 		for b.Loop() {
@@ -150,6 +167,7 @@ func BenchmarkEncode(b *testing.B) {
 }
 
 func BenchmarkDecode(b *testing.B) {
+	defer bareCopy(b)
 	eachCodec(b, func(b *testing.B, c codec, value any, fresh func() any) (decoded any) {
 		data := must(c.marshal(value))
 		for b.Loop() {

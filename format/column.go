@@ -235,11 +235,16 @@ func isNumber(d tensor.DType) bool {
 	return d == tensor.Float64 || d == tensor.Float32
 }
 
+// fewFields is how far a count is believed before its items have been read.
+const fewFields = 32
+
 func (p *columnParser) record(c *Column, depth int) {
-	for n := p.array(); n > 0 && p.err == nil; n-- {
+	n := p.array()
+	for c.Names = make([]string, 0, min(n, fewFields)); n > 0 && p.err == nil; n-- {
 		c.Names = append(c.Names, strings.Clone(p.word()))
 	}
-	if distinct := slices.Compact(slices.Sorted(slices.Values(c.Names))); len(distinct) != len(c.Names) {
+	sorted := append(make([]string, 0, fewFields), c.Names...)
+	if slices.Sort(sorted); len(slices.Compact(sorted)) != len(c.Names) {
 		p.fail(Corrupt("a record column needs distinct names"))
 	}
 	p.arrayOf(len(c.Names))
@@ -251,6 +256,7 @@ func (p *columnParser) siblings(c *Column, n, depth int) {
 	if n == 0 { // its rows would cost nothing
 		p.fail(Corrupt("a record or zip column needs at least one child"))
 	}
+	c.Children = make([]*Column, 0, min(n, fewFields))
 	for len(c.Children) < n && p.err == nil {
 		child := p.column(depth, c.Kind == RecordColumn)
 		p.expectRows(child, c.Rows)

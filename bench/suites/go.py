@@ -15,8 +15,11 @@ from suites.harness import Row
 
 # For each benchmark, its job's name and the first target whose pattern fits "case/peer".
 JOBS: dict[str, tuple[str, dict[str, float | None]]] = {
-    "Encode": ("Go encodes structs", {"*/msgp": None, "scalars/*": 1, "*": 3}),
-    "Decode": ("Go decodes structs", {"records*/msgp": 2, "*/msgp": None, "scalars/*": 1, "floats/*": 3, "*": 5}),
+    "Encode": ("Go encodes structs", {"*/msgp": None, "*/bare-copy": None, "scalars/*": 1, "*": 3}),
+    "Decode": (
+        "Go decodes structs",
+        {"records*/msgp": 2, "*/msgp": None, "*/bare-copy": None, "scalars/*": 1, "floats/*": 3, "*": 5},
+    ),
     "Into": ("Go writes an array into warm memory", {"*": 0.9}),
     "WriteFile": ("Go writes a file, with checksums", {"*": 0.85}),
     "Open": ("Go opens a file and reaches two items", {"*": 0.8}),
@@ -30,8 +33,8 @@ JOBS: dict[str, tuple[str, dict[str, float | None]]] = {
     "ReadPickle": ("Go reads a pickle", {"weights-dict/*": 100, "records/*": 4, "strings/*": 4, "dict-of-sets/*": 4}),
 }
 
-# Generated code is another kind of peer, so it gets a row of its own.
-APART = {"msgp"}
+# Generated code and a bare copy are other kinds of peer, so each gets a row of its own.
+APART = {"msgp", "bare-copy"}
 
 
 def measure(pattern: str, passes: int = 3) -> dict[tuple[str, str], dict[str, float]]:
@@ -54,6 +57,6 @@ def run() -> Iterator[Row]:
     ).items():
         name, targets = JOBS[job]
         ours = times.pop("offband")
-        for peer in [min(times.keys() - APART, key=times.__getitem__), *(times.keys() & APART)]:
+        for peer in [min(times.keys() - APART, key=times.__getitem__), *sorted(times.keys() & APART)]:
             target = next((ratio for pattern, ratio in targets.items() if fnmatch(f"{case}/{peer}", pattern)), None)
             yield Row(name, case, ours, peer, times[peer], target)
