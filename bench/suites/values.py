@@ -50,6 +50,7 @@ def real_data():
             for name in ("argparse", "dataclasses", "inspect", "tarfile", "typing")
         },
         "json-files": [json.loads(document) for document in documents],
+        "json-file-of-10KB": json.loads(min(documents, key=lambda document: abs(len(document) - 10_000))),
         "optional-fields": [
             {"id": i, "name": f"user{i}"}
             | ({"email": f"user{i}@example.com"} if rand.random() < 0.7 else {})

@@ -127,14 +127,19 @@ def _text(sink: Sink, rows: list[Any]) -> Descriptor | None:
     kind, sample = type(rows[0]), _sample(rows)
     if kind is bytes and max(map(len, rows)) >= LARGE_BYTES:
         return None
-    if sum(map(len, sample)) < LONG_TEXT * len(sample):
-        data = terminate(rows)
-        nuls = np.frombuffer(data, _dtypes.UINT8) == 0
-        if np.count_nonzero(nuls) == len(rows):
-            return [kind.__name__, len(rows), *_offsets(sink, nuls.nonzero()[0] + 1), sink.add(data, len(data))]
-    sizes = (len(row) + 1 if kind is bytes or row.isascii() else len(row.encode()) + 1 for row in rows)
-    ends = np.fromiter(sizes, np.int64, len(rows)).cumsum()
-    return [kind.__name__, len(rows), *_offsets(sink, ends), sink.add(Terminated(rows, ends), int(ends[-1]))]
+    if sum(map(len, sample)) >= LONG_TEXT * len(sample):
+        ends = _text_ends(rows)
+        return [kind.__name__, len(rows), *_offsets(sink, ends), sink.add(Terminated(rows, ends), int(ends[-1]))]
+    data = terminate(rows)
+    nuls = np.frombuffer(data, _dtypes.UINT8) == 0
+    ends = nuls.nonzero()[0] + 1 if np.count_nonzero(nuls) == len(rows) else _text_ends(rows)
+    return [kind.__name__, len(rows), *_offsets(sink, ends), sink.add(data, len(data))]
+
+
+def _text_ends(rows: list[Any]) -> Array:
+    if type(rows[0]) is bytes or all(map(str.isascii, rows)):
+        return (_lengths(rows) + 1).cumsum()
+    return np.fromiter((len(row.encode()) + 1 for row in rows), np.int64, len(rows)).cumsum()
 
 
 def _dictionary(sink: Sink, rows: list[Any]) -> Descriptor | None:

@@ -130,11 +130,21 @@ class Binary(_Bytes):
         if np.count_nonzero(offsets[1:] == offsets[:-1]) or np.count_nonzero(data.take(offsets[1:] - 1)):
             raise DecodeError("a row of a column does not end in NUL")
         count, view = stop - start, data.data
-        if len(data) > 256 * count or len(data) - np.count_nonzero(data) != count:
+        if len(data) > 256 * count:
             return [self.convert(view[first : last - 1]) for first, last in pairwise(offsets.tolist())]
-        rows: list[Any] = self.convert(view).split(self.separator)
-        rows.pop()
-        return rows
+        whole = self.convert(view)
+        if len(data) - np.count_nonzero(data) == count:
+            rows: list[Any] = whole.split(self.separator)
+            rows.pop()
+            return rows
+        # Some rows hold NULs, as hashes do.
+        size = offsets.item(1)
+        if type(whole) is bytes and size > 1 and not np.count_nonzero(np.diff(offsets) != size):
+            return list(np.ndarray(count, f"V{size - 1}", whole, 0, size).tolist())
+        spans = zip(offsets[:-1].tolist(), (offsets[1:] - 1).tolist(), strict=True)
+        if len(whole) == len(data):
+            return [whole[first:last] for first, last in spans]
+        return [self.convert(view[first:last]) for first, last in spans]
 
 
 class Text(Binary):

@@ -137,18 +137,19 @@ class Encoder:
         many = len(rows) >= (MANY_ROWS if heavy else MANY_OBJECTS)
         if many or first is ndarray:
             values = _columnize.regular(self, rows)
-        # A reader skips over plain scalars as fast as it would read their offsets.
-        if values is None and many and not SCALARS.issuperset(map(type, rows)):
-            values = _columnize.packed(self, rows)
         if values is None:
-            rows = self._prepare_rows(rows, set(map(type, rows)))
-            return rows if keys is None else dict(zip(keys, rows, strict=True))
+            kinds = set(map(type, rows))
+            # A reader skips over plain scalars as fast as it would read their offsets.
+            if not many or kinds <= SCALARS:
+                rows = self._prepare_rows(rows, kinds)
+                return rows if keys is None else dict(zip(keys, rows, strict=True))
+            values = _columnize.packed(self, rows)
         if keys is None:
             return self._columns("list", values)
         return self._columns("map", _columnize.column(self, list(keys)), values)
 
     def _prepare_rows(self, rows: list[Any], kinds: set[type]) -> list[Any]:
-        if kinds.isdisjoint(_LARGE):
+        if kinds.isdisjoint(_LARGE) or (kinds <= _LARGE.keys() and max(map(len, rows)) < FEW_ROWS):
             return rows
         return [self._large(row) if type(row) in _LARGE and len(row) >= _LARGE[type(row)] else row for row in rows]
 

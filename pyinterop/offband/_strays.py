@@ -11,12 +11,16 @@ import numpy as np
 from offband._dtypes import UINT8
 from offband._exts import RESERVED, unpacker
 from offband._format import COLUMNS_EXT, NAME_EXT, TENSOR_EXT
+from offband._values import Array
 
 # This finds every head of an ext of our types, and some bytes that only look like one.
 _find_heads = re.compile(rb"[\xc7-\xc9\xd4-\xd8](?=[NTC]|.[NTC]|..[NTC]|....[NTC])", re.DOTALL).findall
-_IS_MARKER = bytes(0xC7 <= byte <= 0xC9 or 0xD4 <= byte <= 0xD8 for byte in range(256))
-_SHORT = 4096
-_BLOCK = 1 << 20
+_TYPE_AFTER = {0xC7: 2, 0xC8: 3, 0xC9: 5} | dict.fromkeys(range(0xD4, 0xD9), 1)  # by an ext's first byte
+_TO_TYPE = bytes(_TYPE_AFTER.get(byte, 0) for byte in range(256))
+_STEPS = np.frombuffer(_TO_TYPE, UINT8)
+_IS_OURS = np.array([byte in RESERVED for byte in range(256)])
+_SHORT = 768
+_BLOCK = 1 << 18
 
 
 def has_strays(packed: bytes, ours: int) -> bool:
@@ -26,40 +30,47 @@ def has_strays(packed: bytes, ours: int) -> bool:
     exts. Only if it finds too many is the data decoded.
     """
     if len(packed) < _SHORT:
-        if packed.translate(_IS_MARKER).count(1) <= ours or len(_find_heads(packed)) <= ours:
+        if len(packed) - packed.translate(_TO_TYPE).count(0) <= ours or len(_find_heads(packed)) <= ours:
             return False
-    elif _count_suspects(packed) <= ours:
+    elif _count_suspects(packed, ours) <= ours:
         return False
     codes: list[int] = []
     deque(unpacker(packed, ext_hook=lambda code, _: codes.append(code), object_pairs_hook=len, raw=True), 0)
     return sum(map(codes.count, RESERVED)) > ours
 
 
-def _count_suspects(packed: bytes) -> int:
+def _count_suspects(packed: bytes, ours: int) -> int:
     """Returns at least the number of exts of our types. Bytes that only look like one must seldom pass for ours."""
+    if not any(map(packed.__contains__, _TYPE_AFTER)):  # as in most text
+        return 0
     data = np.frombuffer(packed, UINT8)
+    found = [_heads_in(data, start) for start in range(0, len(packed), _BLOCK)]
+    heads = found[0] if len(found) == 1 else np.concatenate(found)
+    if len(heads) <= ours:
+        return len(heads)
+    doubtful = (heads[~_are_like_ours(data, heads)] if ours else heads).tolist()
+    return len(heads) - len(doubtful) if doubtful and _are_inside_values(packed, doubtful) else len(heads)
+
+
+def _heads_in(data: Array, start: int) -> Array:
+    """Returns where, in one block, an ext of our types may start."""
+    block = data[start : start + _BLOCK]
+    heads: Array = ((block - 0xC7 < 3) | (block - 0xD4 < 5)).nonzero()[0] + start
+    return heads.compress(_IS_OURS.take(data.take(heads + _STEPS.take(data.take(heads)), mode="clip")))
+
+
+def _are_like_ours(data: Array, heads: Array) -> Any:
     byte = partial(data.take, mode="clip")
-    blocks = ((start, data[start : start + _BLOCK]) for start in range(0, len(data), _BLOCK))
-    at = np.concatenate(
-        [start + np.flatnonzero((b == NAME_EXT) | (b == TENSOR_EXT) | (b == COLUMNS_EXT)) for start, b in blocks]
+    steps = _STEPS.take(byte(heads))
+    types = heads + steps
+    code, first, second, third = byte(types), byte(types + 1), byte(types + 2), byte(types + 3)
+    size = byte(types - 1) + (byte(types - 2).astype(np.intp) << 8) * (steps > 2)
+    ends = types + np.where(steps == 1, 1 << (byte(heads).astype(np.intp) - 0xD4 & 7), size)
+    return (
+        ((code == NAME_EXT) & (byte(heads - 1) == 0x92) & _is_word(first, second, third, byte(ends)))
+        | ((code == TENSOR_EXT) & (first == 0x95) & (byte(ends - 1) == 0xA1))
+        | ((code == COLUMNS_EXT) & (first | 1 == 0x93) & (second - 0xA3 < 3) & _is_word(third))
     )
-    count, doubtful = 0, []
-    for low, high, width in ((0xD4, 0xD8, 0), (0xC7, 0xC7, 1), (0xC8, 0xC8, 2), (0xC9, 0xC9, 4)):
-        markers = byte(at - width - 1)
-        types = at[(markers >= low) & (markers <= high)]
-        if len(types):
-            heads, code = types - width - 1, byte(types)
-            first, second, third = byte(types + 1), byte(types + 2), byte(types + 3)
-            size = byte(types - 1).astype(np.intp) if width else 1 << (byte(heads).astype(np.intp) - 0xD4)
-            ends = types + size + (byte(types - 2).astype(np.intp) << 8 if width > 1 else 0)
-            like_ours = (
-                ((code == NAME_EXT) & (byte(heads - 1) == 0x92) & _is_word(first, second, third, byte(ends)))
-                | ((code == TENSOR_EXT) & (first == 0x95) & (byte(ends - 1) == 0xA1))
-                | ((code == COLUMNS_EXT) & (first | 1 == 0x93) & (second - 0xA3 < 3) & _is_word(third))
-            )
-            count += len(types)
-            doubtful += heads[~like_ours].tolist()
-    return count - len(doubtful) if doubtful and _are_inside_values(packed, doubtful) else count
 
 
 def _is_word(*characters: Any) -> Any:

@@ -6,6 +6,7 @@ import enum
 import itertools
 import os
 import pickle
+import random
 import struct
 import subprocess
 import sys
@@ -313,7 +314,26 @@ def test_big_ints_in_rows_of_mixed_scalars(kind, trip):
 def test_random_bytes_seldom_pass_for_our_exts():
     noise = np.random.default_rng(0).bytes(4 << 20)
     packed = msgpack.packb([noise, named("tuple", []), ext("T", 0, 0, "<f4", [2], "C"), ext("C", "bytes", 0)])
-    assert _strays._count_suspects(packed) == 3
+    assert _strays._count_suspects(packed, 3) == 3
+
+
+@pytest.mark.parametrize("rows", [5, 300, 40_000])
+@pytest.mark.parametrize("size", [0, 1, 2, 3, 4, 8, 16, 256, 70_000])
+def test_a_reserved_ext_is_found_among_what_looks_like_one(size, rows):
+    rand = random.Random(size)
+    like = ["שלוםN", "x" * 199 + "N", (1,), 0xD44E]
+    items = [rand.choice([rand.random(), *like[: rand.choice([0, 4])]]) for _ in range(rows)]
+    for code in b"NTC":
+        at = rand.randint(0, rows)
+        with pytest.raises(offband.EncodeError):
+            offband.dumps([*items[:at], msgpack.ExtType(code, rand.randbytes(size)), *items[at:]])
+    assert offband.loads(offband.dumps(items)) == items
+
+
+@pytest.mark.parametrize("rows", [[b"\0ab"] * 2 + [b"a\0\0"], [b"\0", b"", b"ab"], ["a\0", "", "b"], ["é\0", "\0"]])
+def test_columns_of_rows_that_hold_nuls(rows, trip):
+    rows = [row + (f"{i:04}" if type(row) is str else b"%04d" % i) + row for i in range(2500) for row in rows]
+    assert_same(rows, trip(rows))
 
 
 def test_the_depth_limit():
