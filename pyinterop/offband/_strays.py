@@ -48,7 +48,7 @@ def _count_suspects(packed: bytes, ours: int) -> int:
     heads = found[0] if len(found) == 1 else np.concatenate(found)
     if len(heads) <= ours:
         return len(heads)
-    doubtful = (heads[~_are_like_ours(data, heads)] if ours else heads).tolist()
+    doubtful = heads[~_are_like_ours(data, heads)].tolist()
     return len(heads) - len(doubtful) if doubtful and _are_inside_values(packed, doubtful) else len(heads)
 
 
