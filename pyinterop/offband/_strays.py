@@ -20,6 +20,7 @@ _TO_TYPE = bytes(_TYPE_AFTER.get(byte, 0) for byte in range(256))
 _STEPS = np.frombuffer(_TO_TYPE, UINT8)
 _IS_OURS = np.array([byte in RESERVED for byte in range(256)])
 _SHORT = 768
+_QUICK_TO_DECODE = 16 << 10
 _BLOCK = 1 << 18
 
 
@@ -46,7 +47,7 @@ def _count_suspects(packed: bytes, ours: int) -> int:
     data = np.frombuffer(packed, UINT8)
     found = [_heads_in(data, start) for start in range(0, len(packed), _BLOCK)]
     heads = found[0] if len(found) == 1 else np.concatenate(found)
-    if len(heads) <= ours:
+    if len(heads) <= ours or len(packed) < _QUICK_TO_DECODE:
         return len(heads)
     doubtful = heads[~_are_like_ours(data, heads)].tolist()
     return len(heads) - len(doubtful) if doubtful and _are_inside_values(packed, doubtful) else len(heads)
