@@ -1,6 +1,7 @@
 package encode
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -72,19 +73,18 @@ func newEncoder(opts []Option) *encoder {
 }
 
 func (e *encoder) reset() {
-	if len(e.buffers)+len(e.pointers) > 0 {
-		clear(e.buffers)
-		clear(e.pointers)
+	e.root = nil
+	e.tree = e.tree[:0]
+	e.depth, e.standIns, e.noColumns, e.madeColumns = 0, 0, false, false
+	if len(e.buffers)+len(e.pointers)+len(e.scratch)+len(e.tensors)+e.followed == 0 {
+		return
 	}
+	clear(e.buffers)
+	e.freePlaces(0)
+	e.buffers, e.scratch, e.followed, e.mark = e.buffers[:0], e.scratch[:0], 0, visit{}
 	if len(e.tensors) > 0 {
 		e.tensors = map[*tensor.Tensor]int{}
 	}
-	if e.followed > 0 { // a fault left them
-		e.followed, e.mark = 0, visit{}
-	}
-	e.pointers = e.pointers[:0]
-	e.root, e.tree, e.buffers, e.scratch = nil, e.tree[:0], e.buffers[:0], e.scratch[:0]
-	e.depth, e.standIns, e.noColumns, e.madeColumns = 0, 0, false, false
 }
 
 func (e *encoder) release() {
@@ -102,17 +102,15 @@ func (e *encoder) plan(v any) error {
 
 // encode makes the tree and buffers of v.
 func (e *encoder) encode(v any) error {
-	attempt := func() error {
-		e.root = v
-		return mem.Guard(nil, func() error { return e.dynamic(&e.root) })
+	attempt := func() error { e.root = v; return e.dynamic(&e.root) }
+	err := mem.Guard(nil, attempt)
+	if err == nil {
+		return nil
 	}
-	err := attempt()
-	if err != nil && e.madeColumns && !errors.Is(err, errAddresses) {
+	if e.madeColumns && !errors.Is(err, errAddresses) {
 		e.reset()
 		e.noColumns = true
-		if exact := attempt(); exact != nil {
-			err = exact
-		}
+		err = cmp.Or(mem.Guard(nil, attempt), err)
 	}
 	return value.Path{}.Wrap(err)
 }
