@@ -90,7 +90,7 @@ def chart(rows: list[Row], path: Path) -> None:
     axes.xaxis.set_major_formatter(lambda x, _: f"{x:,g}×")
     axes.set_yticks(range(len(jobs)), [job[0].upper() + job[1:] for job in jobs])
     axes.set_ylim(len(jobs) - 0.4, -0.6)
-    axes.set_xlabel("times better than the peer; a dot for each comparison, hollow if it has no target")
+    axes.set_xlabel("times better than the peer; hollow dots have no target")
     axes.grid(axis="x", color="#eeeeee")
     axes.set_axisbelow(True)
     axes.spines[["top", "right"]].set_visible(False)
