@@ -54,7 +54,7 @@ func TestALeaseEndsWithItsObject(t *testing.T) {
 			}
 			put(t, c, filled(mib, 2), name)
 			if !parked {
-				require.Equal(t, 1, stats(t, c).Holds)
+				eventually(t, c, func(s store.Stats) bool { return s.Holds == 1 }) // a release is not answered
 				require.True(t, bytes.Equal(filled(mib, 1), o.Bytes()))
 				o.Release()
 			}
