@@ -2,6 +2,7 @@ package decode
 
 import (
 	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/names"
 	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
 )
@@ -29,7 +30,7 @@ func (r *reader) checkBuilt(x any) error {
 	switch x := x.(type) {
 	case value.Sparse:
 		if r.verifying {
-			return r.checkIndices(x)
+			return names.CheckSparse(x, &r.budget)
 		}
 	case value.Masked:
 		if x.Mask != nil { // Validate has walked its dtype, which a column spells once for all rows
@@ -44,17 +45,4 @@ func fieldCount(d tensor.DType) (n int) {
 		n += 1 + fieldCount(f.DType)
 	}
 	return n
-}
-
-// checkIndices pays first, as many matrices could share their indices.
-func (r *reader) checkIndices(s value.Sparse) error {
-	for _, t := range s.Indices {
-		if err := r.budget.Spend(int64(t.Size())); err != nil {
-			return err
-		}
-	}
-	if err := s.CheckIndices(); err != nil {
-		return format.Corrupt("scipy.sparse: %w", err)
-	}
-	return nil
 }

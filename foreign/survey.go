@@ -9,6 +9,7 @@ import (
 	"github.com/offband-format/offband/format"
 	"github.com/offband-format/offband/internal/derive"
 	"github.com/offband-format/offband/internal/mem"
+	"github.com/offband-format/offband/internal/names"
 	"github.com/offband-format/offband/table"
 	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
@@ -75,7 +76,7 @@ func (s *survey) weigh(x any, depth int) (float64, error) {
 		}
 	case value.Sparse:
 		if s.verifying {
-			return 0, s.validateSparse(x)
+			return 0, names.CheckSparse(x, s.budget)
 		}
 	case *tensor.Tensor: // writers store it once, and their output is metered
 		return 0, nil
@@ -163,18 +164,6 @@ func (s *survey) validate(x value.Arrow) error {
 	}
 	_, err := table.From(derive.Value(s.root, x))
 	return err
-}
-
-func (s *survey) validateSparse(x value.Sparse) error {
-	for _, t := range x.Indices {
-		if err := s.budget.Spend(int64(t.Size())); err != nil {
-			return err
-		}
-	}
-	if err := x.CheckIndices(); err != nil {
-		return format.Corrupt("scipy.sparse: %w", err)
-	}
-	return nil
 }
 
 func (s *survey) validateFrame(x any, depth int) error {

@@ -129,10 +129,14 @@ class Binary(_Bytes):
         data, offsets = self.cut(reader, start, stop)
         if np.count_nonzero(offsets[1:] == offsets[:-1]) or np.count_nonzero(data.take(offsets[1:] - 1)):
             raise DecodeError("a row of a column does not end in NUL")
-        count, view = stop - start, data.data
-        if len(data) > 256 * count:
-            return [self.convert(view[first : last - 1]) for first, last in pairwise(offsets.tolist())]
-        whole = self.convert(view)
+        view = data.data
+        if len(data) <= 256 * (stop - start) and (rows := self._cut_whole(data, offsets)) is not None:
+            return rows
+        return [self.convert(view[first : last - 1]) for first, last in pairwise(offsets.tolist())]
+
+    def _cut_whole(self, data: Array, offsets: Array) -> list[Any] | None:
+        """Converts short rows in one call, and cuts the result if it can."""
+        whole, count = self.convert(data.data), len(offsets) - 1
         if len(data) - np.count_nonzero(data) == count:
             rows: list[Any] = whole.split(self.separator)
             rows.pop()
@@ -141,10 +145,9 @@ class Binary(_Bytes):
         size = offsets.item(1)
         if type(whole) is bytes and size > 1 and not np.count_nonzero(np.diff(offsets) != size):
             return list(np.ndarray(count, f"V{size - 1}", whole, 0, size).tolist())
-        spans = zip(offsets[:-1].tolist(), (offsets[1:] - 1).tolist(), strict=True)
         if len(whole) == len(data):
-            return [whole[first:last] for first, last in spans]
-        return [self.convert(view[first:last]) for first, last in spans]
+            return [whole[first : last - 1] for first, last in pairwise(offsets.tolist())]
+        return None
 
 
 class Text(Binary):

@@ -11,6 +11,8 @@ from offband._format import COLUMNS_EXT, NAME_EXT, TENSOR_EXT
 from offband._values import Buffer
 
 RESERVED = (NAME_EXT, TENSOR_EXT, COLUMNS_EXT)
+TYPE_AT = {**dict.fromkeys(range(0xD4, 0xD9), 1), 0xC7: 2, 0xC8: 3, 0xC9: 5}
+"""Where an ext has its type, by its first byte."""
 _pack = msgpack.Packer(buf_size=4096).pack  # threads can share it, since it never calls back
 
 

@@ -10,12 +10,11 @@ from offband._errors import DecodeError
 
 MAPS = frozenset([*range(0x80, 0x90), 0xDE, 0xDF])
 ARRAYS = frozenset([*range(0x90, 0xA0), 0xDC, 0xDD])
-_EXT_TYPE_AT = {**dict.fromkeys(range(0xD4, 0xD9), 1), 0xC7: 2, 0xC8: 3, 0xC9: 5}
 
 
 def ext_payload(data: memoryview, code: int) -> bytes | None:
     """Returns the payload if `data` is an ext of that type."""
-    at = _EXT_TYPE_AT.get(data[0]) if data else None
+    at = _exts.TYPE_AT.get(data[0]) if data else None
     if at is None or len(data) <= at or data[at] != code:
         return None
     size = 1 << (data[0] - 0xD4) if at == 1 else int.from_bytes(data[1:at], "big")

@@ -9,14 +9,13 @@ import msgpack
 import numpy as np
 
 from offband._dtypes import UINT8
-from offband._exts import RESERVED, unpacker
+from offband._exts import RESERVED, TYPE_AT, unpacker
 from offband._format import COLUMNS_EXT, NAME_EXT, TENSOR_EXT
 from offband._values import Array
 
 # This finds every head of an ext of our types, and some bytes that only look like one.
 _find_heads = re.compile(rb"[\xc7-\xc9\xd4-\xd8](?=[NTC]|.[NTC]|..[NTC]|....[NTC])", re.DOTALL).findall
-_TYPE_AFTER = {0xC7: 2, 0xC8: 3, 0xC9: 5} | dict.fromkeys(range(0xD4, 0xD9), 1)  # by an ext's first byte
-_TO_TYPE = bytes(_TYPE_AFTER.get(byte, 0) for byte in range(256))
+_TO_TYPE = bytes(TYPE_AT.get(byte, 0) for byte in range(256))
 _STEPS = np.frombuffer(_TO_TYPE, UINT8)
 _IS_OURS = np.array([byte in RESERVED for byte in range(256)])
 _SHORT = 768
@@ -42,7 +41,7 @@ def has_strays(packed: bytes, ours: int) -> bool:
 
 def _count_suspects(packed: bytes, ours: int) -> int:
     """Returns at least the number of exts of our types. Bytes that only look like one must seldom pass for ours."""
-    if not any(map(packed.__contains__, _TYPE_AFTER)):  # as in most text
+    if not any(map(packed.__contains__, TYPE_AT)):  # as in most text
         return 0
     data = np.frombuffer(packed, UINT8)
     found = [_heads_in(data, start) for start in range(0, len(packed), _BLOCK)]

@@ -10,6 +10,7 @@ import (
 	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/format"
 	"github.com/offband-format/offband/internal/derive"
+	"github.com/offband-format/offband/internal/ipc"
 	"github.com/offband-format/offband/table"
 	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
@@ -29,7 +30,7 @@ func columns(v decode.Value) (value.Dict, error) {
 		}
 		seen[name], arrays[i].Key = true, name
 		if arrays[i].Value, err = asArray(v, t.Column(i), budget); err != nil {
-			return nil, Refuse(v, fmt.Errorf("column %.80q: %w", name, err))
+			return nil, Refuse(v, ipc.InColumn(name, err))
 		}
 	}
 	return arrays, nil
