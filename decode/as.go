@@ -20,9 +20,14 @@ func (v Value) Unmarshal(target any) error {
 // load is restart for reading all of v.
 func (r *reader) load(v *Value) error {
 	if r.restart(v); v.isRoot {
-		if err := r.src.blob.CheckMetadata(); err != nil {
+		if err := r.src.checkMetadata(); err != nil {
 			return err
 		}
+	}
+	r.src.sums.note(v.inside.column, notedAll)
+	r.src.sums.note(v.inside.values, notedAll)
+	if err := r.src.sums.settle(); err != nil {
+		return err
 	}
 	return r.claimColumns()
 }
@@ -61,9 +66,15 @@ func (v Value) Tensor() (t *tensor.Tensor, err error) {
 		} else {
 			t, err = r.asTensor()
 		}
+		if err == nil && t.Owner() == nil { // a scalar, which has been copied
+			return r.src.sums.settle()
+		}
 		return err
 	})
-	return t, err
+	if err != nil {
+		return nil, err
+	}
+	return t, nil
 }
 
 // MarshalOffband lets v be written again, as part of another value.
@@ -79,6 +90,7 @@ func Column[T tensor.Element](v Value) (xs []T, err error) {
 		t := r.tensor
 		if f := r.at; r.Type == format.Array && !r.inline && f.kind == rowsFrame && f.column.Kind == format.NumberColumn {
 			size := f.column.DType.Size()
+			r.src.sums.lend(f.column.Buffer)
 			t, _ = tensor.FromBytes(f.column.Data[f.row*size:][:f.left*size], f.column.DType, []int{f.left}, tensor.C)
 		} else if r.Type == tensorType {
 			t, _ = r.view()

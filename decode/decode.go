@@ -2,7 +2,9 @@
 // through a [Value].
 //
 // Tensors and tables are views of the input. Strings and slices are copies,
-// unless [Borrow] is given.
+// unless [Borrow] is given. If a blob has checksums, whatever is copied out of it
+// is checked first, by this package or later by package tensor. Each buffer is
+// summed once; only a view goes unchecked.
 //
 // A stored value goes into any Go type that can hold it:
 //
@@ -101,7 +103,7 @@ func Unmarshal(blob []byte, target any, opts ...Option) error {
 			return err
 		}
 		r.begin()
-		if err := r.src.blob.CheckMetadata(); err != nil {
+		if err := r.src.checkMetadata(); err != nil {
 			return err
 		}
 		return value.Path{}.Wrap(r.root())
@@ -151,7 +153,7 @@ func (r *reader) unmarshal(target any, start func() error) error {
 		if err == nil {
 			err = r.finish()
 		}
-		return value.Path{}.Wrap(err)
+		return value.Path{}.Wrap(r.src.sums.blame(err))
 	}
 	err := mem.Guard(r.src.owner, attempt)
 	if err != nil && r.usedBulk {

@@ -166,6 +166,7 @@ func (r *reader) nextElsewhere() error {
 
 // row makes one row of a column the current token.
 func (r *reader) row(c *format.Column, row int) error {
+	r.src.sums.note(c, notedHead)
 	switch c.Kind {
 	case format.NumberColumn:
 		c.Number(row, &r.Item)

@@ -139,6 +139,7 @@ func (r *reader) find(key any) error {
 func (r *reader) scan(key any, entries int) (int, error) {
 	name, isText := key.(string)
 	if f := r.at; isText && f.kind == pairsFrame && f.column.Kind == format.StrColumn {
+		r.src.sums.note(f.column, notedHead)
 		for i := entries - 1; i >= 0; i-- {
 			from, to, err := f.column.String(f.row + i)
 			if err != nil || string(f.column.Data[from:to]) == name {

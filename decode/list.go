@@ -135,6 +135,9 @@ func (s *sequence) holds(l *format.Layout) bool {
 
 func (s *sequence) tensor(r *reader, p mem.Ptr) error {
 	if r.tensor == nil && s.holds(&r.ref.Layout) {
+		if err := r.src.sums.checkBuffer(r.ref.Buffer); err != nil {
+			return err
+		}
 		return s.fillWith(r, p, r.ref.Data)
 	}
 	t, err := r.view()
@@ -143,6 +146,9 @@ func (s *sequence) tensor(r *reader, p mem.Ptr) error {
 	}
 	shape, kind := t.Shape(), t.DType().Kind()
 	if order, dense := t.Order(); dense && s.holds(&format.Layout{DType: t.DType(), Shape: shape, Order: order}) {
+		if err := t.Check(); err != nil {
+			return err
+		}
 		data, err := t.Bytes()
 		if err != nil {
 			return err
@@ -211,6 +217,11 @@ func (s *sequence) vectors(r *reader, c *format.Column, start int, rows mem.Rows
 	for i := range rows.Len {
 		if err := r.src.blob.TensorRow(c, start+i, &r.ref); err != nil {
 			return err
+		}
+		if i == 0 || r.ref.Buffer != c.Buffer {
+			if err := r.src.sums.checkBuffer(r.ref.Buffer); err != nil {
+				return err
+			}
 		}
 		n := copy(free, r.ref.Data)
 		setSlice(rows.At(i), mem.Rows{First: mem.RowsOf(free).First, Len: n >> shift})

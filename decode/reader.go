@@ -221,6 +221,9 @@ func (r *reader) openColumns() (err error) {
 		r.pushPairs(c.Keys, c.Values, 0, c.Values.Rows)
 	default:
 		r.Data, err = r.src.blob.Buffer(c.Buffer)
+		if r.src.sums != nil && !r.eager {
+			r.src.sums.noteBuffer(c.Buffer)
+		}
 	}
 	if err != nil {
 		return err
@@ -256,7 +259,7 @@ func (r *reader) claim(buffer int) error {
 		r.claimed = map[int]bool{}
 	}
 	r.claimed[buffer] = true
-	return r.src.blob.CheckBuffer(buffer)
+	return r.src.sums.checkBuffer(buffer)
 }
 
 // bytes returns the token's Data as memory that the caller may keep.

@@ -40,6 +40,7 @@ func (r *reader) each(c *codec, rows mem.Rows) error {
 
 // rows reads rows of a column, from start, into zeroed memory.
 func (r *reader) rows(c *codec, column *format.Column, start int, rows mem.Rows) error {
+	r.src.sums.note(column, notedAll)
 	switch {
 	case rows.Len == 0:
 		return nil

@@ -13,6 +13,7 @@ import (
 type source struct {
 	options
 	blob format.Blob
+	sums *sums
 
 	mu sync.Mutex
 	// tensors keeps a tensor that is stored once as one *tensor.Tensor.
@@ -45,7 +46,19 @@ func (s *source) open(blob []byte) error {
 	for _, b := range s.buffers {
 		s.inputSize += int64(len(b))
 	}
-	return s.blob.Open(blob, s.buffers)
+	err := s.blob.Open(blob, s.buffers)
+	if err == nil && s.blob.Checksums {
+		s.sums = newSums(&s.blob, s.owner)
+	}
+	return err
+}
+
+// checkMetadata is for a read of the whole blob.
+func (s *source) checkMetadata() error {
+	if err := s.sums.settle(); err != nil {
+		return err
+	}
+	return s.blob.CheckTable()
 }
 
 func (s *source) tensor(ref *format.Tensor) (*tensor.Tensor, error) {
@@ -65,6 +78,13 @@ func (s *source) tensor(ref *format.Tensor) (*tensor.Tensor, error) {
 		return nil, err
 	}
 	t.SetOwner(s.owner)
+	if s.sums != nil {
+		buffer, err := s.sums.buffer(ref.Buffer)
+		if err != nil {
+			return nil, err
+		}
+		t.SetOwner(buffer)
+	}
 	if s.tensors == nil {
 		s.tensors = map[tensorKey]*tensor.Tensor{}
 	}

@@ -95,7 +95,11 @@ func (v *Value) read(f func(*reader) error) error {
 	r := newReader(v.src)
 	defer r.release()
 	r.restart(v)
-	return v.wrap(mem.Guard(v.src.owner, func() error { return f(r) }))
+	err := mem.Guard(v.src.owner, func() error { return f(r) })
+	if err != nil {
+		err = v.src.sums.blame(err)
+	}
+	return v.wrap(err)
 }
 
 func (v *Value) wrap(err error) error {

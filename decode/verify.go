@@ -32,16 +32,21 @@ func Verify(blob []byte, opts ...Option) error {
 }
 
 // checksums checks those of the metadata and of every buffer. Damage is best
-// reported as that, so it comes before any error in the root value.
+// reported as that, so it comes before any error in the root value. Nobody else
+// may have v yet.
 func (v *Value) checksums() error {
 	if v.src == nil {
 		return v.err
 	}
-	blob := &v.src.blob
-	if err := mem.Guard(v.src.owner, blob.CheckMetadata); err != nil || !blob.Checksums {
+	src := v.src
+	if err := mem.Guard(src.owner, src.checkMetadata); err != nil || src.sums == nil {
 		return cmp.Or(err, v.err)
 	}
-	return cmp.Or(mem.Parallel(int(blob.Buffers), mem.Threads(v.src.inputSize), blob.CheckBuffer), v.err)
+	err := mem.Parallel(int(src.blob.Buffers), mem.Threads(src.inputSize), src.sums.checkBuffer)
+	if err == nil {
+		src.sums = nil
+	}
+	return cmp.Or(err, v.err)
 }
 
 // verify reads the current value. It keeps none of a list's items or a map's

@@ -34,12 +34,12 @@ type buffer struct {
 
 func (b *buffer) end() int64 { return b.offset + format.Align(b.size) }
 
-// check fails if the buffer's memory has been closed since it was planned.
+// check fails if the buffer's memory has been closed since it was planned, or is damaged.
 func (b *buffer) check() error {
-	if b.tensor == nil || b.tensor.Owner() == nil {
+	if b.tensor == nil {
 		return nil
 	}
-	return b.tensor.Owner().Err()
+	return b.tensor.Check()
 }
 
 // produce runs write into dst, which has the buffer's size.

@@ -2,7 +2,6 @@ package format
 
 import (
 	"fmt"
-	"hash/crc32"
 	"slices"
 )
 
@@ -82,11 +81,8 @@ func (b *Blob) Buffer(i int) ([]byte, error) {
 	return b.data[offset:end:end], nil
 }
 
-// CheckMetadata checks the metadata's checksum and the whole buffer table.
-func (b *Blob) CheckMetadata() error {
-	if b.Checksums && !b.sumMatches(0, b.data[b.Metadata:b.MetadataEnd()]) {
-		return Corrupt("the metadata's checksum does not match")
-	}
+// CheckTable checks the whole buffer table.
+func (b *Blob) CheckTable() error {
 	var end uint64
 	for i := range int(b.Buffers) {
 		if _, err := b.Buffer(i); err != nil {
@@ -102,21 +98,16 @@ func (b *Blob) CheckMetadata() error {
 	return nil
 }
 
-// CheckBuffer checks the checksum of buffer i, if the blob has checksums.
-func (b *Blob) CheckBuffer(i int) error {
-	data, err := b.Buffer(i)
-	if err == nil && b.Checksums && !b.sumMatches(i+1, data) {
-		return Corrupt("the checksum of buffer %d does not match", i)
-	}
-	return err
-}
+// MetadataSum returns the metadata and its stored CRC-32. The blob must have checksums.
+func (b *Blob) MetadataSum() ([]byte, uint32) { return b.data[b.Metadata:b.MetadataEnd()], b.sum(0) }
 
-func (b *Blob) sumMatches(slot int, data []byte) bool {
-	return crc32.ChecksumIEEE(data) == le.Uint32(b.data[int(b.Size-b.ChecksumsSize())+4*slot:])
-}
+// BufferSum returns the stored CRC-32 of buffer i. The blob must have checksums.
+func (b *Blob) BufferSum(i int) uint32 { return b.sum(i + 1) }
+
+func (b *Blob) sum(slot int) uint32 { return le.Uint32(b.data[int(b.Size-b.ChecksumsSize())+4*slot:]) }
 
 // CheckPadding checks that every byte outside the parts is zero.
-// [Blob.CheckMetadata] must have passed.
+// [Blob.CheckTable] must have passed.
 func (b *Blob) CheckPadding() (err error) {
 	end := int64(HeaderSize)
 	part := func(offset, length int64) {

@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/tinylib/msgp/msgp"
 
@@ -70,6 +71,8 @@ type Column struct {
 	index []byte
 	// extent bounds the offsets or indices, or is the size of one tensor.
 	extent int
+	// Noted is for a reader to mark how much of the column it has relied on.
+	Noted atomic.Uint32
 }
 
 // Columns is what a columns ext holds.

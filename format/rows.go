@@ -140,6 +140,16 @@ func (b *Blob) TensorRow(c *Column, row int, t *Tensor) error {
 	return b.locate(t, c.extent)
 }
 
+// OwnBuffers yields the buffers of c, but not those of its children or of tensors.
+func (c *Column) OwnBuffers(yield func(buffer int) bool) {
+	if c.Width != 0 && !yield(c.Index) {
+		return
+	}
+	if c.Kind >= NumberColumn && c.Kind <= PackedColumn {
+		yield(c.Buffer)
+	}
+}
+
 // Claim calls use with each buffer of c and its descendants, those of tensors
 // aside. It also checks what reading every row would not come to.
 func (c *Column) Claim(use func(buffer int) error) error {
@@ -151,13 +161,10 @@ func (c *Column) Claim(use func(buffer int) error) error {
 			return err
 		}
 	}
-	if c.Width != 0 {
-		if err := use(c.Index); err != nil {
+	for buffer := range c.OwnBuffers {
+		if err := use(buffer); err != nil {
 			return err
 		}
-	}
-	if c.Kind >= NumberColumn && c.Kind <= PackedColumn {
-		return use(c.Buffer)
 	}
 	for _, child := range c.Children {
 		if err := child.Claim(use); err != nil {

@@ -115,11 +115,22 @@ func contentsOf(v decode.Value) (c ipc.Contents, err error) {
 	return c, err
 }
 
+// bytes returns the memory of a dense tensor. Arrow's arrays have no owner that a
+// later copy could ask, so its checksum is part of validation.
+func (o *opener) bytes(t *tensor.Tensor) ([]byte, error) {
+	if !o.trusted {
+		if err := t.Check(); err != nil {
+			return nil, err
+		}
+	}
+	return t.Bytes()
+}
+
 func (o *opener) stream(a value.Arrow) (c ipc.Contents, err error) {
 	if !names.IsArrow(a.Name) || a.Stream == nil || a.Stream.DType() != tensor.Uint8 || len(a.Stream.Shape()) != 1 {
 		return c, format.Corrupt("%.40q is not an Arrow stream in a 1-D uint8 tensor", a.Name)
 	}
-	b, err := a.Stream.Bytes()
+	b, err := o.bytes(a.Stream)
 	if err != nil {
 		return c, err
 	}

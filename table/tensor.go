@@ -50,7 +50,7 @@ func (o *opener) raw(t *tensor.Tensor, dtype tensor.DType) ([]byte, error) {
 		return nil, err
 	}
 	if _, dense := t.Order(); dense && t.DType() == dtype {
-		if b, err := t.Bytes(); err != nil || mem.Address(b)%uintptr(min(8, max(1, dtype.Size()))) == 0 {
+		if b, err := o.bytes(t); err != nil || mem.Address(b)%uintptr(min(8, max(1, dtype.Size()))) == 0 {
 			return b, err
 		}
 	}

@@ -32,7 +32,7 @@ func (t *Tensor) ConvertTo(dst []byte, to DType) error {
 	if len(dst) > 0 && mem.Address(dst)%uintptr(min(to.word(), wordSize)) != 0 {
 		return fmt.Errorf("the destination is not aligned for %s", to.Name())
 	}
-	return mem.Guard(t.owner, func() error { return t.convertBlocks(dst, to) })
+	return t.copying(func() error { return t.convertBlocks(dst, to) })
 }
 
 const wordSize = bits.UintSize / 8

@@ -19,7 +19,7 @@ func (t *Tensor) CopyTo(dst []byte) error {
 	if len(dst) < t.Size() {
 		return fmt.Errorf("%v takes %d bytes, and there is room for %d", t, t.Size(), len(dst))
 	}
-	return mem.Guard(t.owner, func() error {
+	return t.copying(func() error {
 		if t.inCOrder() {
 			return mem.Copy(dst, t.data)
 		}
@@ -64,7 +64,7 @@ func (t *Tensor) WriteTo(w io.Writer) (int64, error) {
 		}
 		return err
 	}
-	err := mem.Guard(t.owner, func() error {
+	err := t.copying(func() error {
 		if t.inCOrder() {
 			return write(t.data)
 		}

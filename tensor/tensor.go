@@ -4,7 +4,8 @@
 //
 // [View] gives the elements as a Go slice without copying them, or says why it
 // cannot. [Values] copies them from any layout, byte order or numeric dtype.
-// Either way the slice is in C order: the last index varies fastest.
+// Either way the slice is in C order: the last index varies fastest. A copy is
+// checked against the checksum of the data that it came from, and a view is not.
 package tensor
 
 import (
@@ -179,6 +180,24 @@ func (o Order) fastest(i, n int) int {
 // t, before t is shared.
 func (t *Tensor) SetOwner(o Owner) { t.owner = o }
 
+// Check returns an error if t's owner is closed, or if t was read from data with
+// a checksum that does not match. Whatever copies from t calls it, and only the
+// first call reads t. What this program has written to a view is not damage.
+func (t *Tensor) Check() error {
+	if t == nil {
+		return errNil
+	}
+	return mem.Check(t.owner)
+}
+
+// copying runs read, which copies from t.
+func (t *Tensor) copying(read func() error) error {
+	if err := t.Check(); err != nil {
+		return err
+	}
+	return mem.Guard(t.owner, read)
+}
+
 // Owner returns the owner of t's memory, or nil.
 func (t *Tensor) Owner() Owner { return t.owner }
 
@@ -227,13 +246,17 @@ func (t *Tensor) Bytes() ([]byte, error) {
 	if t.strides != nil {
 		return nil, fmt.Errorf("the tensor has strides %v, so its elements are not one run of bytes", t.strides)
 	}
+	mem.Lend(t.owner)
 	return t.data, nil
 }
 
 // Memory returns the bytes that t spans, dense or not, and the offset in them
 // of its first element: what [FromStrides] takes. They are valid until the
 // owner is closed.
-func (t *Tensor) Memory() (data []byte, offset int) { return t.data, t.first }
+func (t *Tensor) Memory() (data []byte, offset int) {
+	mem.Lend(t.owner)
+	return t.data, t.first
+}
 
 // errNil is what a misspelt key or field leaves behind.
 var errNil = errors.New("the tensor is nil: its key may be missing or misspelt")

@@ -49,6 +49,7 @@ func View[T Element](t *Tensor) ([]T, error) {
 	if reason != "" {
 		return nil, fmt.Errorf("cannot view %v as []%v: %s; tensor.Values makes a copy", t, reflect.TypeFor[T](), reason)
 	}
+	mem.Lend(t.owner)
 	return xs, nil
 }
 
@@ -104,7 +105,7 @@ func (t *Tensor) At(index ...int) (x any, err error) {
 		}
 		offset += index[axis] * stride
 	}
-	err = mem.Guard(t.owner, func() error {
+	err = t.copying(func() error {
 		b := make([]byte, t.dtype.Size(), max(t.dtype.Size(), 16)) // 16 bytes are aligned for any number
 		copy(b, t.data[offset:])
 		t.dtype.swap(b)
@@ -164,7 +165,7 @@ func collect[T any](t *Tensor, parse func([]byte) (T, error)) ([]T, error) {
 		return nil, err
 	}
 	xs, i := make([]T, t.count), 0
-	err := mem.Guard(t.owner, func() error {
+	err := t.copying(func() error {
 		return t.eachBlock(readBlock, func(block []byte) (err error) {
 			t.dtype.swap(block)
 			for b := range slices.Chunk(block, size) {

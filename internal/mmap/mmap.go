@@ -22,6 +22,9 @@ type Mapping struct {
 	region []byte // as the system gave it
 	data   []byte // the part that was asked for
 	shared bool
+	// path and file are set if all of a file was mapped by its name.
+	path   string
+	file   fs.FileInfo
 	closed atomic.Bool
 }
 
@@ -60,12 +63,17 @@ func openPath(path string, readUpTo int64, parse func(*Mapping, io.ReaderAt) err
 }
 
 func load(f *os.File, readUpTo int64) (*Mapping, error) {
-	size, err := fileSize(f)
+	info, err := regular(f)
 	if err != nil {
 		return nil, err
 	}
+	size := info.Size()
 	if size > readUpTo {
-		return mapRange(f, 0, size, false)
+		m, err := mapRange(f, 0, size, false)
+		if err == nil {
+			m.path, m.file = f.Name(), info
+		}
+		return m, err
 	}
 	data := mem.Aligned(int(size))
 	if _, err := f.ReadAt(data, 0); errors.Is(err, io.EOF) {
@@ -88,11 +96,11 @@ func Shared(f *os.File, offset int64, length int) (*Mapping, error) {
 }
 
 func mapPart(f *os.File, offset int64, length int, shared bool) (*Mapping, error) {
-	size, err := fileSize(f)
+	info, err := regular(f)
 	if err != nil {
 		return nil, err
 	}
-	if offset < 0 || length < 0 || int64(length) > size-offset {
+	if size := info.Size(); offset < 0 || length < 0 || int64(length) > size-offset {
 		return nil, pathError(f, fmt.Errorf("%d bytes at offset %d are outside the file's %d", length, offset, size))
 	}
 	return mapRange(f, offset, int64(length), shared)
@@ -111,17 +119,17 @@ func Anonymous(n int) (*Mapping, error) {
 	return &Mapping{region: region, data: region}, nil
 }
 
-func fileSize(f *os.File) (int64, error) {
+func regular(f *os.File) (fs.FileInfo, error) {
 	info, err := f.Stat()
 	switch {
 	case err != nil:
-		return 0, err
+		return nil, err
 	case info.IsDir():
-		return 0, pathError(f, errors.New("is a directory"))
+		return nil, pathError(f, errors.New("is a directory"))
 	case !info.Mode().IsRegular():
-		return 0, pathError(f, errors.New("is a pipe, socket or device, not a regular file"))
+		return nil, pathError(f, errors.New("is a pipe, socket or device, not a regular file"))
 	}
-	return info.Size(), nil
+	return info, nil
 }
 
 func mapRange(f *os.File, offset, length int64, shared bool) (*Mapping, error) {
@@ -146,6 +154,29 @@ func pathError(f *os.File, err error) error {
 // Bytes returns the memory. Touching a mapped file faults after Close, and past the end
 // of a file that has been truncated, so read it under [mem.Guard].
 func (m *Mapping) Bytes() []byte { return m.data }
+
+// Backs implements [mem.Backed].
+func (m *Mapping) Backs(part []byte) bool {
+	return m.file != nil && mem.Address(part)-mem.Address(m.data) < uintptr(len(m.data))
+}
+
+// Reread implements [mem.Backed]. It fails once the path leads to another file.
+func (m *Mapping) Reread(part []byte, w io.Writer) error {
+	f, err := os.OpenFile(m.path, os.O_RDONLY|openFlags, 0)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	info, err := f.Stat()
+	if err != nil {
+		return err
+	}
+	if !os.SameFile(info, m.file) {
+		return pathError(f, errors.New("the file has been replaced"))
+	}
+	_, err = io.Copy(w, io.NewSectionReader(f, int64(mem.Address(part)-mem.Address(m.data)), int64(len(part))))
+	return err
+}
 
 // Err returns [mem.ErrClosed] after Close, and nil before.
 func (m *Mapping) Err() error {

@@ -26,7 +26,7 @@ func (p *printer) array(x any, mask *tensor.Tensor) {
 	case *tensor.Tensor:
 		if x == nil {
 			p.raw("null")
-		} else if p.fits(x.Shape()) {
+		} else if p.fits(x.Shape()) && p.ok(x.Check()) {
 			p.tensor(x, mask)
 		}
 	case value.Scalar:

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -70,6 +71,28 @@ func (s *Source) Keep(m *mmap.Mapping) {
 func (s *Source) Err() error {
 	if s.closed.Load() {
 		return mem.ErrClosed
+	}
+	return nil
+}
+
+// Backs implements [mem.Backed].
+func (s *Source) Backs(part []byte) bool { return s.mappingOf(part) != nil }
+
+// Reread implements [mem.Backed].
+func (s *Source) Reread(part []byte, w io.Writer) error {
+	if m := s.mappingOf(part); m != nil {
+		return m.Reread(part, w)
+	}
+	return mem.ErrClosed
+}
+
+func (s *Source) mappingOf(part []byte) *mmap.Mapping {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, m := range slices.Backward(s.mappings) { // the file's own is kept last
+		if m.Backs(part) {
+			return m
+		}
 	}
 	return nil
 }

@@ -71,6 +71,9 @@ func (p *Plan) Stream(w io.Writer) error {
 func (p *Plan) Buffers() (buffers [][]byte, err error) {
 	buffers = make([][]byte, len(p.outOfBand))
 	for i, t := range p.outOfBand {
+		if err := t.Check(); err != nil {
+			return nil, err
+		}
 		if order, dense := t.Order(); dense && order == tensor.C {
 			buffers[i], err = t.Bytes()
 		} else {
