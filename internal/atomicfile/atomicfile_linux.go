@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 )
@@ -35,11 +34,11 @@ func link(f *os.File, name string) error {
 	return nil
 }
 
-// keepOwner gives f the old file's group and owner, as far as this user may.
-func keepOwner(f *os.File, old fs.FileInfo) {
-	stat := old.Sys().(*syscall.Stat_t)
-	_ = f.Chown(-1, int(stat.Gid))
-	_ = f.Chown(int(stat.Uid), -1)
+func checkWritable(path string) error {
+	if err := unix.Faccessat(unix.AT_FDCWD, path, unix.W_OK, unix.AT_EACCESS); err != nil {
+		return &fs.PathError{Op: "open", Path: path, Err: err}
+	}
+	return nil
 }
 
 func allocate(f *os.File, offset, length int64) error {

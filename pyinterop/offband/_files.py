@@ -1,6 +1,5 @@
 """Blobs in files and streams."""
 
-import builtins
 import io
 import os
 import stat
@@ -36,9 +35,7 @@ def dump(obj: Any, file: PathOrFile, *, allow_pickle: bool = False, checksums: b
     if hasattr(file, "write"):
         _write(blob, file)
         return
-    path = os.fsdecode(file)
-    is_stream = os.path.exists(path) and not os.path.isfile(path)
-    with builtins.open(path, "wb") if is_stream else _atomicfile.replace(path) as stream:
+    with _atomicfile.replace(os.fsdecode(file)) as stream:
         _write(blob, stream)
 
 

@@ -33,7 +33,7 @@ class Writer:
     def __init__(self, path: str | os.PathLike[str], *, allow_pickle: bool = False, checksums: bool = True) -> None:
         self._allow_pickle, self._checksums = allow_pickle, checksums
         self._replacing = contextlib.ExitStack()
-        self._file: BinaryIO = self._replacing.enter_context(_atomicfile.replace(os.fsdecode(path)))
+        self._file: BinaryIO = self._replacing.enter_context(_atomicfile.replace(os.fsdecode(path), seekable=True))
         self._end = self._file.seek(HEADER_SIZE)
         self._encoder = Encoder()
         self._keys: dict[str, None] = {}
