@@ -209,12 +209,26 @@ func (r *reader) collection(name string) (any, error) {
 }
 
 func (r *reader) arrow(name string) (any, error) {
-	if err := r.inside(tensorType); err != nil {
+	if err := r.next(); err != nil {
 		return nil, err
 	}
-	t, err := r.view()
-	if err == nil && (t.DType() != tensor.Uint8 || len(t.Shape()) != 1) {
-		err = format.Corrupt("the name %s is not over a 1-D tensor of bytes", name)
+	a := value.Arrow{Name: name}
+	var err error
+	switch r.Type {
+	case tensorType:
+		a.Stream, err = r.view()
+	case format.Array:
+		var items []any
+		items, err = r.list()
+		a.Pieces = make([]*tensor.Tensor, len(items))
+		for i, item := range items {
+			a.Pieces[i], _ = item.(*tensor.Tensor)
+		}
+	default:
+		err = format.Corrupt("the name %s is over %s", name, r.what())
 	}
-	return value.Arrow{Name: name, Stream: t}, err
+	if err == nil && a.Validate() != nil {
+		err = format.Corrupt("the name %s is not over a 1-D tensor of bytes, or a list of them", name)
+	}
+	return a, err
 }

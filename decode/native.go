@@ -63,7 +63,11 @@ func (r *reader) describe(x any) error {
 	case value.Named:
 		r.pushNamed(x.Name, x.Value)
 	case value.Arrow:
-		r.pushNamed(x.Name, x.Stream)
+		if x.Stream == nil && x.Pieces != nil {
+			r.pushNamed(x.Name, x.Pieces)
+		} else {
+			r.pushNamed(x.Name, x.Stream)
+		}
 	default:
 		if err := r.enter(); err != nil {
 			return err

@@ -14,6 +14,7 @@ import (
 	"github.com/offband-format/offband/internal/fields"
 	"github.com/offband-format/offband/internal/mem"
 	"github.com/offband-format/offband/internal/names"
+	"github.com/offband-format/offband/internal/tabular"
 	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
 )
@@ -123,13 +124,9 @@ func (cc compiler) special(c *codec) bool {
 	case value.Named:
 		c.one = func(e *encoder, p mem.Ptr) error { return e.named(mem.As[value.Named](p)) }
 	case value.Arrow:
-		c.one = func(e *encoder, p mem.Ptr) error {
-			a := mem.As[value.Arrow](p)
-			if !names.IsArrow(a.Name) || a.Stream == nil {
-				return errors.New("an Arrow needs a Stream and one of the listed names")
-			}
-			return e.named(&value.Named{Name: a.Name, Value: a.Stream})
-		}
+		c.one = func(e *encoder, p mem.Ptr) error { return e.arrow(*mem.As[value.Arrow](p)) }
+	case tabular.Stream:
+		c.one = func(e *encoder, p mem.Ptr) error { return e.stream(*mem.As[tabular.Stream](p)) }
 	case value.Tuple:
 		cc.anyList(c, names.Tuple)
 	case value.Set:

@@ -28,6 +28,8 @@ type buffer struct {
 	data         []byte
 	write        func(io.Writer) error
 	into         func([]byte) error // optional, beside write
+	// pieces is set for an Arrow stream. It returns the buffers that it has as frames.
+	pieces func() ([]buffer, error)
 	// tensor is where the bytes come from, if it is a tensor.
 	tensor *tensor.Tensor
 }
@@ -174,9 +176,13 @@ func (p *Plan) WriteTo(w io.Writer) (int64, error) {
 }
 
 // Frames returns a blob that holds only the metadata, and its buffers out of
-// band, as pickle protocol 5 does. Dense arrays are not copied: the buffers are
-// the value's own memory.
+// band, as pickle protocol 5 does. Dense arrays and Arrow data are not copied:
+// the buffers are the value's own memory.
 func (p *Plan) Frames() (blob []byte, buffers [][]byte, err error) {
+	p, err = p.inPieces()
+	if err != nil {
+		return nil, nil, err
+	}
 	head := Plan{p.header, p.tree, make([]buffer, len(p.buffers))}
 	buffers = make([][]byte, len(p.buffers))
 	for i := range p.buffers {

@@ -1,6 +1,7 @@
 package foreign
 
 import (
+	"cmp"
 	"errors"
 	"math/big"
 	"reflect"
@@ -68,7 +69,7 @@ func (s *survey) weigh(x any, depth int) (float64, error) {
 	case []byte:
 		return float64(len(x)), nil
 	case value.Arrow:
-		_, err := s.once(identity{mem.PtrTo(x.Stream), -1}, func() (float64, error) { return 0, s.validate(x) })
+		_, err := s.once(identity{mem.PtrTo(cmp.Or(x.Tensors()...)), -1}, func() (float64, error) { return 0, s.validate(x) })
 		return 0, err
 	case value.Frame, value.Series:
 		if s.verifying {
@@ -159,7 +160,7 @@ func (s *survey) sum(n, depth int, child func(i int) (step, item any)) (total fl
 }
 
 func (s *survey) validate(x value.Arrow) error {
-	if err := s.budget.Spend(int64(x.Stream.Size())); err != nil {
+	if err := s.budget.Spend(x.Size()); err != nil {
 		return err
 	}
 	_, err := table.From(derive.Value(s.root, x))

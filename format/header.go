@@ -20,8 +20,10 @@ import (
 const (
 	// Magic starts every blob.
 	Magic = "\x89OFB\r\n\x1a\n"
-	// Major and Minor are the version that this package writes.
+	// Major and Minor are the version of a blob that uses nothing newer.
 	Major, Minor = 1, 0
+	// PiecesMinor is the minor version of a blob that has an Arrow stream in pieces.
+	PiecesMinor = 1
 	// HeaderSize is the length of the header.
 	HeaderSize = 64
 	// Alignment divides the offset of every part of a blob, and its length.

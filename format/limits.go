@@ -36,7 +36,7 @@ func (l Limits) CheckDepth(depth int) error {
 // Budget returns what one call may produce from an input of that many bytes.
 func (l Limits) Budget(input int64) *Budget {
 	total := l.allowance(input)
-	return &Budget{total, total}
+	return &Budget{left: total, total: total, floor: l.Floor}
 }
 
 func (l Limits) allowance(input int64) int64 {
@@ -48,7 +48,29 @@ func (l Limits) allowance(input int64) int64 {
 }
 
 // A Budget counts the bytes that one call produces.
-type Budget struct{ left, total int64 }
+type Budget struct {
+	left, total int64
+	// floor is that of the limits, and inflated how much Inflate has allowed.
+	floor, inflated int64
+}
+
+// InflatedFloors is how many times the floor one call may decompress, before
+// that counts towards the expansion limit. Sound data may compress as well as a
+// bomb does, so only size tells them apart.
+const InflatedFloors = 12
+
+// Inflate takes n bytes that are about to be decompressed. What is then made of
+// them may be twice as large again.
+func (b *Budget) Inflate(n int64) error {
+	free := min(n, min(orDefault(b.floor, 64<<20), math.MaxInt/64)*InflatedFloors-b.inflated)
+	if n > free && n-free > b.left-2*b.inflated { // the room for what is made is not for more of this
+		return b.exceeded()
+	}
+	b.left -= n - free
+	more := min(2*free, math.MaxInt-b.total)
+	b.inflated, b.left, b.total = b.inflated+free, b.left+more, b.total+more
+	return nil
+}
 
 // Left returns how many bytes may still be spent.
 func (b *Budget) Left() int64 { return b.left }

@@ -145,7 +145,7 @@ func TestDeclaredSizesAreLimited(t *testing.T) {
 }
 
 func TestTablesShareOneBudget(t *testing.T) {
-	one, limits := stored(zerosTable(t, 1<<20)), decode.WithLimits(format.Limits{Floor: 3 << 20})
+	one, limits := stored(zerosTable(t, 1<<20)), decode.WithLimits(format.Limits{Floor: 3 << 20 / format.InflatedFloors})
 	var tables []arrow.Table
 	require.NoError(t, decode.Unmarshal(marshal(t, []any{one, one}), &tables, limits))
 	many := marshal(t, slices.Repeat([]any{one}, 8))
@@ -183,8 +183,8 @@ func TestRowsAreLimited(t *testing.T) {
 	nulls := array.NewNull(math.MaxInt32 - 8)
 	list := array.NewData(arrow.ListOf(arrow.Null), 1, []*memory.Buffer{nil, memory.NewBufferBytes(mem.Bytes([]int32{0, math.MaxInt32 - 8}))},
 		[]arrow.ArrayData{nulls.Data()}, 0, 0)
-	word := `"` + strings.Repeat("x", 1<<14) + `",`
-	repeated := parse(t, arrow.RunEndEncodedOf(int32Type, stringType), "["+strings.Repeat(word, 400)+"null]")
+	word := parse(t, stringType, `["`+strings.Repeat("x", 1<<14)+`"]`)
+	repeated := array.NewRunEndEncodedArray(parse(t, int32Type, `[40000]`), word, 40000, 0)
 	for _, x := range []any{nulls, array.MakeFromData(list), repeated, array.NewTable(arrow.NewSchema(nil, nil), nil, math.MaxInt32)} {
 		var last error
 		for _, last = range table.Rows(decode.Parse(marshal(t, x), decode.WithLimits(format.Limits{Floor: 1 << 12}))) {

@@ -281,6 +281,14 @@ func join[S ~[]E, E any, T int32 | int64](o *opener, items []any, size uintptr) 
 }
 
 func (o *opener) buildText(k kind, items []any) (arrow.ArrayData, error) {
+	var size int64
+	for _, item := range items {
+		text, _ := item.([]byte)
+		size += int64(len(text))
+	}
+	if size > o.budget.Left()/4 { // only repeats can come to this much
+		return o.buildViews(k, items)
+	}
 	chars, offsets, err := join[[]byte, byte, int64](o, items, 1)
 	dt := arrow.BinaryTypes.LargeBinary
 	if k.id == arrow.LARGE_STRING {
@@ -288,6 +296,49 @@ func (o *opener) buildText(k kind, items []any) (arrow.ArrayData, error) {
 	}
 	return array.NewData(dt, len(items), []*memory.Buffer{nil, offsets, memory.NewBufferBytes(chars)}, nil, 0, 0), err
 }
+
+// buildViews returns texts as views, so that rows which share their bytes still do.
+func (o *opener) buildViews(k kind, items []any) (arrow.ArrayData, error) {
+	views, seen := make([]arrow.ViewHeader, len(items)), map[place]int{}
+	buffers := []*memory.Buffer{nil, memory.NewBufferBytes(mem.Bytes(views)), nil}
+	var chars []byte
+	for row, item := range items {
+		text, _ := item.([]byte)
+		if earlier, ok := seen[placeOf(text)]; ok {
+			views[row] = views[earlier]
+			continue
+		}
+		if len(text) > math.MaxInt32 {
+			return nil, fmt.Errorf("row %d is too long for an Arrow view", row)
+		}
+		if views[row].SetBytes(text); arrow.IsViewInline(len(text)) {
+			continue
+		}
+		if err := o.budget.Spend(int64(len(text))); err != nil {
+			return nil, err
+		}
+		if len(text) > math.MaxInt32-len(chars) {
+			buffers[len(buffers)-1] = memory.NewBufferBytes(chars)
+			buffers, chars = append(buffers, nil), nil
+		}
+		views[row].SetIndexOffset(int32(len(buffers)-3), int32(len(chars)))
+		chars, seen[placeOf(text)] = append(chars, text...), row
+	}
+	buffers[len(buffers)-1] = memory.NewBufferBytes(chars)
+	dt := arrow.BinaryTypes.BinaryView
+	if k.id == arrow.LARGE_STRING {
+		dt = arrow.BinaryTypes.StringView
+	}
+	return array.NewData(dt, len(items), buffers, nil, 0, 0), nil
+}
+
+// A place tells bytes apart by where they are.
+type place struct {
+	address uintptr
+	size    int
+}
+
+func placeOf(b []byte) place { return place{mem.Address(b), len(b)} }
 
 func (o *opener) buildLists(items []any, depth int) (arrow.ArrayData, error) {
 	all, offsets, err := join[[]any, any, int64](o, items, itemCost)

@@ -64,6 +64,50 @@ func Rows(v decode.Value) iter.Seq2[value.Dict, error] {
 type cells struct {
 	budget *format.Budget
 	err    error
+	// repeats is true within a dictionary or runs, whose rows may come many times.
+	repeats bool
+	// strings has the copies of the long strings that may come again.
+	strings map[place]string
+}
+
+// A string longer than this is copied once for all the rows that share it. Each
+// is still charged a part of its length, as whoever uses the rows reads them all.
+const sharedLength, sharedPart = 32, 32
+
+func (c *cells) text(s string, repeats bool) any {
+	repeats = repeats && len(s) > sharedLength
+	at := placeOf(mem.StringBytes(s))
+	own, seen := c.strings[at]
+	cost := len(s)
+	if seen {
+		cost /= sharedPart
+	}
+	if !c.spend(cost) {
+		return nil
+	}
+	if seen {
+		return own
+	}
+	own = strings.Clone(s)
+	if repeats {
+		if c.strings == nil || len(c.strings) >= maxShared {
+			c.strings = map[place]string{}
+		}
+		c.strings[at] = own
+	}
+	return own
+}
+
+// maxShared bounds what a stream of rows keeps alive.
+const maxShared = 1 << 16
+
+// repeated returns a row that other rows may stand for too.
+func (c *cells) repeated(arr arrow.Array, i int) any {
+	before := c.repeats
+	c.repeats = true
+	x := c.at(arr, i)
+	c.repeats = before
+	return x
 }
 
 // cellCost is low enough for every row of a column of bools.
@@ -86,7 +130,7 @@ func (c *cells) at(arr arrow.Array, i int) any {
 	case *array.Null:
 		return nil
 	case *array.RunEndEncoded:
-		return c.at(arr.Values(), arr.GetPhysicalIndex(i))
+		return c.repeated(arr.Values(), arr.GetPhysicalIndex(i))
 	case *array.SparseUnion:
 		return c.at(arr.Field(arr.ChildID(i)), i)
 	case *array.DenseUnion:
@@ -97,7 +141,7 @@ func (c *cells) at(arr arrow.Array, i int) any {
 	}
 	switch arr := arr.(type) {
 	case *array.Dictionary:
-		return c.at(arr.Dictionary(), arr.GetValueIndex(i))
+		return c.repeated(arr.Dictionary(), arr.GetValueIndex(i))
 	case *array.Struct:
 		fields := make(value.Dict, arr.NumField())
 		for j := range fields {
@@ -111,10 +155,8 @@ func (c *cells) at(arr arrow.Array, i int) any {
 	case array.ListLike:
 		return c.list(arr, i, func(j int) any { return c.at(arr.ListValues(), j) })
 	case interface{ Value(int) string }:
-		if s := arr.Value(i); c.spend(len(s)) {
-			return strings.Clone(s)
-		}
-		return nil
+		_, views := arr.(*array.StringView)
+		return c.text(arr.Value(i), c.repeats || views)
 	case interface{ Value(int) []byte }:
 		if b := arr.Value(i); c.spend(len(b)) {
 			return append([]byte{}, b...)

@@ -8,7 +8,8 @@
 // Importing it also lets all of these be read as plain Go values: a frame as a
 // slice of structs or a struct of slices, and its parts with [decode.Value.Get].
 //
-// Writing copies each buffer once, and of a slice only its own rows. Reading
+// Writing copies each buffer once, or not at all as frames, and of a slice only
+// its own rows. Reading
 // copies nothing: arrays are views of the input, so they must not be used after
 // it is closed or changed. They need no Release. Arrow data is validated when it
 // is written, and when it is read unless [decode.Trusted] is given.
@@ -95,11 +96,11 @@ func contentsOf(v decode.Value) (c ipc.Contents, err error) {
 	o := opener{v.Budget(), v.Trusted()}
 	name := v.Name()
 	if names.IsArrow(name) {
-		t, err := v.Inner().Tensor()
+		a, err := storedIn(v)
 		if err != nil {
 			return c, err
 		}
-		return o.stream(value.Arrow{Name: name, Stream: t})
+		return o.stream(a)
 	}
 	if !names.IsTable(name) && !strings.HasPrefix(name, "numpy.") && v.Kind() != decode.KindTensor {
 		return c, fmt.Errorf("a %s is not a table", cmp.Or(name, v.Kind().String()))
@@ -126,16 +127,38 @@ func (o *opener) bytes(t *tensor.Tensor) ([]byte, error) {
 	return t.Bytes()
 }
 
+// storedIn returns the stream under an Arrow name. Reading the name itself would
+// run its check, which is what may have called this.
+func storedIn(v decode.Value) (value.Arrow, error) {
+	a := value.Arrow{Name: v.Name()}
+	x, err := v.Inner().Any()
+	a.Stream, _ = x.(*tensor.Tensor)
+	items, _ := x.([]any)
+	for _, item := range items {
+		piece, _ := item.(*tensor.Tensor)
+		a.Pieces = append(a.Pieces, piece)
+	}
+	return a, err
+}
+
 func (o *opener) stream(a value.Arrow) (c ipc.Contents, err error) {
-	if !names.IsArrow(a.Name) || a.Stream == nil || a.Stream.DType() != tensor.Uint8 || len(a.Stream.Shape()) != 1 {
-		return c, format.Corrupt("%.40q is not an Arrow stream in a 1-D uint8 tensor", a.Name)
+	if !names.IsArrow(a.Name) || a.Validate() != nil {
+		return c, format.Corrupt("%.40q is not an Arrow stream in a 1-D uint8 tensor, or a list of them", a.Name)
 	}
-	b, err := o.bytes(a.Stream)
-	if err != nil {
-		return c, err
+	tensors := a.Tensors()
+	parts := make([][]byte, len(tensors))
+	for i, t := range tensors {
+		parts[i], err = o.bytes(t)
+		if err != nil {
+			return c, err
+		}
 	}
-	err = mem.Guard(a.Stream.Owner(), func() (err error) {
-		c, err = ipc.Read(b, o.budget, o.trusted)
+	s := ipc.InPieces(parts)
+	if a.Stream != nil {
+		s = ipc.Whole(parts[0])
+	}
+	err = mem.Guard(tensors[0].Owner(), func() (err error) {
+		c, err = ipc.Read(s, o.budget, o.trusted)
 		return err
 	})
 	if err == nil && !fits(a.Name, c) {

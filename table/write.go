@@ -10,6 +10,7 @@ import (
 	"github.com/offband-format/offband/internal/ipc"
 	"github.com/offband-format/offband/internal/mem"
 	"github.com/offband-format/offband/internal/names"
+	"github.com/offband-format/offband/internal/tabular"
 	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
 )
@@ -27,7 +28,7 @@ func deferred[T any](x T) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return value.Named{Name: name, Value: encode.Deferred{Size: pieces.Size, Write: pieces.Write, Into: pieces.Into}}, nil
+	return value.Named{Name: name, Value: tabular.Stream{Size: pieces.Size, Write: pieces.Write, Into: pieces.Into, Pieces: pieces.Cut}}, nil
 }
 
 func plan(x any) (name string, pieces *ipc.Pieces, err error) {

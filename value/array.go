@@ -184,13 +184,3 @@ func (t Torch) Validate() error {
 	}
 	return nil
 }
-
-// Arrow is pyarrow or polars data, still unopened. Package table opens it.
-type Arrow struct {
-	// Name says which type Python gives it: "arrow.table", "arrow.batch",
-	// "arrow.chunked", "arrow.array", "arrow.schema", "polars.frame" or
-	// "polars.series".
-	Name string
-	// Stream is the bytes of an Arrow IPC stream.
-	Stream *tensor.Tensor
-}

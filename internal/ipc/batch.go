@@ -1,6 +1,7 @@
 package ipc
 
 import (
+	"bytes"
 	"cmp"
 	"iter"
 	"slices"
@@ -12,8 +13,8 @@ import (
 	"github.com/offband-format/offband/internal/mem"
 )
 
-// A dictionary is part of a column's value, as categories are. But one with more
-// entries than this, and than a slice has rows, is the data of the other rows.
+// A dictionary is part of a column's value, as categories are. But a slice's with
+// more entries than this holds the data of the rows that were cut off.
 const maxCategories = 256
 
 // A span is the rows or bytes from lo up to hi.
@@ -61,15 +62,30 @@ type batch struct {
 
 // buffer adds the items of b that spans select as one buffer.
 func (b *batch) buffer(items []byte, width int, spans []span) {
-	start := b.body.Size
+	start, first := b.body.Size, len(b.body.parts)
 	for _, s := range spans {
 		b.body.add(items[s.lo*width : s.hi*width])
+	}
+	if b.body.Size > start {
+		b.body.cuts = append(b.body.cuts, span{first, len(b.body.parts)})
 	}
 	b.buffers = append(b.buffers, start, b.body.Size-start)
 	b.body.add(zeros[:-b.body.Size&(alignment-1)])
 }
 
 func (b *batch) whole(items []byte) { b.buffer(items, 1, []span{{0, len(items)}}) }
+
+// rewritten adds new items for those of old that spans select. If they turn out
+// the same, it adds the old ones, so that frames are the array's own memory.
+func (b *batch) rewritten(items, old []byte, spans []span) {
+	if len(spans) == 1 && len(items) > 0 {
+		start := spans[0].lo * (len(items) / total(spans))
+		if start <= len(old) && bytes.HasPrefix(old[start:], items) {
+			items = old[start:][:len(items)]
+		}
+	}
+	b.whole(items)
+}
 
 // gatherBits returns the bits that spans select, followed by zeros.
 func gatherBits(bitmap []byte, spans []span) []byte {
@@ -199,8 +215,8 @@ func addListViews[T int32 | int64](b *batch, data arrow.ArrayData, spans []span)
 	for i, s := range items {
 		offsets[i], sizes[i] = T(starts[i]), T(s.hi-s.lo)
 	}
-	b.whole(mem.Bytes(offsets))
-	b.whole(mem.Bytes(sizes))
+	b.rewritten(mem.Bytes(offsets), bytesOf(data, 1), spans)
+	b.rewritten(mem.Bytes(sizes), bytesOf(data, 2), spans)
 	return union
 }
 
@@ -284,7 +300,7 @@ func (b *batch) denseUnion(data arrow.ArrayData, n *node, spans []span) {
 		out = append(out, counts[id]-1)
 	}
 	b.buffer(codes, 1, spans)
-	b.whole(mem.Bytes(out))
+	b.rewritten(mem.Bytes(out), bytesOf(data, 2), spans)
 	for i, child := range data.Children() {
 		b.array(child, &n.children[i], used[i])
 	}
@@ -314,7 +330,7 @@ func (b *batch) runs(data arrow.ArrayData, spans []span) (touched []span) {
 	_, width := layoutOf(ends.DataType())
 	b.nodes = append(b.nodes, int64(len(out)), 0)
 	b.whole(nil)
-	b.whole(narrow(out, width))
+	b.rewritten(narrow(out, width), bytesOf(ends, 1), []span{{ends.Offset(), ends.Offset() + len(out)}})
 	return touched
 }
 
@@ -322,21 +338,35 @@ func (b *batch) indices(data arrow.ArrayData, n *node, spans []span, width int) 
 	values, rows := data.Dictionary(), max(b.writer.rows, int64(total(spans)))
 	sliced := int64(len(bytesOf(data, 1))) > rows*int64(width)+alignment
 	ordered := storage(data.DataType()).(*arrow.DictionaryType).Ordered
-	if b.file || ordered || !sliced || int64(values.Len()) <= max(rows, maxCategories) {
+	if b.file || ordered || !sliced || values.Len() <= maxCategories {
 		b.buffer(bytesOf(data, 1), width, spans)
 		b.dictionary(values, n, []span{{0, values.Len()}})
 		return
 	}
-	index, valid, entries := integers(data), validity(data), make([]span, 0, total(spans))
+	index, valid := integers(data), validity(data)
+	// The first of the entries in use is an empty one, for nulls.
+	used, places, indices := []span{{}}, map[int]int{}, make([]int, 0, total(spans))
 	for row := range each(spans) {
-		var s span
-		if row -= data.Offset(); valid(row) {
-			s = span{int(index(row)), int(index(row)) + 1}
+		place := 0
+		if valid(row - data.Offset()) {
+			entry := int(index(row - data.Offset()))
+			place = places[entry]
+			if place == 0 {
+				place = len(used)
+				places[entry], used = place, append(used, span{entry, entry + 1})
+			}
 		}
-		entries = append(entries, s)
+		indices = append(indices, place)
 	}
-	union, starts := cover(entries)
-	b.whole(narrow(starts, width))
+	union, starts := cover(used)
+	if total(union) == values.Len() {
+		b.buffer(bytesOf(data, 1), width, spans)
+	} else {
+		for row, place := range indices {
+			indices[row] = starts[place]
+		}
+		b.whole(narrow(indices, width))
+	}
 	b.dictionary(values, n, union)
 }
 

@@ -1,6 +1,7 @@
 package ipc
 
 import (
+	"errors"
 	"fmt"
 	"runtime"
 
@@ -15,6 +16,18 @@ type failure struct{ error }
 
 func fail(message string, args ...any) {
 	panic(failure{fmt.Errorf("%w: Arrow data: %s", format.ErrCorrupt, fmt.Sprintf(message, args...))})
+}
+
+// An unsupportedError is about Arrow data that may be sound, but that a later
+// release of Arrow or one library's own extension of it wrote.
+type unsupportedError string
+
+func (e unsupportedError) Error() string { return "Arrow data: " + string(e) + " is not supported" }
+
+func (unsupportedError) Unwrap() []error { return []error{errors.ErrUnsupported, format.ErrVersion} }
+
+func unsupported(what string, args ...any) {
+	panic(failure{unsupportedError(fmt.Sprintf(what, args...))})
 }
 
 func must(err error) {

@@ -3,13 +3,10 @@ package ipc
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"io"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/offband-format/offband/internal/mem"
 	"github.com/offband-format/offband/internal/names"
@@ -33,10 +30,7 @@ func WriteFile(w io.Writer, t arrow.Table) error {
 		if pieces, err = planFile(ContentsOf(t)); !errors.Is(err, errReplacement) {
 			return err
 		}
-		if t, err = array.UnifyTableDicts(memory.DefaultAllocator, t); err != nil {
-			return fmt.Errorf("%w: %w", errReplacement, err)
-		}
-		pieces, err = planFile(ContentsOf(t))
+		pieces, err = planFile(unified(ContentsOf(t)))
 		return err
 	})
 	if err != nil {
@@ -63,6 +57,19 @@ func planFile(c Contents) (*Pieces, error) {
 	})
 }
 
+// Is reports whether data starts as an IPC file or stream does. Before Arrow 0.15
+// a stream had no marker, so it is told by a whole schema at its start.
+func Is(data []byte) bool {
+	if bytes.HasPrefix(data, magic[:magicLength]) || bytes.HasPrefix(data, endOfStream[:4]) {
+		return true
+	}
+	if len(data) < 8 || le.Uint32(data)%4 != 0 || le.Uint32(data[4:]) >= le.Uint32(data) {
+		return false
+	}
+	s := Whole(data)
+	return try(func() { s.schema() }) == nil
+}
+
 // Parse returns the table in an IPC file or stream, still unopened. It is a view of
 // data, unless the file's messages do not follow each other as its footer lists them.
 func Parse(data []byte, owner tensor.Owner) (a value.Arrow, err error) {
@@ -79,9 +86,8 @@ func Parse(data []byte, owner tensor.Owner) (a value.Arrow, err error) {
 // extract returns the stream in b, which is a file or a stream already.
 func extract(b []byte) []byte {
 	if !bytes.HasPrefix(b, magic[:magicLength]) {
-		if m, _, ok := nextMessage(b); !ok || m.kind != kindSchema {
-			fail("the stream does not start with a schema")
-		}
+		s := Whole(b)
+		s.schema()
 		return b
 	}
 	end := len(b) - magicLength - 4

@@ -23,7 +23,8 @@ const (
 
 	kindSchema, kindDictionary, kindBatch = 1, 2, 3
 
-	typeTimestamp, typeUnion = 10, 14
+	typeInt, typeFloat, typeDecimal, typeDate, typeTime, typeTimestamp = 2, 3, 7, 8, 9, 10
+	typeInterval, typeUnion, typeDuration, lastType                    = 11, 14, 18, 26
 
 	version4, version5 = 3, 4
 )
@@ -92,12 +93,25 @@ type message struct {
 	kind    uint8
 	version int16
 	header  flat
-	body    []byte
+	// size is the length of the body, which is either in body or in pieces.
+	size   int64
+	body   []byte
+	pieces [][]byte
 }
 
 // nextMessage splits b into its first message and the rest. At the end of the
 // stream, it reports false.
 func nextMessage(b []byte) (m message, rest []byte, ok bool) {
+	m, rest, ok = nextMetadata(b)
+	if m.size > int64(len(rest)) {
+		fail("the stream is cut short")
+	}
+	m.body = rest[:m.size:m.size]
+	return m, rest[m.size:], ok
+}
+
+// nextMetadata is nextMessage, but leaves the body in the rest.
+func nextMetadata(b []byte) (m message, rest []byte, ok bool) {
 	if len(b) == 0 {
 		return m, nil, false
 	}
@@ -112,19 +126,44 @@ func nextMessage(b []byte) (m message, rest []byte, ok bool) {
 		return m, rest, false
 	}
 	root := rootOf(meta)
-	m.kind, m.version = root.uint8(messageKind), root.int16(messageVersion)
+	m.kind, m.version, m.size = root.uint8(messageKind), root.int16(messageVersion), root.int64(messageBodyLength)
 	if m.version != version4 && m.version != version5 {
-		fail("metadata version %d is not supported", int(m.version)+1)
+		unsupported("metadata version %d", int(m.version)+1)
 	}
 	if m.header, ok = root.child(messageHeader); !ok {
 		fail("a message has no header")
 	}
-	size := root.int64(messageBodyLength)
-	if size < 0 || size > int64(len(rest)) {
+	if m.size < 0 {
 		fail("the stream is cut short")
 	}
-	m.body = rest[:size:size]
-	return m, rest[size:], true
+	return m, rest, true
+}
+
+// batch returns the batch of a message that is not a schema.
+func (m *message) batch() flat {
+	if m.kind == kindBatch {
+		return m.header
+	}
+	if m.kind != kindDictionary {
+		fail("a message of type %d has no place in a stream", m.kind)
+	}
+	batch, ok := m.header.child(dictionaryBatch)
+	if !ok {
+		fail("a dictionary has no batch")
+	}
+	return batch
+}
+
+// take returns the next buffer of the body that is not empty.
+func (m *message) take(offset, size int) (b []byte) {
+	if m.pieces != nil {
+		b, m.pieces = m.pieces[0], m.pieces[1:]
+		return b
+	}
+	if offset > len(m.body) || size > len(m.body)-offset {
+		fail("a buffer of %d bytes at %d is outside a body of %d", size, offset, len(m.body))
+	}
+	return m.body[offset : offset+size : offset+size]
 }
 
 // finishMessage returns the flatbuffer of a message around header.

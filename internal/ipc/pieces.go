@@ -1,7 +1,9 @@
 package ipc
 
 import (
+	"bytes"
 	"io"
+	"slices"
 	"sort"
 
 	"github.com/offband-format/offband/internal/mem"
@@ -12,6 +14,22 @@ type Pieces struct {
 	parts [][]byte
 	// Size is their total length.
 	Size int64
+	// cuts has the parts that make each buffer, and each stretch of metadata between.
+	cuts []span
+}
+
+// Cut returns a stream's buffers and the metadata between them, without padding
+// or the end-of-stream marker. Only a buffer of scattered rows is copied.
+func (p *Pieces) Cut() [][]byte {
+	pieces := make([][]byte, len(p.cuts))
+	for i, cut := range p.cuts {
+		pieces[i] = p.parts[cut.lo]
+		if cut.hi-cut.lo > 1 {
+			pieces[i] = bytes.Join(p.parts[cut.lo:cut.hi], nil)
+		}
+		pieces[i] = slices.Clip(pieces[i])
+	}
+	return pieces
 }
 
 func (p *Pieces) add(b []byte) {

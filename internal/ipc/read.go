@@ -29,15 +29,12 @@ type Contents struct {
 	Batches int
 }
 
-// Read opens a stream. The arrays are views of b, which is never changed; only
+// Read opens a stream. The arrays are views of it, and it is never changed; only
 // buffers that are compressed, misaligned or in the other byte order are
 // copied. Trusted skips the checks whose cost grows with the number of rows.
-func Read(b []byte, budget *format.Budget, trusted bool) (c Contents, err error) {
+func Read(s Stream, budget *format.Budget, trusted bool) (c Contents, err error) {
 	defer Catch(&err)
-	m, rest, ok := nextMessage(b)
-	if !ok || m.kind != kindSchema {
-		fail("the stream does not start with a schema")
-	}
+	m := s.schema()
 	nodes := nodesOf(m.header, budget)
 	c.Schema = parseSchema(m.header.Bytes)
 	r := reader{checker: checker{budget: budget, trusted: trusted}, swap: !c.Schema.IsNativeEndian()}
@@ -48,12 +45,16 @@ func Read(b []byte, budget *format.Budget, trusted bool) (c Contents, err error)
 		r.findDictionaries(c.Schema.Field(i).Type, &nodes[i])
 	}
 	var arrays []arrow.Array
-	for m, rest, ok = nextMessage(rest); ok; m, rest, ok = nextMessage(rest) {
+	for m, ok := s.next(); ok; m, ok = s.next() {
+		if _, compressed := m.batch().child(batchCompression); compressed && !r.inflating {
+			r.inflating = true
+			must(budget.Inflate(s.inflatedSize(m)))
+		}
 		switch m.kind {
 		case kindDictionary:
 			r.readDictionary(m)
 		case kindBatch:
-			rows := r.start(m, m.header)
+			rows := r.start(m)
 			if int64(rows) > math.MaxInt-c.Rows {
 				fail("there are too many rows")
 			}
@@ -67,12 +68,7 @@ func Read(b []byte, budget *format.Budget, trusted bool) (c Contents, err error)
 			}
 			c.Rows += int64(rows)
 			c.Batches++
-		default:
-			fail("a message of type %d has no place in a stream", m.kind)
 		}
-	}
-	if len(rest) > 0 {
-		fail("%d bytes follow the end of the stream", len(rest))
 	}
 	c.Columns = transpose(arrays, len(nodes), c.Batches)
 	return c, nil
@@ -100,7 +96,9 @@ type dictionary struct {
 
 type reader struct {
 	checker
-	swap         bool
+	swap bool
+	// inflating is true once all the compressed buffers have been charged.
+	inflating    bool
 	dictionaries map[int64]*dictionary
 
 	// What is left of the batch being read.
@@ -136,12 +134,11 @@ func (r *reader) findDictionaries(dt arrow.DataType, n *node) {
 
 func (r *reader) readDictionary(m message) {
 	id := m.header.int64(dictionaryID)
-	batch, ok := m.header.child(dictionaryBatch)
 	d := r.dictionaries[id]
-	if !ok || d == nil {
-		fail("dictionary %d is empty or belongs to no field", id)
+	if d == nil {
+		fail("dictionary %d belongs to no field", id)
 	}
-	values := r.column(d.dt, d.node, r.start(m, batch))
+	values := r.column(d.dt, d.node, r.start(m))
 	if m.header.uint8(dictionaryDelta) != 0 {
 		if d.values == nil {
 			fail("dictionary %d is extended before it is given", id)
@@ -170,7 +167,8 @@ func (r *reader) chargeCopy(data arrow.ArrayData) {
 }
 
 // start begins to read a batch, and returns its number of rows.
-func (r *reader) start(m message, batch flat) int {
+func (r *reader) start(m message) int {
+	batch := m.batch()
 	r.message, r.decompress = m, nil
 	r.nodes, _ = batch.vector(batchNodes, 16)
 	r.buffers, _ = batch.vector(batchBuffers, 16)
@@ -181,7 +179,7 @@ func (r *reader) start(m message, batch flat) int {
 	if compression, ok := batch.child(batchCompression); ok {
 		codec := int(compression.uint8(0))
 		if codec >= len(codecs) || compression.uint8(1) != 0 {
-			fail("compression %d is not supported", codec)
+			unsupported("compression %d", codec)
 		}
 		r.decompress = codecs[codec]
 	}
@@ -229,12 +227,12 @@ func (r *reader) array(dt arrow.DataType, n *node) *array.Data {
 	if l == null {
 		nulls = length
 	} else if l.hasValidity() || l != runs && r.version == version4 { // unions once had a bitmap
-		if bitmap := r.buffer(); nulls > 0 {
+		if bitmap := r.buffer(1); nulls > 0 {
 			buffers[0] = r.wrap(bitmap)
 		}
 	}
 	for i := 1; i < size; i++ {
-		b := r.buffer()
+		b := r.buffer(alignmentOf(l, width, i))
 		if r.swap {
 			b = swapped(b, stored, i)
 		}
@@ -272,24 +270,28 @@ func (r *reader) wrap(b []byte) *memory.Buffer {
 	return buffer
 }
 
-// buffer returns the batch's next buffer, aligned for any number.
-func (r *reader) buffer() []byte {
+// alignmentOf returns what must divide the address of buffer i of an array.
+func alignmentOf(l layout, width, i int) uintptr {
+	switch {
+	case l == denseUnion && i == 2:
+		return 4
+	case width == 0, i > 1 && l != listView:
+		return 1
+	}
+	return uintptr(min(width&-width, 8))
+}
+
+// buffer returns the batch's next buffer, at a multiple of align.
+func (r *reader) buffer(align uintptr) []byte {
 	offset, size := next(&r.buffers), next(&r.buffers)
 	if size == 0 {
 		return nil
 	}
-	if offset > len(r.body) || size > len(r.body)-offset {
-		fail("a buffer of %d bytes at %d is outside a body of %d", size, offset, len(r.body))
-	}
-	b := r.body[offset : offset+size : offset+size]
+	b := r.take(offset, size)
 	must(r.budget.Spend(int64(size))) // buffers may overlap
 	if r.decompress != nil {
-		if size < 8 {
-			fail("a compressed buffer is cut short")
-		}
-		declared := int64(le.Uint64(b))
+		declared := declaredSize(b)
 		if b = b[8:]; declared != -1 {
-			must(r.budget.Spend(int64(count(declared))))
 			plain := mem.Aligned(int(declared))
 			if declared == 0 {
 				return nil
@@ -299,7 +301,7 @@ func (r *reader) buffer() []byte {
 			return plain
 		}
 	}
-	if mem.Address(b)%8 != 0 {
+	if mem.Address(b)%align != 0 {
 		return clone(b)
 	}
 	return b

@@ -1,6 +1,7 @@
 package ipc
 
 import (
+	"slices"
 	"unicode/utf8"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -37,7 +38,9 @@ func childNodes(parent flat, field, depth int, budget *format.Budget) []node {
 	nodes := make([]node, count)
 	for i := range nodes {
 		f, n := parent.item(start, i), &nodes[i]
-		checkText(chargeVector(f, fieldName, 1, budget), "a field's name")
+		name := chargeVector(f, fieldName, 1, budget)
+		checkText(name, "a field's name")
+		checkKnown(f, name)
 		chargeMetadata(f, fieldMetadata, budget)
 		if dt, ok := f.child(fieldType); ok {
 			switch f.uint8(fieldKind) {
@@ -57,6 +60,36 @@ func childNodes(parent flat, field, depth int, budget *format.Budget) []node {
 		}
 	}
 	return nodes
+}
+
+// knownWidths has, for each type that has one, the field of its table that picks
+// a width or a unit, and the values that Arrow defines. 0 is also the default.
+var knownWidths = map[uint8]struct {
+	what   string
+	field  int
+	values []int16
+}{
+	typeInt:       {"an integer of %d bits", 0, []int16{0, 8, 16, 32, 64}},
+	typeFloat:     {"a float of precision %d", 0, []int16{0, 1, 2}},
+	typeDecimal:   {"a decimal of %d bits", 2, []int16{0, 32, 64, 128, 256}},
+	typeDate:      {"a date in unit %d", 0, []int16{0, 1}},
+	typeTime:      {"a time in unit %d", 0, []int16{0, 1, 2, 3}},
+	typeTimestamp: {"a timestamp in unit %d", 0, []int16{0, 1, 2, 3}},
+	typeInterval:  {"an interval in unit %d", 0, []int16{0, 1, 2}},
+	typeUnion:     {"a union of mode %d", 0, []int16{0, 1}},
+	typeDuration:  {"a duration in unit %d", 0, []int16{0, 1, 2, 3}},
+}
+
+// checkKnown tells a type that is newer than arrow-go from a damaged one.
+func checkKnown(f flat, name []byte) {
+	kind := f.uint8(fieldKind)
+	if kind > lastType {
+		unsupported("the type of field %.80q, number %d,", name, kind)
+	}
+	known, hasWidth := knownWidths[kind]
+	if dt, ok := f.child(fieldType); ok && hasWidth && !slices.Contains(known.values, dt.int16(known.field)) {
+		unsupported("the type of field %.80q, "+known.what+",", name, dt.int16(known.field))
+	}
 }
 
 func chargeVector(f flat, field, size int, budget *format.Budget) []byte {

@@ -34,9 +34,11 @@ type writer struct {
 	out  Pieces
 	rows int64
 	// file is true in an IPC file, which has one dictionary for each field.
-	file   bool
-	schema flat
-	sent   map[int64]sentDictionary
+	file bool
+	// inMetadata is true until a buffer follows the last metadata.
+	inMetadata bool
+	schema     flat
+	sent       map[int64]sentDictionary
 	// blocks has the offset, metadata length and body length of each message, by kind.
 	blocks [kindBatch + 1][]int64
 }
@@ -56,7 +58,7 @@ func (w *writer) stream(c Contents) {
 	w.schema, _ = rootOf(meta).child(messageHeader)
 	w.rows, w.sent = c.Rows, map[int64]sentDictionary{}
 	nodes := nodesOf(w.schema, format.Limits{Floor: math.MaxInt}.Budget(0))
-	w.out.add(frame(meta, w.out.Size))
+	w.metadata(frame(meta, w.out.Size))
 	if len(c.Columns) == 0 && c.Batches > 0 {
 		w.send(&batch{rows: int(c.Rows)}, kindBatch, 0)
 	}
@@ -81,7 +83,7 @@ func (w *writer) batches(columns [][]arrow.Array, nodes []node) {
 			}
 			rows = min(rows, chunks[0].Len()-starts[i])
 		}
-		b.rows, b.nodes, b.buffers, b.variadic, b.body = rows, b.nodes[:0], b.buffers[:0], nil, Pieces{parts: b.body.parts[:0]}
+		b.rows, b.nodes, b.buffers, b.variadic, b.body = rows, b.nodes[:0], b.buffers[:0], nil, Pieces{parts: b.body.parts[:0], cuts: b.body.cuts[:0]}
 		moved := rows > 0
 		for i, chunks := range columns {
 			b.array(chunks[0].Data(), &nodes[i], []span{{starts[i], starts[i] + rows}})
@@ -124,6 +126,15 @@ func (b *batch) equal(other *batch) bool {
 		slices.Equal(b.variadic, other.variadic) && slices.EqualFunc(b.body.parts, other.body.parts, bytes.Equal)
 }
 
+// metadata adds a message's metadata, in one piece with any that is just before it.
+func (w *writer) metadata(framed []byte) {
+	if !w.inMetadata {
+		w.out.cuts, w.inMetadata = append(w.out.cuts, span{lo: len(w.out.parts)}), true
+	}
+	w.out.add(framed)
+	w.out.cuts[len(w.out.cuts)-1].hi = len(w.out.parts)
+}
+
 func (w *writer) send(b *batch, kind uint8, id int64) {
 	fb := flatbuffers.NewBuilder(192 + 8*(len(b.nodes)+len(b.buffers)+len(b.variadic)))
 	nodes, buffers, variadic := int64s(fb, b.nodes, 2), int64s(fb, b.buffers, 2), flatbuffers.UOffsetT(0)
@@ -144,7 +155,11 @@ func (w *writer) send(b *batch, kind uint8, id int64) {
 	}
 	meta := frame(finishMessage(fb, kind, header, b.body.Size), w.out.Size)
 	w.blocks[kind] = append(w.blocks[kind], w.out.Size, int64(len(meta)), b.body.Size)
-	w.out.add(meta)
+	w.metadata(meta)
+	for _, cut := range b.body.cuts {
+		w.out.cuts = append(w.out.cuts, span{cut.lo + len(w.out.parts), cut.hi + len(w.out.parts)})
+		w.inMetadata = false
+	}
 	w.out.parts = append(w.out.parts, b.body.parts...)
 	w.out.Size += b.body.Size
 }

@@ -59,8 +59,9 @@ func buffers(column *arrow.Column, visit func([]byte)) {
 // table many times, and each time it is validated anew.
 func openingCost(v decode.Value, t arrow.Table) (cost int64) {
 	if names.IsArrow(v.Name()) {
-		n, _ := v.Inner().Len()
-		return int64(n)
+		var stored value.Arrow
+		_ = v.Unmarshal(&stored) // it has just been opened
+		return stored.Size()
 	}
 	for i := range int(t.NumCols()) {
 		buffers(t.Column(i), func(b []byte) { cost += int64(len(b)) })

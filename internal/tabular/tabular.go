@@ -1,11 +1,23 @@
-// Package tabular lets package decode read tables as plain Go values without
+// Package tabular lets packages encode and decode write and read tables without
 // linking Arrow. Package table supplies the means when it is imported.
 package tabular
 
 import (
+	"io"
+
 	"github.com/offband-format/offband/format"
 	"github.com/offband-format/offband/tensor"
 )
+
+// A Stream is an Arrow IPC stream whose buffers are still in their arrays.
+type Stream struct {
+	Size int64
+	// Write and Into each give the whole stream.
+	Write func(io.Writer) error
+	Into  func(dst []byte) error
+	// Pieces cuts it as SPEC.md does for frames.
+	Pieces func() [][]byte
+}
 
 // A Table is opened pyarrow, polars or pandas data. It is safe for concurrent use.
 type Table interface {

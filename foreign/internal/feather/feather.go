@@ -3,7 +3,6 @@
 package feather
 
 import (
-	"bytes"
 	"fmt"
 	"io"
 
@@ -21,9 +20,7 @@ import (
 )
 
 // Is reports whether data starts as an IPC file or stream does.
-func Is(data []byte) bool {
-	return bytes.HasPrefix(data, []byte("ARROW1")) || bytes.HasPrefix(data, []byte("\xff\xff\xff\xff"))
-}
+func Is(data []byte) bool { return ipc.Is(data) }
 
 // Read returns the table, which is validated when it is opened.
 func Read(s *source.Source, data []byte) (value.Arrow, error) { return ipc.Parse(data, s) }

@@ -202,5 +202,17 @@ func (r reader) data(x any) (arrow.Field, *array.Data) {
 		_, child := r.data(item)
 		children = append(children, child)
 	}
+	if m, ok := field.Type.(*arrow.MapType); ok && len(children) == 1 {
+		children[0] = asEntries(m, children[0])
+	}
 	return field, array.NewData(field.Type, length, buffers, children, nulls, offset)
+}
+
+// asEntries gives a map's entries the field names that arrow-go insists on. They
+// are no part of the value: Arrow takes maps that differ only in them for equal.
+func asEntries(m *arrow.MapType, entries arrow.ArrayData) arrow.ArrayData {
+	if entries.DataType().ID() != arrow.STRUCT {
+		return entries
+	}
+	return array.NewData(m.Elem(), entries.Len(), entries.Buffers(), entries.Children(), entries.NullN(), entries.Offset())
 }

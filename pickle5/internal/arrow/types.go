@@ -43,7 +43,7 @@ func lookUp[T any](known map[string]T, x any, what string) T {
 	name := want.Text(x, what)
 	found, ok := known[name]
 	if !ok {
-		panic(want.Refuse("%s is %.40q, which is not known", what, name))
+		panic(want.Refuse("%s is %.40q, which is not supported", what, name))
 	}
 	return found
 }
@@ -233,5 +233,5 @@ func (r reader) plainType(o *vm.Object) arrow.DataType {
 	case "run_end_encoded":
 		return arrow.RunEndEncodedOf(r.bareType(at(0)), r.bareType(at(1)))
 	}
-	panic(want.Unexpected(o, "a type"))
+	panic(want.Refuse("the Arrow type %.40q is not supported", o.Global().Name))
 }

@@ -181,7 +181,8 @@ func zoneOrNone(z *value.Zone) any {
 }
 
 func arrow(a value.Arrow) any {
-	want.That(a.Stream != nil, "the Arrow stream is missing")
+	want.That(a.Stream != nil || a.Pieces != nil, "the Arrow stream is missing")
+	a.Stream = want.OK(a.Joined())
 	read := func(method string) call {
 		return fn("pyarrow.ipc", "RecordBatchStreamReader."+method, fn("pyarrow.ipc", "open_stream", buffer{a.Stream}))
 	}
