@@ -15,10 +15,11 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 from msgpack import Packer
 
-from offband import _dtypes, _format, _names
+from offband import _dtypes, _format, _names, _plain
 from offband._errors import EncodeError
 from offband._plan import LARGE_BYTES
-from offband._sources import Gathered, Ragged, Source, Terminated, terminate
+from offband._sources import Gathered, Ragged, Terminated, terminate
+from offband._tensors import Buffers
 from offband._values import Array, all_of
 
 Descriptor: TypeAlias = list[Any]
@@ -34,15 +35,16 @@ SCALARS = frozenset([NoneType, bool, int, float, str])
 _MAX_DEPTH = 6
 _DICTIONARY_ROWS = 512
 _TINY_TENSOR = 512
-_SMALL_TENSOR = 8 * _TINY_TENSOR  # one that is larger is never gathered with its tiny neighbours
+SMALL_TENSOR = 8 * _TINY_TENSOR
+"""An array that is larger is never gathered with its tiny neighbours."""
 _MAX_SHAPES = 1024
 
 
 class Sink(Protocol):
     """The encoder, as columns see it."""
 
-    def add(self, source: Source, size: int) -> int: ...
-    def add_tensors(self, arrays: list[Array], gathered: Gathered | Ragged | None) -> int | None: ...
+    buffers: Buffers
+
     def describe(self, obj: Any) -> tuple[str, Any]: ...
     def pack_rows(self, rows: list[Any]) -> tuple[bytes, Array]: ...
 
@@ -57,7 +59,7 @@ def packed(sink: Sink, rows: list[Any]) -> Descriptor:
 
 
 def already_packed(sink: Sink, data: bytes, ends: Array) -> Descriptor:
-    return ["packed", len(ends), *_offsets(sink, ends), sink.add(data, len(data))]
+    return ["packed", len(ends), *_offsets(sink, ends), sink.buffers.add(data, len(data))]
 
 
 def regular(sink: Sink, rows: list[Any], depth: int = 0) -> Descriptor | None:
@@ -67,6 +69,8 @@ def regular(sink: Sink, rows: list[Any], depth: int = 0) -> Descriptor | None:
     if len(kinds - {NoneType}) > 1:
         return None
     kind = kinds.pop()
+    if kind is float and (floats := _floats(sink, rows)):
+        return floats
     if kinds or kind is NoneType or not all_of(rows, kind):
         return _nullable(sink, rows, depth)
     if kind is float or kind is int or kind is bool:
@@ -90,7 +94,7 @@ def _sample(rows: list[Any], count: int = 16) -> list[Any]:
 
 
 def _add(sink: Sink, array: Array) -> int:
-    return sink.add(array.tobytes() if array.nbytes < LARGE_BYTES else array, array.nbytes)
+    return sink.buffers.add(array.tobytes() if array.nbytes < LARGE_BYTES else array, array.nbytes)
 
 
 def _offsets(sink: Sink, ends: Array) -> tuple[int, int]:
@@ -114,13 +118,22 @@ def _fans_out(rows: list[Any], items: int, depth: int) -> bool:
     return depth > 0 and items > 2 * len(rows) and len(set(map(id, rows))) < len(rows)
 
 
+def _floats(sink: Sink, rows: list[Any]) -> Descriptor | None:
+    """Cuts floats out of their MessagePack. One quick pass thus checks their types and converts them."""
+    packed, count = _plain.pack(rows) or b"", len(rows)
+    start = 3 if count < 1 << 16 else 5
+    if len(packed) != start + 9 * count or np.count_nonzero(np.ndarray(count, "u1", packed, start, 9) != 0xCB):
+        return None
+    return ["number", count, "<f8", _add(sink, np.ndarray(count, ">u8", packed, start + 1, 9).astype("<u8"))]
+
+
 def _numbers(sink: Sink, rows: list[Any]) -> Descriptor | None:
     code, dtype = {float: ("d", "<f8"), int: ("q", "<i8"), bool: ("?", "|b1")}[type(rows[0])]
     try:
         data = struct.Struct(f"<{len(rows)}{code}").pack(*rows)
     except struct.error:  # an int beyond 64 bits
         return None
-    return ["number", len(rows), dtype, sink.add(data, len(data))]
+    return ["number", len(rows), dtype, sink.buffers.add(data, len(data))]
 
 
 def _text(sink: Sink, rows: list[Any]) -> Descriptor | None:
@@ -129,11 +142,16 @@ def _text(sink: Sink, rows: list[Any]) -> Descriptor | None:
         return None
     if sum(map(len, sample)) >= LONG_TEXT * len(sample):
         ends = _text_ends(rows)
-        return [kind.__name__, len(rows), *_offsets(sink, ends), sink.add(Terminated(rows, ends), int(ends[-1]))]
+        return [
+            kind.__name__,
+            len(rows),
+            *_offsets(sink, ends),
+            sink.buffers.add(Terminated(rows, ends), int(ends[-1])),
+        ]
     data = terminate(rows)
     nuls = np.frombuffer(data, _dtypes.UINT8) == 0
     ends = nuls.nonzero()[0] + 1 if np.count_nonzero(nuls) == len(rows) else _text_ends(rows)
-    return [kind.__name__, len(rows), *_offsets(sink, ends), sink.add(data, len(data))]
+    return [kind.__name__, len(rows), *_offsets(sink, ends), sink.buffers.add(data, len(data))]
 
 
 def _text_ends(rows: list[Any]) -> Array:
@@ -155,17 +173,18 @@ def _dictionary(sink: Sink, rows: list[Any]) -> Descriptor | None:
     width, code = (1, "B") if len(distinct) <= 2**8 else (2, "H") if len(distinct) <= 2**16 else (4, "I")
     places = itemgetter(*rows)(dict(zip(distinct, range(len(distinct)), strict=True)))
     indices = struct.Struct(f"<{len(rows)}{code}").pack(*places)
-    return ["dictionary", len(rows), width, sink.add(indices, len(indices)), leaf]
+    return ["dictionary", len(rows), width, sink.buffers.add(indices, len(indices)), leaf]
 
 
 def _tensors(sink: Sink, rows: list[Array]) -> Descriptor | None:
+    """Gathers tiny arrays into one buffer. Apart, each would cost more in the buffer table than in its own bytes."""
     dtype, shape, size = rows[0].dtype, rows[0].shape, rows[0].nbytes
-    if dtype.names is not None:
+    if dtype.names is not None or size > SMALL_TENSOR:
         return None
     item, ragged = shape[1:], False
     for row in rows:
         if row.shape != shape:
-            if row.shape[1:] != item or row.ndim != len(shape) or row.nbytes > _SMALL_TENSOR:
+            if row.shape[1:] != item or row.ndim != len(shape) or row.nbytes > SMALL_TENSOR:
                 return None
             ragged = True
         if not row.flags.c_contiguous or (row.dtype is not dtype and (row.dtype != dtype or row.dtype.metadata)):
@@ -175,9 +194,9 @@ def _tensors(sink: Sink, rows: list[Array]) -> Descriptor | None:
     except EncodeError:
         return None
     if ragged:
-        return _ragged(sink, rows, spelling) if size <= _SMALL_TENSOR else None
-    stride = _format.align(size or 1) if size <= _TINY_TENSOR else 0
-    buffer = sink.add_tensors(rows, Gathered(rows, stride) if stride else None)
+        return _ragged(sink, rows, spelling)
+    stride = _format.align(size or 1)
+    buffer = sink.buffers.add_gathered(Gathered(rows, stride)) if size <= _TINY_TENSOR else None
     return None if buffer is None else ["tensor", len(rows), buffer, stride, spelling, list(shape), "C"]
 
 
@@ -188,7 +207,7 @@ def _ragged(sink: Sink, rows: list[Array], spelling: Any) -> Descriptor | None:
     if not 0 < sizes.sum() <= _TINY_TENSOR * len(rows):
         return None
     source = Ragged(rows, sizes)
-    buffer = sink.add_tensors(rows, source)
+    buffer = sink.buffers.add_gathered(source)
     return None if buffer is None else ["ragged", len(rows), *_offsets(sink, source.ends), buffer, spelling, list(item)]
 
 

@@ -29,6 +29,8 @@ class Column:
     """Rows that can be read by range."""
 
     n: int
+    buffers: tuple[int, ...] = ()
+    """The buffers whose bytes are read to reach one row, those of its children aside."""
 
     def rows(self, reader: "Reader", start: int, stop: int) -> list[Any]:
         raise NotImplementedError
@@ -69,6 +71,7 @@ class Numbers(Column):
         if dtype not in _NUMBERS:
             raise DecodeError(f"a number column cannot have dtype {brief(dtype)}")
         self.n, self._buffer, self.values = n, data, _elements(blob, data, n, dtype)
+        self.buffers = (data,)
 
     def rows(self, reader: "Reader", start: int, stop: int) -> list[Any]:
         reader.claim(self._buffer)
@@ -82,6 +85,7 @@ class Spans(Column):
     def __init__(self, blob: Blob, n: int, width: Any, offsets: Any, extent: int) -> None:
         self.n, self._buffer, self._extent = n, offsets, extent
         self.offsets = _elements(blob, offsets, n + 1, _unsigned(width, 4, 8))
+        self.buffers += (offsets,)
         if self.offsets.item(0) != 0 or self.offsets.item(n) != extent:
             raise DecodeError(f"a column's offsets do not run from 0 to {extent}")
 
@@ -104,6 +108,7 @@ class Spans(Column):
 class _Bytes(Spans):
     def __init__(self, blob: Blob, n: int, width: Any, offsets: Any, data: Any) -> None:
         self._data_buffer, self.data = data, blob.buffer(within(data))
+        self.buffers = (data,)
         super().__init__(blob, n, width, offsets, len(self.data))
 
     def cut(self, reader: "Reader", start: int, stop: int) -> tuple[Array, Array]:
@@ -229,6 +234,7 @@ class Records(Column):
         if not names or len(set(names)) != len(names):
             raise DecodeError("a record column needs distinct names, and at least one")
         self.children = [_child(blob, child, n, in_record=True) for child in parts(children, len(names))]
+        self.buffers = tuple(child.buffers[0] for child in self.children if type(child) is Optional)
 
     def places(self, row: int) -> dict[str, tuple[Column, int]]:
         """Returns the column and row of each value that a row has."""
@@ -292,6 +298,7 @@ class Dictionary(Column):
         if not isinstance(column, Binary):
             raise DecodeError("a dictionary's leaf is not a sound str or bytes column")
         self._leaf = column
+        self.buffers = (indices, *column.buffers)
 
     def row(self, row: int) -> Any:
         return self._leaf.row(self._check(self._indices.item(row)))
@@ -305,6 +312,8 @@ class Dictionary(Column):
         reader.claim(self._buffer)
         indices = self._indices[start:stop]
         if len(indices) < self.n and len(indices) < self._leaf.n:
+            for buffer in self._leaf.buffers:
+                reader.blob.check_buffer(buffer)
             words = {index: self._leaf.row(self._check(index)) for index in set(indices.tolist())}
             rows = list(map(words.__getitem__, indices.tolist()))
         else:
@@ -335,7 +344,11 @@ class Tensors(Column):
     def rows(self, reader: "Reader", start: int, stop: int) -> list[Any]:
         reader.spend((stop - start) * _tensor_cost(len(self._layout.shape)))
         if not self._stride:
-            return reader.blob.whole_tensors(range(self._buffer + start, self._buffer + stop), self._layout)
+            for row in range(start, stop):
+                reader.views(self._buffer + row)
+            return [self.row(reader.blob, row) for row in range(start, stop)]
+        if stop > start:
+            reader.views(self._buffer)
         offsets = range(start * self._stride, stop * self._stride, self._stride)
         return reader.blob.strided_tensors(self._buffer, offsets, self._layout)
 
@@ -360,6 +373,7 @@ class Ragged(Spans):
     def rows(self, reader: "Reader", start: int, stop: int) -> list[Any]:
         first, _, offsets = self.bounds(reader, start, stop)
         reader.spend((stop - start) * _tensor_cost(1 + len(self._shape)))
+        reader.views(self._data_buffer)
         starts = (offsets[:-1] + (first + ALIGNMENT - 1)) & -ALIGNMENT
         sizes = (offsets[1:] + first - starts).tolist()
         layouts = {}

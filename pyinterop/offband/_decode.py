@@ -7,12 +7,12 @@ from typing import Any
 
 from msgpack import StackError, unpackb
 
-from offband import _columns, _dtypes, _exts, _names
+from offband import _columns, _dtypes, _exts, _names, _plain
 from offband._blob import Blob
 from offband._dtypes import Layout
 from offband._errors import DecodeError, EncodeError, LimitError, brief
 from offband._expect import parts, within
-from offband._format import CACHED_BUFFERS, COLUMNS_EXT, MAX_DEPTH, NAME_EXT, TENSOR_EXT
+from offband._format import COLUMNS_EXT, MAX_DEPTH, NAME_EXT, TENSOR_EXT
 from offband._gc import without_gc
 from offband._reading import READING, Options, Reading
 
@@ -24,22 +24,11 @@ _MAY_HAVE_NAMES = re.compile(
 
 _MAX_NESTED_COLUMNS = 64
 
-_tensor_exts: dict[bytes, tuple[int, int, Layout]] = {}
 
-
-def parse_tensor(code: int, data: bytes) -> tuple[int, int, Layout]:
-    """Returns the buffer's number, the offset and the layout in a tensor ext."""
-    if code != TENSOR_EXT:
-        raise DecodeError("an ext is not a tensor")
-    if parsed := _tensor_exts.get(data):
-        return parsed
+def parse_tensor(data: bytes) -> tuple[int, int, Layout]:
+    """Returns the buffer's number, the offset and the layout in the payload of a tensor ext."""
     buffer, offset, dtype, shape, order = parts(_exts.unpack_payload(data), 5)
-    parsed = within(buffer), within(offset), _dtypes.parse_layout(dtype, shape, order)
-    if type(dtype) is str and buffer < CACHED_BUFFERS:  # a record's names can be changed in place
-        if len(_tensor_exts) >= 4096:
-            _tensor_exts.clear()
-        _tensor_exts[data] = parsed
-    return parsed
+    return within(buffer), within(offset), _dtypes.parse_layout(dtype, shape, order)
 
 
 def as_decode_error(error: Exception) -> DecodeError:
@@ -68,12 +57,12 @@ class _Name:
 class Reader(Reading):
     """One read of a blob, or of a part of it."""
 
-    __slots__ = ("_claimed", "_names", "_nesting", "_waiting", "_whole", "blob", "copies_words")
+    __slots__ = ("_checks_views", "_claimed", "_names", "_nesting", "_waiting", "blob", "copies_words")
 
-    def __init__(self, blob: Blob, options: Options, whole: bool) -> None:
-        super().__init__(options)
+    def __init__(self, blob: Blob, options: Options, checks_views: bool = False) -> None:
+        self.options, self.spent, self.built = options, 0, blob.built
         self.blob = blob
-        self._whole = whole
+        self._checks_views = checks_views
         self._claimed: set[int] = set()
         self._names: dict[bytes, _Name] = {}
         self._waiting = self._nesting = 0
@@ -105,8 +94,14 @@ class Reader(Reading):
         """Decodes exactly one value."""
         if self.options.verifying:
             return self.unpack_rows(data, [len(data)])[0]
-        list_hook = self._end_list if _MAY_HAVE_NAMES(data) else None
-        return unpackb(data, ext_hook=self._ext, list_hook=list_hook, strict_map_key=False)
+        if _MAY_HAVE_NAMES(data):
+            return unpackb(data, ext_hook=self._ext, list_hook=self._end_list, strict_map_key=False)
+        if not self.blob.header.buffers:
+            try:
+                return _plain.unpack(data)
+            except ValueError:
+                pass
+        return unpackb(data, ext_hook=self._ext, strict_map_key=False)
 
     def unpack_rows(self, data: memoryview, ends: list[int]) -> list[Any]:
         """Decodes one value from each span. An Unpacker keeps its 40 KB of state off the C stack, so these can nest."""
@@ -124,7 +119,9 @@ class Reader(Reading):
 
     def _ext(self, code: int, data: bytes) -> Any:
         if code == TENSOR_EXT:
-            return self.blob.tensor(*parse_tensor(code, data))
+            number, offset, layout = parse_tensor(data)
+            self.views(number)
+            return self.blob.tensor(number, offset, layout)
         if code == NAME_EXT:
             self._waiting += 1
             return self._names.get(data) or self._names.setdefault(data, _Name(data.decode()))
@@ -173,7 +170,11 @@ class Reader(Reading):
         if buffer in self._claimed:
             raise DecodeError(f"columns use buffer {buffer} twice")
         self._claimed.add(buffer)
-        if self._whole:
+        self.blob.check_buffer(buffer)
+
+    def views(self, buffer: int) -> None:
+        """Notes that a tensor uses the buffer."""
+        if self._checks_views:
             self.blob.check_buffer(buffer)
 
 

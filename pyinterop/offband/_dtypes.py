@@ -141,6 +141,12 @@ class Layout:
     key: str
     """Equal for equal layouts. numpy's own comparison of dtypes overlooks too much."""
 
+    def describes(self, array: Any) -> bool:
+        """Reports whether an array in C order with a simple dtype, or None, has this layout."""
+        if array is None or array.shape != self.shape or self.order != "C":
+            return False
+        return self.dtype.names is None and spell(array.dtype) == spell(self.dtype)
+
 
 def parse_layout(spelling: Any, sizes: Any, order: Any) -> Layout:
     # A record's names can be changed in place, so its dtype is never shared.

@@ -1,25 +1,26 @@
 """Turns a value into a tree and the sources of its buffers.
 
-MessagePack's compiled packer does the walking, and calls back for what it does not know. Before that, a short search
-near the root finds the large containers, which are worth storing by column.
+A compiled packer does the walking, and calls back for what it does not know. Before that, a short search near the root
+finds the large containers, which are worth storing by column.
 """
 
-from collections.abc import Iterable
-from itertools import repeat
+from itertools import islice
 from typing import Any
 
+import numpy as np
 from msgpack import ExtType, Packer
 from numpy import ndarray
 
-from offband import _columnize, _dtypes, _exts, _names
+from offband import _columnize, _exts, _names, _plain
 from offband._columnize import FEW_ROWS, LONG_TEXT, SCALARS
-from offband._errors import EncodeError
+from offband._errors import DecodeError, EncodeError
 from offband._explain import find_fault
-from offband._format import CACHED_BUFFERS, COLUMNS_EXT, TENSOR_EXT, place_few
+from offband._format import CACHED_BUFFERS, COLUMNS_EXT, place, place_few
 from offband._gc import without_gc
 from offband._plan import LARGE_BYTES, BufferCallback, Plan, hand_over
-from offband._sources import Gathered, Ragged, Source, Strided
+from offband._sources import Source
 from offband._strays import has_strays
+from offband._tensors import HOLE, PACKED_HOLE, Buffers
 from offband._values import Array, Named, Pieces, StandIn
 
 MANY_ROWS = 512
@@ -31,54 +32,56 @@ _LARGE: dict[type, int] = {dict: FEW_ROWS, list: FEW_ROWS, tuple: FEW_ROWS, byte
 _HEAVY: dict[type, int] = {list: 16, str: LONG_TEXT, bytes: LONG_TEXT}  # from these lengths, rows count as arrays do
 _SEARCHED = 32
 _MAX_SEARCH_DEPTH = 32
-_OFFSET_SHIFT = 40  # a tensor's place is one int: its buffer's number, and above these bits its offset
+_GLANCED = 4
 _TUPLE = _exts.name("tuple")
 
-_tensor_exts: dict[Any, tuple[ExtType, Any]] = {}
+Encoded = tuple[bytes, list[Source], list[int], int]
+"""The tree, the source and the size of each buffer, and the minor version that they need."""
 
 
 class Encoder:
     """Encodes one value at a time. It is reused, because making a packer costs more than packing a small value."""
 
     def __init__(self, first: int = 0) -> None:
-        self.first = first
-        """The number of the first buffer."""
         self._pack = self._new_packer()
-        self._allow_pickle = False
+        self._allow_pickle = self._frames = False
         self._active: set[int] = set()
         self._described: dict[int, tuple[Any, Any]] = {}
+        self._arrays: list[Any] = []  # those whose holes are not filled yet
         self._packed: list[bytes] = []
-        self._places: dict[int, int] = {}
         self._pickles: Any = None
-        self._exts = 0
-        self.sources: list[Source] = []
-        self.sizes: list[int] = []
+        self._exts = self._minor = 0
+        self.buffers = Buffers(first)
 
-    def encode(self, obj: Any, allow_pickle: bool) -> tuple[bytes, list[Source], list[int]]:
-        """Returns the tree, and the source and size of each buffer."""
-        self._allow_pickle = allow_pickle
+    def encode(self, obj: Any, allow_pickle: bool, frames: bool = False, plain: bytes | None = None) -> Encoded:
+        """`frames` says that the buffers will be handed over as they lie. `plain` is `obj`, if it is packed already."""
+        self._allow_pickle, self._frames = allow_pickle, frames
+        buffers = self.buffers
         try:
+            prepared = self._prepare(obj)
+            if plain and prepared is obj:
+                return plain, [], [], 0
             # The extra list makes the packer's depth limit no higher than a reader's.
-            tree = self._pack([self._prepare(obj)])[1:]
+            tree = self._pack([prepared])[1:]
             if has_strays(b"".join([tree, *self._packed]) if self._packed else tree, self._exts):
                 raise EncodeError("a msgpack.ExtType has a type that offband uses")
+            if self._arrays:
+                tree = b"".join(buffers.fill(tree, self._arrays))
             if self._pickles:
-                self._pickles.check_apart(self._places)
-            return tree, self.sources, self.sizes
-        except MemoryError:
+                self._pickles.check_apart(buffers.places)
+            return tree, buffers.sources, buffers.sizes, self._minor
+        except (MemoryError, DecodeError):  # the latter is damage to a lazy value
             raise
         except Exception as error:
             if not allow_pickle:
                 raise find_fault(obj, error) from error
         finally:
-            self._exts, self._pickles = 0, None
-            self.sources, self.sizes = [], []
-            if self._places:
-                self._places = {}
+            self._exts = self._minor = 0
+            self._pickles, self._arrays, self.buffers = None, [], Buffers(buffers.first)
             if self._packed or self._described:
                 self._packed, self._described = [], {}
         self._pack = self._new_packer()  # a cycle may have made the old one huge
-        return self.encode(_pickle_whole(obj), False)
+        return self.encode(_pickle_whole(obj), False, frames)
 
     def _new_packer(self) -> Any:
         return Packer(strict_types=True, default=self._default, buf_size=4096).pack
@@ -115,7 +118,7 @@ class Encoder:
     def _large(self, node: Any) -> Any:
         kind = type(node)
         if kind is bytes or kind is bytearray:
-            return self._columns("bytes", self.add(node, len(node)))
+            return self._columns("bytes", self.buffers.add(node, len(node)))
         if id(node) in self._active:
             raise EncodeError("a container holds itself")
         if len(self._active) >= _MAX_SEARCH_DEPTH:
@@ -135,7 +138,7 @@ class Encoder:
         first, values = type(rows[0]), None
         heavy = first in (bool, int, float, ndarray) or (first in _HEAVY and len(rows[0]) >= _HEAVY[first])
         many = len(rows) >= (MANY_ROWS if heavy else MANY_OBJECTS)
-        if many or first is ndarray:
+        if many or (first is ndarray and rows[0].nbytes <= _columnize.SMALL_TENSOR):
             values = _columnize.regular(self, rows)
         if values is None:
             kinds = set(map(type, rows))
@@ -159,15 +162,12 @@ class Encoder:
 
     def _default(self, obj: Any) -> Any:
         kind = type(obj)
+        if (kind is ndarray and not obj.dtype.hasobject) or kind is Pieces:
+            self._arrays.append(obj)
+            return HOLE
         self._exts += 1
-        if kind is ndarray and (ext := self._tensor(obj)):
-            return ext
         if kind is tuple:
             return [_TUPLE, list(obj)]
-        if kind is Pieces:
-            if id(obj) not in self._places:
-                self._places[id(obj)] = self.add(obj, obj.nbytes)
-            return _exts.make(TENSOR_EXT, [self._places[id(obj)], 0, "|u1", [obj.nbytes], "C"])
         if isinstance(obj, StandIn):
             self._exts -= 1
             loaded = self._prepare(obj.load())
@@ -186,88 +186,34 @@ class Encoder:
         self._pickles = self._pickles or Pickles()
         return self._pickles.add(obj)
 
-    def _tensor(self, array: Array) -> ExtType | None:
-        """Returns None for an array that is not a tensor."""
-        flags, identity = array.flags, id(array)
-        free = self.first + len(self.sizes)
-        where = self._places.get(identity, free)
-        key = where, id(array.dtype), array.shape, flags.fnc
-        cached = _tensor_exts.get(key) or _tensor_ext(key, array.dtype)
-        if cached is None:
-            return None
-        if where == free:
-            self._places[identity] = where
-            self.sizes.append(array.nbytes)
-            if flags.c_contiguous:
-                self.sources.append(array)
-            else:
-                self.sources.append(array.T if flags.fnc else Strided(array))
-                self._described[identity] = array, None  # keeps its id in use
-        return cached[0]
-
     def describe(self, obj: Any) -> tuple[str, Any]:
         if id(obj) in self._described:
             described: tuple[str, Any] = self._described[id(obj)][1]
             return described
-        described = _names.describe(obj)
+        described = _names.describe(obj, self._frames)
         # Describing these makes new views, which would hide that the same memory comes twice.
         if type(described[1]) is Pieces or isinstance(obj, ndarray):
             self._described[id(obj)] = obj, described
         return described
 
-    def add(self, source: Source, size: int) -> int:
-        """Adds a buffer and returns its number."""
-        self.sources.append(source)
-        self.sizes.append(size)
-        return self.first + len(self.sizes) - 1
-
-    def add_tensors(self, arrays: list[Array], gathered: Gathered | Ragged | None) -> int | None:
-        """Adds arrays, gathered or else of one size. Returns the first buffer's number, or None if one is a repeat."""
-        first = self.first + len(self.sizes)
-        where: Iterable[int]
-        if isinstance(gathered, Ragged):
-            where = [first + (start << _OFFSET_SHIFT) for start in gathered.starts.tolist()]
-        else:
-            step = gathered.stride << _OFFSET_SHIFT if gathered else 1
-            where = range(first, first + step * len(arrays), step)
-        places = dict(zip(map(id, arrays), where, strict=True))
-        if len(places) < len(arrays) or not places.keys().isdisjoint(self._places.keys()):
-            return None
-        if self._places:
-            self._places.update(places)
-        else:
-            self._places = places
-        if gathered:
-            return self.add(gathered, gathered.nbytes)
-        self.sources += arrays
-        self.sizes += repeat(arrays[0].nbytes, len(arrays))
-        return first
-
     def pack_rows(self, rows: list[Any]) -> tuple[bytes, Array]:
         """Returns the rows as MessagePack, end to end, and where each ends."""
         pack = self._new_packer()  # the main one may be busy
-        kinds, exts = set(map(type, rows)), self._exts
+        kinds, exts, waiting = set(map(type, rows)), self._exts, len(self._arrays)
         plain = kinds <= SCALARS
         encoded = list(map(pack, rows)) if plain else [pack([row])[1:] for row in self._prepare_rows(rows, kinds)]
+        data, ends = b"".join(encoded), _columnize.ends_of(encoded)
         if not plain or self._exts != exts:  # a big int is an ext
-            self._packed.append(b"".join([Packer(buf_size=8).pack_array_header(len(rows)), *encoded]))
-        return b"".join(encoded), _columnize.ends_of(encoded)
-
-
-def _tensor_ext(key: Any, dtype: Any) -> tuple[ExtType, Any] | None:
-    where, _, shape, fortran = key
-    try:
-        spelling = _dtypes.spell(dtype)
-    except EncodeError:
-        return None
-    offset, buffer = divmod(where, 1 << _OFFSET_SHIFT)
-    # Holding the dtype keeps its id in use.
-    entry = _exts.make(TENSOR_EXT, [buffer, offset, spelling, shape, "F" if fortran else "C"]), dtype
-    if where < CACHED_BUFFERS and dtype.names is None:  # a record's names can be changed in place
-        if len(_tensor_exts) >= 4096:
-            _tensor_exts.clear()
-        _tensor_exts[key] = entry
-    return entry
+            self._packed += Packer(buf_size=8).pack_array_header(len(rows)), data
+        if len(self._arrays) == waiting:
+            return data, ends
+        parts = self.buffers.fill(data, self._arrays[waiting:])
+        del self._arrays[waiting:]
+        # Each row's end moves by how much the holes before it have grown.
+        sizes = np.diff(_columnize.ends_of(parts), prepend=0)
+        holes = (sizes[:-1:3] + len(PACKED_HOLE)).cumsum()
+        growth = np.append(0, (sizes[1::3] + sizes[2::3] - len(PACKED_HOLE)).cumsum())
+        return b"".join(parts), ends + growth[holes.searchsorted(ends, "right")]
 
 
 def _pickle_whole(obj: Any) -> Any:
@@ -282,12 +228,36 @@ def _pickle_whole(obj: Any) -> Any:
 _idle: list[Encoder] = []
 
 
-def _encode(obj: Any, allow_pickle: bool) -> tuple[bytes, list[Source], list[int]]:
+def _pack_plain(root: Any) -> bytes | None:
+    """Packs a value that is plain, unless a glance at its top shows something that would be better stored apart."""
+    if not _plain.PACKS_DICTS:
+        return None
+    glanced = [[root]]
+    for node in glanced:
+        children = node.values() if type(node) is dict else node
+        for child in children if len(node) < FEW_ROWS else islice(children, 1):
+            kind = type(child)
+            if kind in SCALARS:
+                continue
+            if kind is dict or kind is list:
+                if len(child) >= MANY_ROWS:
+                    return None
+                if len(glanced) <= _GLANCED:
+                    glanced.append(child)
+            elif kind is not bytes or len(child) >= LARGE_BYTES:
+                return None
+    return _plain.pack(root)
+
+
+def _encode(obj: Any, allow_pickle: bool, frames: bool) -> Encoded:
+    plain = _pack_plain(obj)
+    if plain and len(plain) < _plain.SMALL:
+        return plain, [], [], 0
     try:
         encoder = _idle.pop()
     except IndexError:
         encoder = Encoder()
-    encoded = encoder.encode(obj, allow_pickle)
+    encoded = encoder.encode(obj, allow_pickle, frames, plain)
     if len(encoded[0]) < 4 << 20:  # a packer never shrinks
         _idle.append(encoder)
     return encoded
@@ -295,7 +265,8 @@ def _encode(obj: Any, allow_pickle: bool) -> tuple[bytes, list[Source], list[int
 
 def plan(obj: Any, *, allow_pickle: bool = False, checksums: bool = False) -> Plan:
     """Encodes `obj` without copying its arrays, which must not change until the plan has been written."""
-    return Plan(*_encode(obj, allow_pickle), checksums)
+    tree, sources, sizes, minor = _encode(obj, allow_pickle, False)
+    return Plan(tree, sources, sizes, checksums, None, minor)
 
 
 def dumps(
@@ -307,9 +278,11 @@ def dumps(
     buffer is left out of the blob, uncopied, and must be passed to `loads`. With `allow_pickle`, what has no portable
     form is pickled.
     """
-    tree, sources, sizes = _encode(obj, allow_pickle)
-    inside = hand_over(sources, buffer_callback) if sources and buffer_callback is not None else None
-    if (not sources or inside == ()) and not checksums and len(sizes) <= CACHED_BUFFERS:
-        head, padding, _, _ = place_few(len(tree), tuple(sizes), inside, False)
-        return b"".join((head, tree, padding))
-    return Plan(tree, sources, sizes, checksums, inside).to_bytes()
+    tree, sources, sizes, minor = _encode(obj, allow_pickle, buffer_callback is not None)
+    inside = hand_over(sources, buffer_callback) if sources and buffer_callback is not None else ()
+    if checksums or inside or (sources and buffer_callback is None):
+        return Plan(tree, sources, sizes, checksums, None if buffer_callback is None else inside, minor).to_bytes()
+    head, padding, _, _ = (place_few if len(sizes) <= CACHED_BUFFERS else place)(
+        len(tree), tuple(sizes), (), False, minor
+    )
+    return b"".join((head, tree, padding))

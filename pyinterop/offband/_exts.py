@@ -20,6 +20,13 @@ def make(code: int, payload: Any) -> ExtType:
     return tuple.__new__(ExtType, (code, _pack(payload)))
 
 
+@lru_cache(256)
+def head(code: int, size: int) -> bytes:
+    """Returns what comes before a payload of `size` bytes."""
+    packed: bytes = _pack(ExtType(code, bytes(size)))
+    return packed[: len(packed) - size]
+
+
 @lru_cache(1024)
 def name(text: str) -> ExtType:
     return ExtType(NAME_EXT, text.encode())

@@ -2,23 +2,18 @@
 
 import io
 import os
-import stat
-from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from offband import _atomicfile, _format, _lazy, _load, _sources, _system
+from offband import _atomicfile, _input, _lazy, _load
 from offband._blob import Blob
 from offband._encode import plan
-from offband._errors import DecodeError, EndOfStream
-from offband._format import HEADER_SIZE
+from offband._errors import DecodeError
 from offband._plan import Plan
 from offband._reading import Options
-from offband._values import DEFAULT_LIMITS, Array, Buffer, Limits
+from offband._values import DEFAULT_LIMITS, Buffer, Limits
 
 PathOrFile: TypeAlias = Any
 """A path, or a binary file object."""
-
-_MAPPED_FROM = 64 << 10  # a smaller file is faster to read, and a process may have only so many mappings
 
 
 def dump(obj: Any, file: PathOrFile, *, allow_pickle: bool = False, checksums: bool = True) -> None:
@@ -51,95 +46,70 @@ def _write(blob: Plan, file: Any) -> None:
 
 
 def load(
-    file: PathOrFile, *, allow_pickle: bool = False, trusted: bool = False, limits: Limits = DEFAULT_LIMITS
+    file: PathOrFile,
+    *,
+    mmap: bool = False,
+    allow_pickle: bool = False,
+    trusted: bool = False,
+    limits: Limits = DEFAULT_LIMITS,
 ) -> Any:
     """Returns the value in the file at a path, or the next one in a binary file object.
 
-    A path is mapped copy-on-write: arrays are read from disk as they are touched, and writing to them never changes
-    the file. A file object is read into memory, up to the end of the blob; at its end, the error is an EOFError too.
-    The options are those of `loads`.
+    The value owns its memory, and every checksum is checked. With `mmap`, a path is mapped as `open` does. A file
+    object is read up to the end of the blob; at its end, the error is an EOFError too. The other options are those of
+    `loads`.
     """
-    return _read(file, lambda blob, _: _load.read(blob, Options(allow_pickle, trusted, limits)))
+    options = Options(allow_pickle, trusted, limits)
+    if hasattr(file, "read"):
+        return _load.read(Blob(_input.next_blob(file, limits)), options)
+    with _Naming(file) as path:
+        data, stored = _input.contents(path, limits, mapped=mmap)
+        return _load.read(Blob(data, None, stored, path), options, mapped=stored is not None)
 
 
 def open(
     file: PathOrFile, *, allow_pickle: bool = False, trusted: bool = False, limits: Limits = DEFAULT_LIMITS
 ) -> Any:
-    """Is like `load`, but decodes only what is asked for: lists and dicts come as a LazyList or LazyMap.
+    """Opens a blob lazily: lists and dicts come as a LazyList or LazyMap, which decode an item on request.
 
-    No checksum is read but the header's.
+    A path is mapped copy-on-write: arrays are read from disk as they are touched, and writing to them never changes
+    the file. The file must not be written into while they live. The options are those of `loads`.
     """
-    return _read(file, lambda blob, name: _lazy.root(blob, Options(allow_pickle, trusted, limits), name))
+    options = Options(allow_pickle, trusted, limits)
+    if hasattr(file, "read"):
+        return _lazy.root(Blob(_input.next_blob(file, limits)), options)
+    with _Naming(file) as path:
+        data, stored = _input.contents(path, limits, mapped=True)
+        return _lazy.root(Blob(data, None, stored, path), options, path)
 
 
 def verify(source: PathOrFile | Buffer, *, buffers: Any = None, limits: Limits = DEFAULT_LIMITS) -> None:
     """Raises DecodeError unless a blob keeps every rule and matches every checksum. It loads no pickle.
 
-    `source` is a str or PathLike, a binary file object, or the blob's bytes.
+    `source` is the blob's bytes, a binary file object, or a str or PathLike. All the blobs at a path are verified.
     """
     options = Options(limits=limits, verifying=True)
-    if isinstance(source, str | os.PathLike | io.IOBase) or hasattr(source, "readinto"):
-        _read(source, lambda blob, _: _load.read(blob, options))
+    if isinstance(source, str | os.PathLike):
+        with _Naming(source) as path:
+            for data in _input.all_blobs(path, limits):
+                _load.read(Blob(data), options)
+    elif isinstance(source, io.IOBase) or hasattr(source, "readinto"):
+        _load.read(Blob(_input.next_blob(source, limits)), options)
     else:
         _load.read(Blob(source, buffers), options)
 
 
-def _read(file: PathOrFile, read: Callable[[Blob, str | None], Any]) -> Any:
-    if hasattr(file, "read"):
-        return read(Blob(_next_blob(file)), None)
-    if isinstance(file, bytearray | memoryview) or (isinstance(file, bytes) and b"\0" in file):
-        raise TypeError("this takes a path or a binary file; `loads` and `view` take a blob's bytes")
-    path = os.fsdecode(file)
-    try:
-        return read(Blob(_contents(path)), path)
-    except DecodeError as error:
-        error.filename = path
-        raise
+class _Naming:
+    """Gives a path as a str, and puts it in the errors of the `with` block."""
 
+    def __init__(self, path: Any) -> None:
+        if isinstance(path, bytearray | memoryview) or (isinstance(path, bytes) and b"\0" in path):
+            raise TypeError("this takes a path or a binary file; `loads` and `view` take a blob's bytes")
+        self._path = os.fsdecode(path)
 
-def _contents(path: str) -> Buffer:
-    with io.FileIO(path) as file:
-        status = os.fstat(file.fileno())
-        if not stat.S_ISREG(status.st_mode):
-            return _next_blob(file)
-        if status.st_size >= _MAPPED_FROM:
-            return _system.map_file(file.fileno(), status.st_size)
-        memory = _sources.allocate(status.st_size)
-        return memory[: _fill(file, memory.data)]
+    def __enter__(self) -> str:
+        return self._path
 
-
-def _next_blob(file: Any) -> Array:
-    head = bytearray(HEADER_SIZE)
-    count = _fill(file, memoryview(head))
-    if not count:
-        raise EndOfStream("the stream has no more blobs")
-    header = _format.parse_header(bytes(head[:count]))
-    try:
-        memory = _sources.allocate(header.size)  # pages cost nothing until the stream fills them
-    except (MemoryError, ValueError, OverflowError):
-        raise DecodeError(f"the blob's {header.size} bytes do not fit in memory; pass a path to map it") from None
-    memory.data[:HEADER_SIZE] = head
-    _format.check_size(header, HEADER_SIZE + _fill(file, memory.data[HEADER_SIZE:]))
-    return memory
-
-
-def _fill(file: Any, memory: memoryview) -> int:
-    """Reads until `memory` is full or the file ends, and returns the number of bytes."""
-    if isinstance(file, io.TextIOBase):
-        raise DecodeError("the file is open in text mode; open it with 'rb'")
-    filled = 0
-    while filled < len(memory):
-        # Decompressing files read into a temporary of the size that they are asked for.
-        room = memory[filled : filled + 8 * _sources.BLOCK]
-        if hasattr(file, "readinto"):
-            count = file.readinto(room)
-        else:
-            data = file.read(len(room))
-            count = len(data)
-            room[:count] = data
-        if count is None:
-            raise BlockingIOError("cannot read a blob from a non-blocking file")
-        if not count:
-            break
-        filled += count
-    return filled
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        if isinstance(error, DecodeError):
+            error.filename = self._path

@@ -1,19 +1,24 @@
 """The header and the buffer table, as section 2 of SPEC.md defines them."""
 
+import math
 import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from zlib import crc32
+from itertools import compress, count
+from operator import add, le
+
+from zlib_ng.zlib_ng import crc32
 
 from offband._errors import DecodeError
 
 MAGIC = b"\x89OFB\r\n\x1a\n"
-MAJOR, MINOR = 1, 0
+MAJOR = 1
 HEADER_SIZE = ALIGNMENT = 64
-ENTRY_SIZE = 16
+ENTRY = struct.Struct("<QQ")
+ENTRY_SIZE = ENTRY.size
 MAX_DEPTH = 1024
-CACHED_BUFFERS = 256
+CACHED_BUFFERS = 16
 """What is worked out for a blob of up to this many buffers is remembered: a program sends the same shapes again."""
 NAME_EXT, TENSOR_EXT, COLUMNS_EXT = b"NTC"
 
@@ -45,11 +50,12 @@ class Header:
     tree_end: int
     checksums: int
     """Equal to `size` if there are none."""
+    has_checksums: bool
 
 
-def pack_header(size: int, metadata: int, buffers: int, tree_size: int, checksums: bool) -> bytes:
+def pack_header(size: int, metadata: int, buffers: int, tree_size: int, checksums: bool, minor: int) -> bytes:
     flags = _CHECKSUMS_FLAG if checksums else 0
-    head = _HEADER.pack(MAGIC, MAJOR, MINOR, flags, size, metadata, buffers, tree_size)
+    head = _HEADER.pack(MAGIC, MAJOR, minor, flags, size, metadata, buffers, tree_size)
     return head + crc32(head).to_bytes(4, "little")
 
 
@@ -64,7 +70,7 @@ def pack_checksums(sums: Sequence[int]) -> bytes:
 
 
 def place(
-    tree_size: int, sizes: tuple[int, ...], inside: tuple[int, ...] | None, checksums: bool
+    tree_size: int, sizes: tuple[int, ...], inside: tuple[int, ...] | None, checksums: bool, minor: int
 ) -> tuple[bytes, bytes, list[int], int]:
     """Returns the header and table, the padding after the tree, the buffers' offsets and the blob's size."""
     metadata_size = ENTRY_SIZE * len(sizes) + tree_size
@@ -72,10 +78,10 @@ def place(
     offsets = [0] * len(sizes)
     for number in range(len(sizes)) if inside is None else inside:
         offsets[number] = end
-        end += align(sizes[number])
+        end += (sizes[number] + ALIGNMENT - 1) & -ALIGNMENT
     if checksums:
         end += checksums_size(len(sizes))
-    head = pack_header(end, HEADER_SIZE, len(sizes), tree_size, checksums) + pack_table(offsets, sizes)
+    head = pack_header(end, HEADER_SIZE, len(sizes), tree_size, checksums, minor) + pack_table(offsets, sizes)
     return head, PADDING[metadata_size % ALIGNMENT], offsets, end
 
 
@@ -104,7 +110,7 @@ def parse_header(head: bytes) -> Header:
     checksums = size - checksums_size(buffers) if flags & _CHECKSUMS_FLAG else size
     if (size | metadata) % ALIGNMENT or metadata < HEADER_SIZE or not tree < tree + tree_size <= checksums:
         raise DecodeError("the header's lengths do not fit together")
-    return Header(size, buffers, metadata, tree, tree + tree_size, checksums)
+    return Header(size, buffers, metadata, tree, tree + tree_size, checksums, checksums != size)
 
 
 _OTHER_FORMATS = {
@@ -144,28 +150,23 @@ def check_entry(header: Header, number: int, offset: int, size: int) -> None:
         raise DecodeError(f"buffer {number} overlaps the metadata")
 
 
-@dataclass(slots=True, eq=False)
-class Table:
-    """A buffer table, all of which was checked."""
-
-    offsets: tuple[int, ...]
-    sizes: tuple[int, ...]
-    frames: dict[int, int]
-    """For the number of each buffer that is out of band, its place among those."""
-    frames_size: int
-
-
-def parse_table(header: Header, table: bytes) -> Table:
+def parse_table(header: Header, table: bytes) -> tuple[tuple[int, ...], tuple[int, ...], int]:
+    """Checks a whole buffer table. Returns the offsets, the sizes, and how many buffers are out of band."""
     entries = struct.unpack(f"<{2 * header.buffers}Q", table)
     offsets, sizes = entries[::2], entries[1::2]
-    frames: dict[int, int] = {}
+    frames = offsets.count(0)
+    if frames == len(offsets):
+        return offsets, sizes, frames
+    starts = list(filter(None, offsets))
+    ends = list(map(add, starts, compress(sizes, offsets)))
+    in_order = all(map(le, ends, starts[1:])) and math.gcd(ALIGNMENT, *starts) == ALIGNMENT
+    if in_order and (ends[-1] <= header.metadata or (header.tree_end <= starts[0] and ends[-1] <= header.checksums)):
+        return offsets, sizes, frames
+    # Either one of them is at fault, or they lie on both sides of the metadata.
     end = 0
-    for number, offset in enumerate(offsets):
-        if not offset:
-            frames[number] = len(frames)
-            continue
-        check_entry(header, number, offset, sizes[number])
-        if offset < end:
+    for number in compress(count(), offsets):
+        check_entry(header, number, offsets[number], sizes[number])
+        if offsets[number] < end:
             raise DecodeError(f"buffer {number} starts before the end of the one before")
-        end = offset + sizes[number]
-    return Table(offsets, sizes, frames, sum(map(sizes.__getitem__, frames)))
+        end = offsets[number] + sizes[number]
+    return offsets, sizes, frames

@@ -30,10 +30,15 @@ class _Source:
     def __init__(self, blob: Blob, options: Options, filename: str | None) -> None:
         self.blob, self.options, self.filename = blob, options, filename
 
-    def read(self, read: Callable[..., Any], *args: Any) -> Any:
+    def read(self, read: Callable[..., Any], *args: Any, checks_views: bool = False) -> Any:
         """Calls `read` with a new Reader, then `args`."""
-        reader = Reader(self.blob, self.options, whole=False)
+        reader = Reader(self.blob, self.options, checks_views)
         return reader.run(read, reader, *args)
+
+    def check(self, column: Column) -> None:
+        """Checks the buffers that reaching a row of the column reads."""
+        for buffer in column.buffers:
+            self.blob.check_buffer(buffer)
 
     def blame(self, error: Exception, path: Path) -> DecodeError:
         fault = as_decode_error(error)
@@ -63,6 +68,8 @@ class _Source:
         return self.read(Reader.unpack, data)
 
     def item(self, column: Column, row: int, path: Path) -> Any:
+        if self.blob.checksums:
+            self.check(column)
         if isinstance(column, _columns.Numbers):
             return column.values.item(row)
         if isinstance(column, _columns.Binary | _columns.Dictionary):
@@ -116,15 +123,15 @@ class _Lazy(StandIn):
 
     def load(self) -> Any:
         """Decodes all of this container, as `offband.load` would."""
-        return self._read(self._load, self._rows)
+        return self._read(self._load, self._rows, checks_views=True)
 
     def _load(self, reader: Reader, rows: range) -> Any:
         value = reader.container(self._keys, self._values, rows.start, rows.stop)
         return _names.builder(self.name)(value) if self.name else value
 
-    def _read(self, read: Callable[..., Any], *args: Any) -> Any:
+    def _read(self, read: Callable[..., Any], *args: Any, checks_views: bool = False) -> Any:
         try:
-            return self._source.read(read, *args)
+            return self._source.read(read, *args, checks_views=checks_views)
         except DecodeError as error:
             raise self._source.blame(error, self._path) from error.__cause__
 
@@ -247,6 +254,10 @@ class LazyMap(_Lazy, Mapping[Any, Any]):
         """Searches the keys' bytes for the first few look-ups, which is far cheaper than making the table."""
         if self._searches < _SEARCHES and len(self._rows) > _SEARCHES and "_table" not in vars(self):
             self._searches += 1
+            try:
+                self._source.check(self._keys)
+            except DecodeError as error:
+                raise self._source.blame(error, self._path) from None
             row = _search(self._keys, self._rows, key)
             if row is not None:
                 return row
@@ -314,7 +325,10 @@ def view(
     trusted: bool = False,
     limits: Limits = DEFAULT_LIMITS,
 ) -> Any:
-    """Is to `loads` what `open` is to `load`: lists and dicts come as a LazyList or LazyMap."""
+    """Reads a blob lazily from bytes: lists and dicts come as a LazyList or LazyMap, which decode an item on request.
+
+    The options are those of `loads`.
+    """
     return root(Blob(data, buffers), Options(allow_pickle, trusted, limits))
 
 
@@ -342,7 +356,7 @@ def find_path(blob: Blob, options: Options) -> Path:
 
 def _can_read(node: _Lazy, rows: range) -> bool:
     try:
-        node._read(node._load, rows)
+        node._read(node._load, rows, checks_views=True)
     except DecodeError:
         return False
     return True

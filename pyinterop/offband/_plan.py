@@ -2,19 +2,20 @@
 
 import io
 from collections.abc import Callable, Iterator
+from itertools import compress, count
 from pickle import PickleBuffer
 from typing import Any
-from zlib import crc32
 
 import numpy as np
 from numpy import ndarray
+from zlib_ng.zlib_ng import crc32
 
-from offband import _format, _sources, _threads
+from offband import _checksums, _format, _sources, _threads
 from offband._dtypes import UINT8
 from offband._errors import EncodeError
 from offband._format import ALIGNMENT, CACHED_BUFFERS, HEADER_SIZE, PADDING
 from offband._sources import BLOCK, SCATTERED, Source
-from offband._values import Buffer
+from offband._values import Buffer, all_of
 
 BufferCallback = Callable[[PickleBuffer], Any]
 
@@ -24,19 +25,15 @@ LARGE_BYTES = 64 << 10
 
 def hand_over(sources: list[Source], callback: BufferCallback) -> tuple[int, ...]:
     """Offers the buffers to the callback, and returns the numbers of those that stay in the blob."""
+    if all_of(sources, ndarray):
+        kept = list(map(callback, map(PickleBuffer, sources)))
+        return tuple(compress(count(), kept)) if any(kept) else ()
     inside: list[int] = []
     for number, source in enumerate(sources):
-        if type(source) is not ndarray:
-            if type(source) in SCATTERED:
-                source = sources[number] = _sources.flatten(source)
-            elif len(source) < LARGE_BYTES:
-                inside.append(number)
-                continue
-        try:
-            buffer = PickleBuffer(source)
-        except ValueError:  # the buffer protocol has no format for this dtype
-            buffer = PickleBuffer(np.frombuffer(source, UINT8))  # type: ignore[arg-type]
-        if callback(buffer):
+        if type(source) in SCATTERED:
+            _checksums.check_views(_sources.views([source]))
+            source = sources[number] = _sources.flatten(source)
+        if (type(source) is not ndarray and len(source) < LARGE_BYTES) or callback(PickleBuffer(source)):
             inside.append(number)
     return tuple(inside)
 
@@ -53,12 +50,15 @@ class Plan:
         sizes: list[int],
         checksums: bool,
         inside: tuple[int, ...] | None = None,
+        minor: int = 0,
     ) -> None:
         self._tree, self._sources, self._sizes, self._checksums = tree, sources, sizes, checksums
         self._inside = range(len(sizes)) if inside is None else inside
+        if _checksums.watched:
+            _checksums.check_views(_sources.views(sources if checksums else map(sources.__getitem__, self._inside)))
         place = _format.place_few if len(sizes) <= CACHED_BUFFERS else _format.place
         self.size: int
-        self._head, self._padding, self._offsets, self.size = place(len(tree), tuple(sizes), inside, checksums)
+        self._head, self._padding, self._offsets, self.size = place(len(tree), tuple(sizes), inside, checksums, minor)
 
     def to_bytes(self) -> bytes:
         if self.size < 4 * BLOCK:

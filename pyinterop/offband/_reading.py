@@ -20,11 +20,11 @@ class Options(NamedTuple):
 class Reading:
     """The state of one read that builders can see."""
 
-    __slots__ = ("_spent", "built", "options")
+    __slots__ = ("built", "options", "spent")
 
     def __init__(self, options: Options) -> None:
         self.options = options
-        self._spent = 0
+        self.spent = 0
         self.built: dict[Hashable, Any] = {}
         """Where a builder keeps what it made of a tensor that it may meet again."""
 
@@ -32,9 +32,9 @@ class Reading:
         return 2**63
 
     def spend(self, nbytes: int) -> None:
-        self._spent += nbytes
-        _, expansion, floor = self.options.limits
-        if self._spent > floor and self._spent > floor + expansion * self.input_size():
+        self.spent += nbytes
+        expansion, floor = self.options.limits.expansion, self.options.limits.floor
+        if self.spent > floor and self.spent > floor + expansion * self.input_size():
             raise LimitError(
                 f"the result would pass the expansion limit: {floor} bytes, and {expansion} for each byte of input"
             )

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator
 from itertools import chain, pairwise, starmap
 from typing import Any, TypeAlias
-from zlib import crc32
 
 import numpy as np
+from zlib_ng.zlib_ng import crc32
 
 from offband import _threads
 from offband._dtypes import UINT8
@@ -79,6 +79,17 @@ def blocks(source: Source) -> Iterator[Array]:
     else:
         for buffer in source.buffers if type(source) is Pieces else (source,):
             yield from _split(np.frombuffer(buffer, UINT8))
+
+
+def views(sources: Iterable[Source]) -> Iterator[Buffer]:
+    """Yields the arrays and other buffers whose memory the sources read."""
+    for source in sources:
+        if type(source) is Strided:
+            yield source.array
+        elif type(source) in (Gathered, Ragged):
+            yield from source.arrays
+        elif type(source) is not Terminated:
+            yield from source.buffers if type(source) is Pieces else (source,)
 
 
 def _batches(ends: Array) -> Iterator[slice]:

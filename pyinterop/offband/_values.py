@@ -68,6 +68,9 @@ class Limits(NamedTuple):
     expansion: int = 128
     """How many bytes a read may produce for each byte of its input, beyond `floor`."""
     floor: int = 64 << 20
+    """How many bytes a read may produce, however small its input."""
+    size: int = 64 << 30
+    """How large one blob from a stream may be."""
 
 
 DEFAULT_LIMITS = Limits()

@@ -9,12 +9,12 @@ import weakref
 from collections.abc import Iterable
 from functools import partial
 from typing import Any, BinaryIO, Literal, Self
-from zlib import crc32
 
 import msgpack
 import numpy as np
+from zlib_ng.zlib_ng import crc32
 
-from offband import _atomicfile, _columnize, _dtypes, _exts, _format, _sources, _system, _threads
+from offband import _atomicfile, _checksums, _columnize, _dtypes, _exts, _format, _sources, _system, _threads
 from offband._encode import MANY_ROWS, Encoder
 from offband._errors import EncodeError, Error
 from offband._format import ALIGNMENT, COLUMNS_EXT, HEADER_SIZE, PADDING, TENSOR_EXT
@@ -36,6 +36,7 @@ class Writer:
         self._file: BinaryIO = self._replacing.enter_context(_atomicfile.replace(os.fsdecode(path), seekable=True))
         self._end = self._file.seek(HEADER_SIZE)
         self._encoder = Encoder()
+        self._minor = 0
         self._keys: dict[str, None] = {}
         self._trees: list[bytes] = []
         self._offsets: list[int] = []
@@ -91,7 +92,8 @@ class Writer:
                 self._file.write(_format.pack_checksums([crc32(metadata), *self._sums]))
             size = self._file.truncate()
             self._file.seek(0)
-            self._file.write(_format.pack_header(size, self._end, len(self._sizes), len(tree), self._checksums))
+            header = _format.pack_header(size, self._end, len(self._sizes), len(tree), self._checksums, self._minor)
+            self._file.write(header)
 
     def close(self) -> None:
         """Drops the file, unless it has been committed."""
@@ -120,17 +122,19 @@ class Writer:
         self._encoder.encode(key, False)
 
     def _add(self, step: Any, value: Any) -> None:
-        self._encoder.first = len(self._sizes)
+        self._encoder.buffers.first = len(self._sizes)
         try:
-            tree, sources, sizes = self._encoder.encode(value, self._allow_pickle)
+            tree, sources, sizes, minor = self._encoder.encode(value, self._allow_pickle)
         except EncodeError as error:
             error.path = (step, *error.path)
             raise
         self._write(sources, sizes)
         self._trees.append(tree)
+        self._minor = max(self._minor, minor)
 
     def _write(self, sources: list[_sources.Source], sizes: list[int]) -> None:
         """Writes buffers. If that fails, it is undone: the next write goes over them, and commit cuts off the rest."""
+        _checksums.check_views(_sources.views(sources))
         first, end = len(self._sizes), self._end
         try:
             for source, size in zip(sources, sizes, strict=True):
@@ -181,5 +185,5 @@ class Writer:
         sink = Encoder(len(self._sizes))
         values = _columnize.already_packed(sink, b"".join(trees), _columnize.ends_of(trees))
         payload = ["map", _columnize.column(sink, list(self._keys)), values] if self._keys else ["list", values]
-        self._write(sink.sources, sink.sizes)
+        self._write(sink.buffers.sources, sink.buffers.sizes)
         return bytes(packer.pack(_exts.make(COLUMNS_EXT, payload)))

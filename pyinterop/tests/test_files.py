@@ -11,6 +11,7 @@ import sys
 import tempfile
 import threading
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pytest
@@ -49,7 +50,7 @@ def python(script, *args):
 def test_arrays_are_mapped_copy_on_write(path):
     offband.dump(VALUE, path)
     before = path.read_bytes()
-    for read in offband.load, offband.open:
+    for read in partial(offband.load, mmap=True), offband.open:
         array = read(str(path))["big"]
         gc.collect()
         assert mapped_file(array) == str(path)
