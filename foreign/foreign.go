@@ -31,6 +31,7 @@ type File struct {
 	format      string
 	compression string
 	metadata    map[string]string
+	unread      error
 }
 
 // Open maps the file at path, or reads it if it is tiny, and parses its
@@ -53,7 +54,14 @@ func Parse(data []byte, options ...decode.Option) (*File, error) { return parse(
 
 func parse(data []byte, file io.ReaderAt, options []decode.Option) (*File, error) {
 	f := &File{source: source.New(data, file, decode.ValueOf(nil, options...).Limits()), data: data}
-	if err := mem.Guard(nil, func() error { return newReader(f, options).read(data) }); err != nil {
+	err := mem.Guard(nil, func() error {
+		r := newReader(f, options)
+		if err := r.read(data); err != nil {
+			return err
+		}
+		return r.checkEnd()
+	})
+	if err != nil {
 		_ = f.Close()
 		return nil, err
 	}
@@ -84,6 +92,10 @@ func (f *File) Metadata() map[string]string { return f.metadata }
 
 // Bytes returns the file's bytes, which are valid until Close.
 func (f *File) Bytes() []byte { return f.data }
+
+// Unread returns an error if the content is followed by bytes that are neither
+// padding nor another value. Open passes over those, as Python does.
+func (f *File) Unread() error { return f.unread }
 
 // Verify checks all that the format allows and Open left out: checksums, Arrow,
 // pandas and sparse data, and that nothing follows the content.

@@ -174,9 +174,10 @@ func TestDecompressionLimits(t *testing.T) {
 	}{
 		"noise":                  {noise, true},
 		"zeros":                  {append(make([]byte, 7<<20), 1), true},
-		"too many zeros":         {make([]byte, 10<<20), false},
-		"ones":                   {bytes.Repeat([]byte{1}, 2<<20), false},
-		"ones paid for by noise": {append(bytes.Repeat([]byte{1}, 2<<20), noise...), true},
+		"too many zeros":         {make([]byte, 14<<20), false},
+		"ones":                   {bytes.Repeat([]byte{1}, 12<<20), true},
+		"too many ones":          {bytes.Repeat([]byte{1}, 14<<20), false},
+		"ones paid for by noise": {append(bytes.Repeat([]byte{1}, 14<<20), noise...), true},
 	} {
 		array := npyOf("'|u1'", fmt.Sprintf("(%d,)", len(c.body)), string(c.body))
 		for container, data := range map[string][]byte{"gzip": gzipOf(t, []byte(array)), "zip": zipOf(t, "x", array)} {

@@ -55,14 +55,16 @@ func (r reader) choose(data []byte) (read func(reader, []byte) error, err error)
 		return reader.compressed, nil
 	case hasPrefix(data, "\x80"):
 		return reader.pickle, nil
-	case len(data) > 0 && strings.IndexByte(oldPickleStarts, data[0]) >= 0 && lookalike(data) == nil:
+	case isOldPickle(data) && lookalike(data) == nil:
 		return reader.oldPickle, nil
 	}
 	return nil, describe(data)
 }
 
-// oldPickleStarts has the opcodes that can start a pickle of protocol 0 or 1.
-const oldPickleStarts = "()]}cFGIJKLMNPSTUVX"
+// isOldPickle reports whether data starts with an opcode that can start a pickle of protocol 0 or 1.
+func isOldPickle(data []byte) bool {
+	return len(data) > 0 && strings.IndexByte("()]}cFGIJKLMNPSTUVX", data[0]) >= 0
+}
 
 func (r reader) read(data []byte) error {
 	read, err := r.choose(data)
@@ -124,11 +126,7 @@ func (r reader) legacyTorch(data []byte) error {
 
 func (r reader) pickle(data []byte) error {
 	tree, rest, isJoblib, err := joblib.Read(r.source, data)
-	rest = bytes.Trim(rest, "\x00\r\n")
-	if err == nil && bytes.HasSuffix(rest, []byte(".")) {
-		err = errors.New("several pickles were dumped one after another, and a file must hold one value: read them in turn with pickle5.Load")
-	}
-	r.source.Ignore(rest, "the pickle")
+	r.source.Ignore(bytes.TrimRight(rest, "\x00"), "the pickle")
 	if isJoblib {
 		return r.found("joblib", tree, err)
 	}
@@ -160,6 +158,9 @@ func (r reader) zip(data []byte) error {
 	}
 	r.compression = "zip" // as pandas.to_pickle writes
 	if err = a.Load(); err != nil {
+		return err
+	}
+	if err = a.Members[0].Check(); err != nil {
 		return err
 	}
 	if err = r.read(a.Members[0].Data); err != nil {

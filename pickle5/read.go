@@ -70,6 +70,10 @@ func WithLimits(limits format.Limits) Option { return func(c *config) { c.Limits
 // WithBudget makes a read spend from a budget that it shares with others.
 func WithBudget(budget *format.Budget) Option { return func(c *config) { c.Budget = budget } }
 
+// Decompressed tells a read with a shared budget that the pickle's own bytes were
+// charged for when they were decompressed.
+func Decompressed(is bool) Option { return func(c *config) { c.Decompressed = is } }
+
 // Load reads the pickle at the front of data into the types that package value
 // lists. The result also says where the pickle ends and which globals it names.
 func Load(data []byte, options ...Option) (vm.Result, error) { return configure(options).load(data) }

@@ -54,6 +54,9 @@ func isBlob(f *foreign.File) bool { return f.Format() == "offband" }
 // checkWhole is for commands that read all of a file. They must not pass on
 // what its checksums say is damaged.
 func checkWhole(f *foreign.File) error {
+	if err := f.Unread(); err != nil {
+		return err
+	}
 	if isBlob(f) || f.Format() == "npz" || f.Format() == "torch" {
 		return f.Verify()
 	}

@@ -41,8 +41,10 @@ only once it is complete.`,
 			return usageError{err}
 		}
 		return files.use(c, args[0], func(f *foreign.File) error {
-			if err := checkWhole(f); err != nil {
-				return about(args[0], err)
+			if *path == "" {
+				if err := checkWhole(f); err != nil {
+					return about(args[0], err)
+				}
 			}
 			v, err := lookup(f, []string{args[0], *path})
 			if err != nil {

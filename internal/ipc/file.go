@@ -110,6 +110,9 @@ func extract(b []byte) []byte {
 			fail("the footer lists blocks that overlap or are not messages")
 		}
 	}
+	if isSeveral(b, messages.parts) {
+		panic(failure{errors.New("several Arrow files were saved one after another, and a file must hold one table")})
+	}
 	if stream := inPlace(b, messages.parts); stream != nil {
 		return stream
 	}
@@ -117,6 +120,18 @@ func extract(b []byte) []byte {
 	joined := mem.Aligned(len(head) + int(messages.Size))
 	must(messages.Into(joined[copy(joined, head):]))
 	return joined
+}
+
+// isSeveral reports whether one file ends and another starts before or after the
+// messages, which are all that the last footer lists.
+func isSeveral(file []byte, messages [][]byte) bool {
+	first, end := len(file), 0
+	for _, m := range messages {
+		at := int(mem.Address(m) - mem.Address(file))
+		first, end = min(first, at), max(end, at+len(m))
+	}
+	seam := slices.Concat(magic[:magicLength], magic[:])
+	return bytes.Contains(file[:first], seam) || bytes.Contains(file[end:], seam)
 }
 
 // inPlace returns the stream at the front of a file, if it is a schema followed

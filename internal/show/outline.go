@@ -13,6 +13,7 @@ import (
 	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/format"
 	"github.com/offband-format/offband/internal/mem"
+	"github.com/offband-format/offband/internal/peek"
 	"github.com/offband-format/offband/tensor"
 )
 
@@ -187,7 +188,7 @@ func (w *walker) tensor(n *Node, t *tensor.Tensor) {
 	d := t.DType()
 	n.DType, n.Shape, n.Bytes = d.Name(), append([]int{}, t.Shape()...), int64(t.Size())
 	n.SameAs = w.count(t, n.Path)
-	memory, first := t.Memory()
+	memory, first := peek.Memory(t)
 	if len(memory) == 0 {
 		return
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/internal/mem"
 	"github.com/offband-format/offband/internal/names"
+	"github.com/offband-format/offband/internal/peek"
 	"github.com/offband-format/offband/tensor"
 )
 
@@ -39,7 +40,7 @@ type tensorKey struct {
 
 // count adds t to the totals unless it is there, and returns where it was listed.
 func (w *walker) count(t *tensor.Tensor, path string) string {
-	memory, first := t.Memory()
+	memory, first := peek.Memory(t)
 	if w.inTable {
 		w.countTable(memory)
 		return ""

@@ -23,7 +23,7 @@ func (m *Machine) Bytes(x any) ([]byte, bool) {
 		}
 		return x, true
 	case string:
-		m.Spend(int64(len(x)))
+		m.SpendBytes(len(x))
 		return []byte(x), true
 	}
 	return nil, false
@@ -46,7 +46,7 @@ func (m *Machine) payload(b []byte) *payload {
 func (m *Machine) copyPayloads() {
 	for _, p := range m.payloads {
 		if p.shared || !p.claimed {
-			m.Spend(int64(len(*p.bytes)))
+			m.SpendBytes(len(*p.bytes))
 			*p.bytes = m.text.clone(*p.bytes)
 		}
 	}

@@ -77,7 +77,7 @@ func (m *Machine) newInt(i int64) any { return intKind.box(m.ints.put(i)) }
 
 func (m *Machine) newString(b []byte) any {
 	if len(b) > opcodeCost {
-		m.Spend(int64(len(b)))
+		m.SpendBytes(len(b))
 	}
 	return stringKind.box(m.strings.put(mem.String(m.text.clone(b))))
 }

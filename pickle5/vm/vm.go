@@ -34,6 +34,9 @@ type Config struct {
 	Limits format.Limits
 	// Budget, if not nil, is spent in place of one in proportion to the input.
 	Budget *format.Budget
+	// Decompressed says that the pickle may be far larger than the input that
+	// Budget is for, and that its own bytes have been charged for already.
+	Decompressed bool
 }
 
 // Result is what one pickle held.
@@ -88,6 +91,8 @@ type shared struct {
 	named             map[[2]string]*Global
 	globals           []*Global
 	problems          []error
+	// plain is what is left for [Machine.SpendBytes].
+	plain int64
 }
 
 // A workspace is the memory that no result points into.
@@ -116,6 +121,9 @@ func Run(data []byte, c Config) (r Result, err error) {
 		c.Budget = c.Limits.Budget(size)
 	}
 	s := &shared{config: c, maxDepth: c.Limits.MaxDepth()}
+	if c.Decompressed {
+		s.plain = plainCopies * int64(len(data))
+	}
 	err = mem.Guard(c.Owner, func() (err error) {
 		r, err = s.run(data, c.Buffers)
 		return err
@@ -161,7 +169,7 @@ func (m *Machine) Nested(data []byte) (Result, error) {
 	m.nesting++
 	defer func() { m.nesting-- }()
 	r, err := m.run(data, nil)
-	m.Spend(int64(r.End))
+	m.SpendBytes(r.End)
 	if at := (*Error)(nil); errors.As(err, &at) {
 		m.Spend(int64(at.Offset))
 	}
@@ -177,6 +185,18 @@ func (m *Machine) failf(format string, args ...any) { m.Fail(fmt.Errorf(format, 
 // that is over the limit. A pickle can pass one large argument to any number of
 // calls, so a handler must spend whatever grows with its arguments.
 func (m *Machine) Spend(n int64) { m.check(m.config.Budget.Spend(n)) }
+
+// plainCopies is how often the bytes of an array are charged for: protocol 2 has them
+// as text, then as bytes, then as the array.
+const plainCopies = 3
+
+// SpendBytes is like Spend, for viewing or copying n bytes of the pickle as they
+// are. A few passes over a decompressed pickle are free, as they multiply nothing.
+func (m *Machine) SpendBytes(n int) {
+	free := min(int64(n), m.plain)
+	m.plain -= free
+	m.Spend(int64(n) - free)
+}
 
 // Budget returns what [Machine.Spend] spends from.
 func (m *Machine) Budget() *format.Budget { return m.config.Budget }

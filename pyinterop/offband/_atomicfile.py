@@ -144,7 +144,7 @@ def _unless_refused() -> Iterator[None]:
 
 
 def _copy_access(descriptor: int, target: str, old: os.stat_result) -> bool:
-    """Gives a new file the old one's owner, group, mode and attributes. Returns whether all have the access they had."""
+    """Gives a new file the old one's owner, group, mode and attributes. Returns whether access is unchanged."""
     if sys.platform == "win32":
         return True
     mode = old.st_mode & 0o777

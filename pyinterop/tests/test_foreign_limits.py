@@ -98,7 +98,7 @@ BOMBS = {
     },
     "npz": (lambda: npz(b"\0", (2 << 30) + 128), "limit"),
     "npz-understated": (lambda: npz(b"A", 1000), "longer than"),
-    "npz-within-the-zeros": (lambda: npz(b"A", 500 * MIB), "limit"),
+    "npz-within-the-limit": (lambda: npz(b"A", 500 * MIB), "too few"),
     "npy-shape": (lambda: npy_header(1 << 40), "too few"),
     "npy-header": (lambda: b"\x93NUMPY\x02\x00\xff\xff\xff\xff{", "cut short"),
     "safetensors": (lambda: struct.pack("<Q", 99_000_000) + b'{"a"', "declares"),

@@ -189,3 +189,35 @@ def test_corpus(foreign, corpus):
     assert paths
     for path in paths:
         assert_equal(foreign.load(path), torch.load(path, weights_only=False))
+
+
+@pytest.mark.parametrize("zipped", [True, False])
+@pytest.mark.parametrize("second", [3, 5000])
+def test_two_checkpoints_in_one_file(foreign, tmp_path, zipped, second):
+    with (tmp_path / "x.pt").open("wb") as file:
+        for x in torch.ones(3), torch.zeros(second):
+            torch.save(x, file, _use_new_zipfile_serialization=zipped)
+    with pytest.raises(Refused, match="several torch checkpoints"):
+        foreign.ask(tmp_path / "x.pt")
+
+
+def test_a_shard_of_a_distributed_checkpoint(foreign, tmp_path):
+    from torch.distributed import checkpoint
+    from torch.distributed.checkpoint.format_utils import dcp_to_torch_save
+
+    state = dict(torch.nn.Linear(3, 2).state_dict())
+    checkpoint.save(state, checkpoint_id=tmp_path / "shards", no_dist=True)
+    with pytest.raises(Refused, match="dcp_to_torch"):
+        foreign.ask(next((tmp_path / "shards").glob("*.distcp")))
+    dcp_to_torch_save(tmp_path / "shards", tmp_path / "x.pt")
+    assert_equal(dict(sorted(foreign.load(tmp_path / "x.pt").items())), dict(sorted(state.items())))
+
+
+@pytest.mark.parametrize("saver", SAVERS)
+@pytest.mark.parametrize("name", ["quint4x2", "quint2x4", "float4_e2m1fn_x2", "complex32", "bits16"])
+def test_a_dtype_that_go_lacks_is_not_damage(foreign, tmp_path, saver, name):
+    dtype = getattr(torch, name)
+    odd = torch.quantize_per_tensor(torch.ones(3, 5), 0.1, 1, dtype) if "q" in name else torch.empty(3, dtype=dtype)
+    SAVERS[saver]({"odd": odd, "plain": torch.ones(2)}, tmp_path / "x.pt")
+    assert foreign.load(tmp_path / "x.pt", "odd", "$error") == f'dtype "{name}" is not supported'
+    assert_equal(foreign.load(tmp_path / "x.pt", "plain"), torch.ones(2))

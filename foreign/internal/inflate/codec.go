@@ -27,7 +27,7 @@ type Codec struct {
 var Deflate = &Codec{"deflate", 1, func(r *bytes.Reader, _ int) (io.Reader, error) { return flate.NewReader(r), nil }}
 
 var (
-	bzip2Codec = &Codec{"bzip2", 8, func(r *bytes.Reader, _ int) (io.Reader, error) { return bzip2.NewReader(r), nil }}
+	bzip2Codec = &Codec{"bzip2", 12, func(r *bytes.Reader, _ int) (io.Reader, error) { return bzip2.NewReader(r), nil }}
 	zstdCodec  = &Codec{"zstd", 1, func(r *bytes.Reader, window int) (io.Reader, error) {
 		return zstd.NewReader(r, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(uint64(window)))
 	}}
@@ -37,7 +37,7 @@ var (
 	xzCodec   = &Codec{"xz", 4, func(r *bytes.Reader, window int) (io.Reader, error) {
 		return xz.ReaderConfig{DictCap: window}.NewReader(r)
 	}}
-	lzmaCodec = &Codec{"lzma", 8, func(r *bytes.Reader, window int) (io.Reader, error) {
+	lzmaCodec = &Codec{"lzma", 16, func(r *bytes.Reader, window int) (io.Reader, error) {
 		return lzma.ReaderConfig{DictCap: window}.NewReader(r)
 	}}
 	zfileCodec = &Codec{"zlib", 1, openZFile}

@@ -1,8 +1,9 @@
 // Package inflate decompresses into memory, within a file's limits.
 //
-// Two rules let honest files through and stop bombs early. Pages of zeros are
-// never written, so up to a point they are free. And output that outgrows the
+// A mask of ones and a bomb differ only in size, so the limit is on the size. A
+// declared size is refused at once. Where there is none, output that outgrows the
 // input read so far is only counted, then made again once it is known to fit.
+// Pages of zeros are never written, and so take no memory.
 package inflate
 
 import (
@@ -21,15 +22,16 @@ import (
 )
 
 const (
+	// BlockSize is how much is decompressed at a time.
+	BlockSize  = 64 << 10
 	pageSize   = 4 << 10
-	blockSize  = 64 << 10
 	maxSegment = 32 << 20
 	minWindow  = 64 << 20 // what `xz -9` declares, however small the file
 )
 
 var (
 	zeroPage [pageSize]byte
-	blocks   = sync.Pool{New: func() any { return new([blockSize]byte) }}
+	blocks   = sync.Pool{New: func() any { return new([BlockSize]byte) }}
 )
 
 // Stream decompresses data, whose full size is not known. It shows the first
@@ -40,23 +42,23 @@ func (c *Codec) Stream(s *source.Source, data []byte, accept func(head []byte) e
 		if err != nil {
 			return nil, c.explain(err)
 		}
-		if err := c.Afford(s, size); err != nil {
-			return nil, err
+		if err := s.Afford(size, c.cost); err != nil {
+			return nil, c.tooLarge(size, err)
 		}
 	}
 	var kept spool
 	defer kept.free()
 	var size int64
 	keep := true
-	err := c.each(s, data, func(block []byte, consumed int64) error {
+	rest, err := c.each(s, data, func(block []byte, consumed int64) error {
 		if size == 0 {
 			if err := accept(block); err != nil {
 				return err
 			}
 		}
 		size += int64(len(block))
-		if err := c.spend(s, block, size > source.OffHeap); err != nil {
-			return err
+		if err := s.Inflating(int64(len(block)), c.cost); err != nil {
+			return fmt.Errorf("decompressing %s: %w", c.Name, err)
 		}
 		if keep = keep && size <= s.Limits.Budget(consumed).Left(); !keep {
 			kept.free()
@@ -67,6 +69,7 @@ func (c *Codec) Stream(s *source.Source, data []byte, accept func(head []byte) e
 	if err != nil {
 		return nil, err
 	}
+	s.Ignore(rest, "the "+c.Name+" data")
 	out, _, err := s.Alloc(size)
 	if err != nil {
 		return nil, err
@@ -75,87 +78,79 @@ func (c *Codec) Stream(s *source.Source, data []byte, accept func(head []byte) e
 		kept.moveTo(out)
 		return out, nil
 	}
-	return out, c.fill(s, out, data, func([]byte) error { return nil })
+	_, err = c.Into(s, out, data)
+	return out, err
 }
 
-// Afford refuses a declared size that would be too much even if it were all zeros.
-func (c *Codec) Afford(s *source.Source, size int64) error {
-	if err := s.Afford(size, c.cost); err != nil {
-		return fmt.Errorf("the %s data declares %d bytes: %w", c.Name, size, err)
+// Declare charges for data that says how large it will be.
+func (c *Codec) Declare(s *source.Source, size int64) error {
+	if err := s.Inflating(size, c.cost); err != nil {
+		return c.tooLarge(size, err)
 	}
 	return nil
 }
 
-// Sized decompresses data that declares its full size, which has passed Afford.
-// It returns the CRC-32 too.
-func (c *Codec) Sized(s *source.Source, data []byte, size int64) (out []byte, crc uint32, err error) {
-	see := func(block []byte) error {
-		crc = crc32.Update(crc, crc32.IEEETable, block)
-		return c.spend(s, block, size >= source.OffHeap)
-	}
-	if size > s.Limits.Budget(int64(len(data))).Left() {
-		if err := c.exactly(s, data, size, see); err != nil {
-			return nil, 0, err
-		}
-		see = func([]byte) error { return nil }
-	}
-	if out, _, err = s.Alloc(size); err == nil {
-		err = c.fill(s, out, data, see)
-	}
-	return out, crc, err
+func (c *Codec) tooLarge(size int64, err error) error {
+	return fmt.Errorf("the %s data declares %d bytes: %w", c.Name, size, err)
 }
 
-// fill decompresses data into out, which is zero and has just the right size.
-func (c *Codec) fill(s *source.Source, out, data []byte, see func(block []byte) error) error {
-	return c.exactly(s, data, int64(len(out)), func(block []byte) error {
-		out = out[copySparse(out, block):]
-		return see(block)
-	})
+// Head decompresses the start of data into head.
+func (c *Codec) Head(data, head []byte) error {
+	r, err := c.open(bytes.NewReader(data), minWindow)
+	if err == nil {
+		_, err = io.ReadFull(r, head)
+	}
+	if err != nil {
+		return c.explain(err)
+	}
+	return nil
 }
 
-// exactly is like each, for output that must have that size.
-func (c *Codec) exactly(s *source.Source, data []byte, size int64, use func(block []byte) error) error {
-	left := size
-	err := c.each(s, data, func(block []byte, _ int64) error {
-		if left -= int64(len(block)); left < 0 {
-			return format.Corrupt("the %s data is longer than the %d bytes that it declares", c.Name, size)
+// Into decompresses data into out, which is zero and must have just the right
+// size, and returns the CRC-32.
+func (c *Codec) Into(s *source.Source, out, data []byte) (crc uint32, err error) {
+	left := out
+	_, err = c.each(s, data, func(block []byte, _ int64) error {
+		if len(block) > len(left) {
+			return format.Corrupt("the %s data is longer than the %d bytes that it declares", c.Name, len(out))
 		}
-		return use(block)
+		left, crc = left[copySparse(left, block):], crc32.Update(crc, crc32.IEEETable, block)
+		return nil
 	})
-	if err == nil && left > 0 {
-		return format.Corrupt("the %s data is shorter than the %d bytes that it declares", c.Name, size)
+	if err == nil && len(left) > 0 {
+		err = format.Corrupt("the %s data is shorter than the %d bytes that it declares", c.Name, len(out))
 	}
-	return err
+	return crc, err
 }
 
 // each passes the output to use in blocks, all full but the last, with the
-// number of input bytes read so far.
-func (c *Codec) each(s *source.Source, data []byte, use func(block []byte, consumed int64) error) error {
+// number of input bytes read so far. It returns the input after the end.
+func (c *Codec) each(s *source.Source, data []byte, use func(block []byte, consumed int64) error) (rest []byte, err error) {
 	in := bytes.NewReader(data)
 	window := min(max(minWindow, s.Limits.Budget(0).Left(), 8*in.Size()), 1<<30)
 	r, err := c.open(in, int(window))
 	if err != nil {
-		return c.explain(err)
+		return nil, c.explain(err)
 	}
-	block := blocks.Get().(*[blockSize]byte)
+	block := blocks.Get().(*[BlockSize]byte)
 	defer blocks.Put(block)
 	for err == nil {
 		n := 0
-		for n < blockSize && err == nil { // io.ReadFull would hide a cut stream
+		for n < BlockSize && err == nil { // io.ReadFull would hide a cut stream
 			var more int
 			more, err = r.Read(block[n:])
 			n += more
 		}
 		if err != nil && err != io.EOF { //nolint:errorlint // a wrapped EOF is a cut stream
-			return c.explain(err)
+			return nil, c.explain(err)
 		}
 		if n > 0 {
 			if err := use(block[:n], in.Size()-int64(in.Len())); err != nil {
-				return err
+				return nil, err
 			}
 		}
 	}
-	return nil
+	return data[len(data)-in.Len():], nil
 }
 
 func (c *Codec) explain(err error) error {
@@ -167,20 +162,6 @@ func (c *Codec) explain(err error) error {
 		return fmt.Errorf("%w: the %s dictionary is larger than the floor of the expansion limit: %w", format.ErrLimit, c.Name, err)
 	}
 	return format.Corrupt("%s: %w", c.Name, err)
-}
-
-// spend charges for a block. Only in mapped memory are pages of zeros untouched.
-func (c *Codec) spend(s *source.Source, block []byte, mapped bool) error {
-	var zeros int64
-	for rest := block; mapped && len(rest) >= pageSize; rest = rest[pageSize:] {
-		if isZero(rest[:pageSize]) {
-			zeros += pageSize
-		}
-	}
-	if err := s.Spend(int64(len(block)), zeros, c.cost); err != nil {
-		return fmt.Errorf("decompressing %s: %w", c.Name, err)
-	}
-	return nil
 }
 
 func isZero(page []byte) bool { return bytes.Equal(page, zeroPage[:len(page)]) }

@@ -36,7 +36,7 @@ type header struct {
 
 // cutHeader splits a file into the text of its header and its body. head is the
 // file's start, or a copy of it, and is all that is read if it holds the header.
-func cutHeader(head, data []byte) (text string, body []byte, err error) {
+func cutHeader(head, data []byte, owner tensor.Owner) (text string, body []byte, err error) {
 	if len(head) < 12 {
 		return "", nil, errHeaderCut
 	}
@@ -57,6 +57,9 @@ func cutHeader(head, data []byte) (text string, body []byte, err error) {
 		return "", nil, fmt.Errorf("%w: the .npy header has %d bytes, and may have %d", format.ErrLimit, size, maxHeader)
 	}
 	if int(size) > len(head) {
+		if err := owner.Err(); err != nil {
+			return "", nil, err
+		}
 		head = data
 	}
 	text = string(head[:size])

@@ -3,11 +3,12 @@ package npy
 
 import (
 	"bytes"
-	"errors"
 	"strings"
 
 	"github.com/offband-format/offband/foreign/internal/source"
 	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/mem"
+	"github.com/offband-format/offband/tensor"
 )
 
 const extension = ".npy"
@@ -16,10 +17,11 @@ const extension = ".npy"
 func Is(data []byte) bool { return bytes.HasPrefix(data, []byte(magic)) }
 
 // Read returns the array in a .npy file.
-func Read(s *source.Source, data []byte) (any, error) { return read(s, data, data) }
+func Read(s *source.Source, data []byte) (any, error) { return read(s, data, data, s) }
 
-func read(s *source.Source, head, data []byte) (array any, err error) {
-	text, body, err := cutHeader(head, data)
+// read leaves the elements of a plain array unread. owner is that of data.
+func read(s *source.Source, head, data []byte, owner tensor.Owner) (array any, err error) {
+	text, body, err := cutHeader(head, data, owner)
 	if err != nil {
 		return nil, err
 	}
@@ -32,16 +34,21 @@ func read(s *source.Source, head, data []byte) (array any, err error) {
 		return nil, format.Corrupt("the .npy header is not valid: %w", err)
 	}
 	if h.objects {
+		if err := mem.Check(owner); err != nil {
+			return nil, err
+		}
 		array, body, err = s.Unpickle(body)
-	} else {
-		array, body, err = s.Tensor(body, h.dtype, h.shape, h.order)
+		s.Ignore(body, "the array")
+		return array, err
+	}
+	t, body, err := s.Tensor(body, h.dtype, h.shape, h.order)
+	if err == nil && len(body) > 0 {
+		err = mem.Check(owner)
 	}
 	if err != nil {
 		return nil, err
 	}
-	if Is(body) {
-		return nil, errors.New("several arrays were saved one after another, and a file must hold one value: save them with numpy.savez")
-	}
+	t.SetOwner(owner)
 	s.Ignore(body, "the array")
-	return array, nil
+	return t, nil
 }

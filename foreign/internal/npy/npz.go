@@ -32,19 +32,8 @@ func ReadArchive(s *source.Source, a *archive.Archive) (any, error) {
 	}
 	arrays := make(value.Dict, 0, len(a.Members))
 	places := make(map[string]int, len(a.Members))
-	room := make([]byte, 128) // the size of nearly every header
 	for _, m := range a.Members {
-		head := room[:min(len(room), len(m.Data))]
-		if n, err := s.Scattered(m.Data, 1).ReadAt(head, 0); n < len(head) {
-			return nil, m.Wrap(err)
-		}
-		var x any
-		var err error
-		if Is(head) {
-			x, err = read(s, head, m.Data)
-		} else if err = s.Budget.Spend(int64(len(m.Data))); err == nil {
-			x = append([]byte{}, m.Data...)
-		}
+		x, err := readMember(s, m)
 		if err != nil {
 			return nil, m.Wrap(err)
 		}
@@ -62,9 +51,27 @@ func ReadArchive(s *source.Source, a *archive.Archive) (any, error) {
 	return arrays, nil
 }
 
+func readMember(s *source.Source, m *archive.Member) (any, error) {
+	head, err := m.Head(128) // the size of nearly every header
+	if err != nil {
+		return nil, err
+	}
+	if Is(head) {
+		return read(s, head, m.Data, m)
+	}
+	if err := s.Budget.Spend(int64(len(m.Data))); err != nil {
+		return nil, err
+	}
+	if err := m.Check(); err != nil {
+		return nil, err
+	}
+	return append([]byte{}, m.Data...), nil
+}
+
 // PlanArchive prepares the .npz file for a map of arrays, or a sparse matrix.
 // Its size is an estimate.
 func PlanArchive(v decode.Value, pickle Pickler) (file encode.Deferred, err error) {
+	root := v
 	if v.Name() == "scipy.sparse" {
 		if v, err = sparseMembers(v); err != nil {
 			return file, err
@@ -90,7 +97,7 @@ func PlanArchive(v decode.Value, pickle Pickler) (file encode.Deferred, err erro
 		}
 	}
 	file.Write = func(w io.Writer) error {
-		z := archive.NewWriter(w)
+		z := archive.NewWriter(w, root.Budget())
 		for i, item := range items {
 			if err := z.Add(item.Name+extension, members[i].Write); err != nil {
 				return err

@@ -39,7 +39,10 @@ func asSparse(arrays value.Dict) (s value.Sparse, ok bool) {
 	}
 	s.Data, s.Matrix = get("data"), true
 	if flag := get("_is_array"); flag != nil {
-		isArray, _ := flag.At()
+		isArray, err := flag.At()
+		if err != nil {
+			return s, false
+		}
 		s.Matrix = isArray != true
 	}
 	if coords := get("coords"); coords != nil && s.Format == "coo" {

@@ -67,9 +67,14 @@ func Read(src *source.Source, data []byte) (value.Dict, map[string]string, error
 		return nil, nil, format.Corrupt("%w", err)
 	}
 	data = data[size:]
-	if err := checkTiling(entries, len(data)); err != nil {
+	end, err := checkTiling(entries, len(data))
+	if err != nil {
 		return nil, nil, err
 	}
+	if end < len(data) && !Is(data[end:]) {
+		return nil, nil, format.Corrupt("%d bytes follow the last tensor", len(data)-end)
+	}
+	src.Ignore(data[end:], "the last tensor")
 	tensors := make(value.Dict, len(entries))
 	for i, e := range entries {
 		x, err := e.read(src, data[e.start:e.end])
@@ -133,8 +138,8 @@ func parseEntry(s *scanner, name string, sizes *[]int) entry {
 	return e
 }
 
-// checkTiling requires the tensors to cover the data exactly, as upstream does.
-func checkTiling(entries []entry, size int) error {
+// checkTiling requires the tensors to follow each other, as upstream does, and returns their end.
+func checkTiling(entries []entry, size int) (int, error) {
 	byOffset := func(a, b entry) int { return cmp.Or(cmp.Compare(a.start, b.start), cmp.Compare(a.end, b.end)) }
 	if !slices.IsSortedFunc(entries, byOffset) {
 		entries = slices.Clone(entries)
@@ -143,17 +148,14 @@ func checkTiling(entries []entry, size int) error {
 	at := 0
 	for _, e := range entries {
 		if e.start != at {
-			return format.Corrupt("tensor %.80q starts at %d, and the one before it ends at %d", e.name, e.start, at)
+			return 0, format.Corrupt("tensor %.80q starts at %d, and the one before it ends at %d", e.name, e.start, at)
 		}
 		at = e.end
 	}
 	if at > size {
-		return fmt.Errorf("%w: the tensors need %d bytes, and the file has %d", format.ErrTruncated, at, size)
+		return 0, fmt.Errorf("%w: the tensors need %d bytes, and the file has %d", format.ErrTruncated, at, size)
 	}
-	if at < size {
-		return format.Corrupt("%d bytes follow the last tensor", size-at)
-	}
-	return nil
+	return at, nil
 }
 
 func (e entry) read(src *source.Source, data []byte) (any, error) {

@@ -10,11 +10,11 @@ import (
 )
 
 const (
-	// OffHeap is the size from which Alloc maps memory.
-	OffHeap = 256 << 10
-	// Pages of zeros are never touched, so they cost time but no memory. This
-	// many times the limits' floor of them are free.
-	zeroFloors = 8
+	// offHeap is the size from which Alloc maps memory.
+	offHeap = 256 << 10
+	// Honest data, such as a mask, may compress a thousandfold. So this many times
+	// the limits' floor may be decompressed before the budget is touched.
+	inflatedFloors = 12
 	// Ordinary pickles compress well, and then expand as they would have anyway.
 	// So what was decompressed counts as input, up to this many times the file.
 	creditedRatio = 4
@@ -24,7 +24,7 @@ const (
 // are mapped, so that running out of memory is an error and not a crash. It
 // does not spend from the budget.
 func (s *Source) Alloc(n int64) (b []byte, free func(), err error) {
-	if n < OffHeap {
+	if n < offHeap {
 		return mem.Aligned(int(n)), func() {}, nil
 	}
 	if n > math.MaxInt {
@@ -38,23 +38,18 @@ func (s *Source) Alloc(n int64) (b []byte, free func(), err error) {
 	return m.Bytes(), func() { _ = m.Close() }, nil
 }
 
-// Spend takes size decompressed bytes from the budget, of which zeros are in untouched
-// pages that took cost units of time a byte. Goroutines may share it.
-func (s *Source) Spend(size, zeros, cost int64) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	free := min(zeros, s.freeZeros()/cost)
-	s.zeros += free * cost
+// Inflating charges for size decompressed bytes, each of which takes cost units of time.
+func (s *Source) Inflating(size, cost int64) error {
+	free := min(size, s.allowance()/cost)
+	s.allowed += free * cost
 	s.inflated += size
 	return s.Budget.Spend(size - free)
 }
 
-// Afford returns an error if size bytes are too many even if all are zero.
+// Afford returns the error that Inflating would, and charges nothing.
 func (s *Source) Afford(size, cost int64) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	trial := *s.Budget
-	return trial.Spend(max(0, size-s.freeZeros()/cost))
+	return trial.Spend(max(0, size-s.allowance()/cost))
 }
 
 // Credit raises the budget once decompression has succeeded.
@@ -75,8 +70,6 @@ func (s *Source) ValueLimits() format.Limits {
 	return format.Limits{Depth: s.Limits.Depth, Floor: floor, Expansion: 1}
 }
 
-func (s *Source) floor() int64 { return s.Limits.Budget(0).Left() }
-
-func (s *Source) freeZeros() int64 {
-	return min(s.floor(), math.MaxInt64/zeroFloors)*zeroFloors - s.zeros
+func (s *Source) allowance() int64 {
+	return min(s.Limits.Budget(0).Left(), math.MaxInt64/inflatedFloors)*inflatedFloors - s.allowed
 }

@@ -11,7 +11,8 @@ import (
 
 // Unpickle reads the pickle at the front of data, and returns the bytes after it.
 func (s *Source) Unpickle(data []byte, options ...pickle5.Option) (x any, rest []byte, err error) {
-	options = append(options, pickle5.Owner(s), pickle5.WithLimits(s.Limits), pickle5.WithBudget(s.Budget), pickle5.Handlers(s.Handlers))
+	options = append(options, pickle5.Owner(s), pickle5.WithLimits(s.Limits), pickle5.WithBudget(s.Budget),
+		pickle5.Decompressed(s.inflated > 0), pickle5.Handlers(s.Handlers))
 	r, err := pickle5.Load(data, options...)
 	s.note(r)
 	return r.Value, data[r.End:], err

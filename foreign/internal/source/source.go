@@ -30,17 +30,19 @@ type Source struct {
 	Globals map[string]bool
 	// Problems say why parts of those pickles stayed inert.
 	Problems []error
+	// Rests are what follows the content, or a layer of it.
+	Rests []Rest
 
 	data     []byte
 	file     io.ReaderAt
 	credited int64 // the size of input that Budget is for
+	inflated int64
+	allowed  int64 // of the allowance for decompressing, so far
 	checks   []func() error
 	closed   atomic.Bool
 
-	mu       sync.Mutex // guards the rest, and Budget within Spend
+	mu       sync.Mutex // guards mappings
 	mappings []*mmap.Mapping
-	inflated int64
-	zeros    int64 // bytes of untouched pages so far, weighted by their cost in time
 }
 
 // New returns the Source of an input. If that is a mapping, file may be what it
@@ -122,11 +124,16 @@ func (s *Source) Verify() error {
 	return s.Err()
 }
 
-// Ignore has Verify report bytes that follow the end of the content, which
-// Python's readers pass over. A final newline is no damage.
+// A Rest is bytes that were not read, and what they follow.
+type Rest struct {
+	Data  []byte
+	After string
+}
+
+// Ignore notes the bytes, if any, that follow the end of the content.
 func (s *Source) Ignore(rest []byte, after string) {
-	if len(bytes.TrimLeft(rest, "\r\n")) > 0 {
-		s.Defer(func() error { return format.Corrupt("%d bytes follow %s", len(rest), after) })
+	if len(rest) > 0 {
+		s.Rests = append(s.Rests, Rest{rest, after})
 	}
 }
 

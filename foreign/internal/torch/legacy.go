@@ -41,7 +41,7 @@ func (r *Reader) ReadLegacy(data []byte) (any, error) {
 	}
 	r.source.Ignore(l.rest, "the last storage")
 	x, _, err := r.source.Unpickle(l.object, pickle5.Persistent(persistent(func(id storageID) (any, error) {
-		return r.storage(id, l.storages[id.key])
+		return r.storage(id, l.storages[id.key], r.source)
 	})))
 	return x, err
 }
@@ -61,7 +61,7 @@ func (r *Reader) loadFromBytes(m *vm.Machine, o *vm.Object) (any, error) {
 	if !ok {
 		return nil, errors.New("the bytes do not hold a storage")
 	}
-	return r.storage(*id, l.storages[id.key])
+	return r.storage(*id, l.storages[id.key], r.source)
 }
 
 // locate finds the storages. Only the object knows their item sizes, so it is

@@ -10,6 +10,7 @@ import (
 	"github.com/offband-format/offband/foreign/internal/source"
 	"github.com/offband-format/offband/format"
 	"github.com/offband-format/offband/internal/mem"
+	"github.com/offband-format/offband/internal/peek"
 	"github.com/offband-format/offband/pickle5/vm"
 	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
@@ -107,6 +108,9 @@ func (r *Reader) rebuildTensor(m *vm.Machine, o *vm.Object) (any, error) {
 func (r *Reader) view(m *vm.Machine, args value.Tuple, dtype *tensor.DType) (*tensor.Tensor, error) {
 	named, _ := arg(args, 0).(value.Named)
 	storage, _ := named.Value.(*tensor.Tensor)
+	if dtype, isPacked := strings.CutPrefix(named.Name, storageName+"."); isPacked {
+		return nil, fmt.Errorf("dtype %.80q is not supported", dtype)
+	}
 	if named.Name != storageName || storage == nil {
 		return nil, errors.New("its storage was not understood")
 	}
@@ -127,15 +131,12 @@ func (r *Reader) view(m *vm.Machine, args value.Tuple, dtype *tensor.DType) (*te
 	if offset *= d.Size(); slices.Contains(shape, 0) {
 		offset = 0 // an empty view may start anywhere
 	}
-	data, err := storage.Bytes()
-	if err != nil {
-		return nil, err
-	}
+	data, _ := peek.Memory(storage)
 	t, err := tensor.FromStrides(data, d, shape, strides, offset)
 	if err != nil {
 		return nil, format.Corrupt("a tensor does not fit its storage: %w", err)
 	}
-	t.SetOwner(r.source)
+	t.SetOwner(storage.Owner())
 	if r.bigEndian && dtype != nil && d.Size() > 1 {
 		return r.swapped(t)
 	}

@@ -19,14 +19,18 @@ var storageTypes = map[string]tensor.DType{
 	"LongStorage": tensor.Int64, "IntStorage": tensor.Int32, "ShortStorage": tensor.Int16, "CharStorage": tensor.Int8,
 	"ByteStorage": tensor.Uint8, "BoolStorage": tensor.Bool, "UntypedStorage": tensor.Uint8,
 	"QInt8Storage": tensor.Int8, "QUInt8Storage": tensor.Uint8, "QInt32Storage": tensor.Int32,
-	"QUInt4x2Storage": tensor.Uint8, "QUInt2x4Storage": tensor.Uint8,
 }
+
+// packedStorages hold several values in a byte, so that a tensor's shape does not count their bytes.
+var packedStorages = map[string]string{"QUInt4x2Storage": "quint4x2", "QUInt2x4Storage": "quint2x4"}
 
 // A storageID is the persistent id ("storage", class, key, device, count[, view]).
 type storageID struct {
 	key   string
 	dtype tensor.DType
 	count int
+	// packed is the dtype of a storage that is read as bytes, as no tensor can have it.
+	packed string
 	// The view is the whole storage, except in files from torch 0.3 and before.
 	viewStart, viewCount int
 }
@@ -55,9 +59,12 @@ func parseID(parts value.Tuple) (id storageID, err error) {
 	var known, keyed, counted bool
 	if class.In("torch") {
 		id.dtype, known = storageTypes[class.Name]
+		if id.packed = packedStorages[class.Name]; id.packed != "" {
+			id.dtype, known = tensor.Uint8, true
+		}
 	}
 	if !known {
-		return id, fmt.Errorf("unknown storage class %.80q", class)
+		return id, fmt.Errorf("storage class %.80q is not supported", class)
 	}
 	id.key, keyed = parts[2].(string)
 	id.count, counted = source.Size(parts[4])
@@ -77,12 +84,19 @@ func parseID(parts value.Tuple) (id storageID, err error) {
 	return id, nil
 }
 
-func (r *Reader) storage(id storageID, data []byte) (any, error) {
+func (r *Reader) storage(id storageID, data []byte, owner tensor.Owner) (any, error) {
 	if id.count > len(data)/id.dtype.Size() {
 		return nil, format.Corrupt("storage %.80q declares %d elements of %s, and has %d bytes", id.key, id.count, id.dtype.Name(), len(data))
 	}
 	t, _, err := r.source.Tensor(data[id.viewStart*id.dtype.Size():], id.dtype, []int{id.viewCount}, tensor.C)
-	if err == nil && r.bigEndian && id.dtype.Size() > 1 {
+	if err != nil {
+		return nil, err
+	}
+	t.SetOwner(owner)
+	if id.packed != "" {
+		return value.Named{Name: storageName + "." + id.packed, Value: t}, nil
+	}
+	if r.bigEndian && id.dtype.Size() > 1 {
 		t, err = r.swapped(t)
 	}
 	return value.Named{Name: storageName, Value: t}, err

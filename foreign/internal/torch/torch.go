@@ -46,9 +46,9 @@ func folder(a *archive.Archive) (string, bool) {
 func (r *Reader) ReadArchive(a *archive.Archive) (any, error) {
 	top, _ := folder(a)
 	members := make(map[string]*archive.Member, len(a.Members))
-	for i, m := range a.Members {
+	for _, m := range a.Members {
 		if name, inside := strings.CutPrefix(m.Name, top); inside {
-			members[name] = &a.Members[i]
+			members[name] = m
 		}
 	}
 	if members["constants.pkl"] != nil || members["data.pkl"] == nil {
@@ -59,12 +59,15 @@ func (r *Reader) ReadArchive(a *archive.Archive) (any, error) {
 		return nil, err
 	}
 	if m := members["byteorder"]; m != nil {
+		if err := m.Check(); err != nil {
+			return nil, err
+		}
 		if r.bigEndian = string(m.Data) == "big"; !r.bigEndian && string(m.Data) != "little" {
 			return nil, m.Wrap(format.Corrupt("unknown byte order %.20q", m.Data))
 		}
 	}
 	pickled := members["data.pkl"]
-	if err := a.Check(pickled); err != nil {
+	if err := pickled.Check(); err != nil {
 		return nil, err
 	}
 	x, rest, err := r.source.Unpickle(pickled.Data, pickle5.Persistent(persistent(func(id storageID) (any, error) {
@@ -72,7 +75,7 @@ func (r *Reader) ReadArchive(a *archive.Archive) (any, error) {
 		if m == nil {
 			return nil, format.Corrupt("storage %.80q is not in the file", id.key)
 		}
-		return r.storage(id, m.Data)
+		return r.storage(id, m.Data, m)
 	})))
 	if err != nil {
 		return nil, pickled.Wrap(err)

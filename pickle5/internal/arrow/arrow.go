@@ -188,7 +188,7 @@ func (r reader) data(x any) (arrow.Field, *array.Data) {
 		var buffer *memory.Buffer
 		if item != nil {
 			data := want.OK(want.As[*tensor.Tensor](item, "a buffer").Bytes())
-			r.m.Spend(int64(len(data)))
+			r.m.SpendBytes(len(data))
 			buffer = memory.NewBufferBytes(data)
 		}
 		buffers = append(buffers, buffer)

@@ -82,7 +82,7 @@ func byteString(m *vm.Machine, o *vm.Object) any {
 	encoding := want.Text(o.Args[1], "the encoding")
 	want.That(encoding == "latin1" || encoding == "latin-1", "the encoding is not Latin-1")
 	text := want.As[string](o.Args[0], "the content")
-	m.Spend(int64(len(text)))
+	m.SpendBytes(len(text))
 	out := make([]byte, 0, len(text))
 	for _, r := range text {
 		want.That(r < 256, "the content is not Latin-1")

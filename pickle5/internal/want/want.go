@@ -233,7 +233,7 @@ func Owned(m *vm.Machine, t *tensor.Tensor, err error) *tensor.Tensor {
 	if err != nil {
 		NoError(format.Corrupt("%w", err))
 	}
-	m.Spend(int64(t.Size())) // Shared payloads and zero strides must not make more of the input than a copy could.
+	m.SpendBytes(t.Size()) // Shared payloads and zero strides must not make more of the input than a copy could.
 	if owner := m.Owner(); owner != nil {
 		t.SetOwner(owner)
 	}
