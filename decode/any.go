@@ -23,7 +23,7 @@ func at(step any, err error) error { return value.Path{step}.Wrap(err) }
 // any reads the current value as the type that package value lists for it.
 func (r *reader) any() (any, error) {
 	if x := r.origin; x != nil && r.Type != format.Bin {
-		return x, r.skipChildren()
+		return r.original(x)
 	}
 	switch r.Type {
 	case format.Nil:
@@ -49,6 +49,10 @@ func (r *reader) any() (any, error) {
 	}
 	if err := r.enter(); err != nil {
 		return nil, err
+	}
+	if r.verifying {
+		x, err := r.verifyNamed()
+		return x, r.leave(err)
 	}
 	x, err := r.named()
 	return x, r.leave(err)
@@ -124,8 +128,8 @@ func merge[T any](r *reader, items []T, key func(*T) any, repeat func(first, lat
 	switch {
 	case c.Err != nil:
 		return nil, keyError(c.Err)
-	case r.verifying && len(kept) < len(items):
-		return nil, format.Corrupt("a key is repeated")
+	case r.distinctKeys && len(kept) < len(items):
+		return nil, format.ErrRepeat
 	}
 	return kept, nil
 }
@@ -144,13 +148,6 @@ func (r *reader) inside(want format.Type) error {
 
 func (r *reader) named() (any, error) {
 	name := r.name()
-	if r.verifying {
-		if check, ok := checks.Load(name); ok {
-			if err := r.lend(r.here(), check.(func(Value) error)); err != nil {
-				return nil, err
-			}
-		}
-	}
 	switch {
 	case name == names.Tuple || name == names.Set || name == names.FrozenSet:
 		return r.collection(name)
@@ -228,7 +225,7 @@ func (r *reader) arrow(name string) (any, error) {
 		err = format.Corrupt("the name %s is over %s", name, r.what())
 	}
 	if err == nil && a.Validate() != nil {
-		err = format.Corrupt("the name %s is not over a 1-D tensor of bytes, or a list of them", name)
+		err = format.Corrupt("the value under %s is not an Arrow stream in a 1-D uint8 tensor, or a list of them", name)
 	}
 	return a, err
 }

@@ -11,7 +11,7 @@ func (v Value) Unmarshal(target any) error {
 	if err := v.Err(); err != nil {
 		return err
 	}
-	r := newReader(v.src)
+	r := v.reader()
 	defer r.release()
 	r.eager = true
 	return v.wrap(r.unmarshal(target, func() error { return r.load(&v) }))

@@ -54,6 +54,9 @@ func targetCodec(pointer reflect.Type) *codec {
 
 // into reads the current value into p.
 func (r *reader) into(c *codec, p mem.Ptr) error {
+	if e, ok := r.origin.(embedded); ok && c.typ != reflect.TypeFor[Value]() {
+		return e.readInto(r, p.Value(c.typ).Addr().Interface())
+	}
 	if r.origin != nil && r.Type > format.Bin && reflect.TypeOf(r.origin) == c.typ {
 		p.Value(c.typ).Set(reflect.ValueOf(r.origin))
 		return r.skipChildren()
@@ -221,7 +224,7 @@ func (c *codec) pointer(elem *codec) {
 			return nil
 		}
 		if target.IsNil() {
-			if err := r.budget.Spend(int64(elem.typ.Size())); err != nil {
+			if err := r.budget.SpendTyped(1, elem.typ.Size()); err != nil {
 				return err
 			}
 			*target = mem.PtrOf(reflect.New(elem.typ))

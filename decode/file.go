@@ -50,12 +50,14 @@ func ReadFile(path string, target any, opts ...Option) error {
 	if err != nil {
 		return err
 	}
-	blob, err := readBlob(f, info.Size())
+	blob, err := readBlob(f, info.Size(), opts)
 	if errors.Is(err, io.EOF) {
 		err = fmt.Errorf("%w: the file is empty", format.ErrTruncated)
 	}
 	if err == nil && info.Size() > int64(len(blob)) {
-		err = format.Corrupt("%d bytes follow the end of the blob", info.Size()-int64(len(blob)))
+		head := make([]byte, len(format.Magic))
+		n, _ := io.ReadFull(f, head)
+		err = format.Trailing(info.Size()-int64(len(blob)), head[:n])
 	}
 	if err == nil {
 		err = load(blob, target, opts)
@@ -68,8 +70,9 @@ func ReadFile(path string, target any, opts ...Option) error {
 
 // Read reads the next blob from a stream, and not a byte more, then checks and
 // unmarshals it as [ReadFile] does. At the end of the stream it returns io.EOF.
+// A blob over the size limit is refused once its header has been read.
 func Read(r io.Reader, target any, opts ...Option) error {
-	blob, err := readBlob(r, 0)
+	blob, err := readBlob(r, 0, opts)
 	if err != nil {
 		return err
 	}
@@ -87,10 +90,19 @@ func load(blob []byte, target any, opts []Option) error {
 	return root.Unmarshal(target)
 }
 
+func limitsOf(opts []Option) format.Limits {
+	if len(opts) == 0 {
+		return format.Limits{}
+	}
+	var src source
+	src.configure(opts)
+	return src.limits
+}
+
 // readBlob believes the header's length only as far as known, the size that r is
 // known to have, and a few times the bytes that have arrived.
-func readBlob(r io.Reader, known int64) ([]byte, error) {
-	const firstRead, growth = 16 << 20, 8
+func readBlob(r io.Reader, known int64, opts []Option) ([]byte, error) {
+	const firstRead, growth = 1 << 20, 8
 	blob := make([]byte, format.HeaderSize)
 	n, err := io.ReadFull(r, blob)
 	if err != nil && !errors.Is(err, io.ErrUnexpectedEOF) {
@@ -102,6 +114,11 @@ func readBlob(r io.Reader, known int64) ([]byte, error) {
 	}
 	if known > 0 && known < h.Size {
 		return nil, fmt.Errorf("%w: %d bytes of %d", format.ErrTruncated, known, h.Size)
+	}
+	if known == 0 {
+		if err := limitsOf(opts).CheckSize(h.Size); err != nil {
+			return nil, err
+		}
 	}
 	for have := int64(len(blob)); have < h.Size; have = int64(len(blob)) {
 		size := h.Size

@@ -245,26 +245,13 @@ func (r *reader) record(c *format.Column, row int) error {
 	return nil
 }
 
-// entry reads a row of a dictionary column. Equal strings share one copy.
-func (r *reader) entry(c *format.Column, row int) (err error) {
-	key := leafRow{leaf: c.Children[0]}
-	if key.row, err = c.Leaf(row); err != nil {
+// entry reads a row of a dictionary column.
+func (r *reader) entry(c *format.Column, row int) error {
+	i, err := c.Leaf(row)
+	if err != nil {
 		return err
 	}
-	if err = r.row(key.leaf, key.row); err != nil || r.Type != format.Str || !r.eager {
-		return err
-	}
-	text, ok := r.leaves[key]
-	if !ok {
-		s, err := r.text()
-		if err != nil {
-			return err
-		}
-		if text = mem.StringBytes(s); r.leaves == nil {
-			r.leaves = map[leafRow][]byte{}
-		}
-		r.leaves[key] = text
-	}
-	r.Data, r.owned = text, true
-	return nil
+	err = r.row(c.Children[0], i)
+	r.shared = err == nil && r.Type == format.Str
+	return err
 }

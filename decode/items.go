@@ -103,7 +103,7 @@ func (v Value) children(step func() place, yield func(Value) bool) {
 			}
 			return r.skipIn(&at, 1)
 		})
-		child.place = step()
+		child.place, child.loan = step(), v.loan
 		if child.place.parent = &v.place; lost != nil {
 			child.err = lost
 		}

@@ -25,7 +25,11 @@ func (c *codec) goMap(key, elem *codec) {
 		if !hasValues && (!isSet || r.Type != format.Array) {
 			return r.mismatch(c.typ)
 		}
-		n, err := r.open(entrySize)
+		n := int(r.Bits)
+		err := r.budget.SpendTyped(n, entrySize)
+		if err == nil {
+			err = r.enter()
+		}
 		if err != nil {
 			return err
 		}

@@ -24,9 +24,19 @@ func (r *reader) native(x any) error {
 	return err
 }
 
+// original is any for a token that came from the Go value x.
+func (r *reader) original(x any) (any, error) {
+	if e, ok := x.(embedded); ok {
+		var root any
+		err := e.readInto(r, &root)
+		return root, err
+	}
+	return x, r.skipChildren()
+}
+
 func (r *reader) describe(x any) error {
 	switch x := x.(type) {
-	case nil:
+	case nil, embedded:
 		r.Type = format.Nil
 	case bool:
 		if r.Type, r.Bits = format.Bool, 0; x {
@@ -64,7 +74,7 @@ func (r *reader) describe(x any) error {
 		r.pushNamed(x.Name, x.Value)
 	case value.Arrow:
 		if x.Stream == nil && x.Pieces != nil {
-			r.pushNamed(x.Name, x.Pieces)
+			r.pushNamed(x.Name, plainList(reflect.ValueOf(x.Pieces)))
 		} else {
 			r.pushNamed(x.Name, x.Stream)
 		}
@@ -88,6 +98,9 @@ func flatten(d value.Dict) []any {
 func (r *reader) pushItems(typ format.Type, n int, items []any) error {
 	r.Type, r.Bits = typ, uint64(n)
 	r.push(frame{kind: nativeFrame, left: len(items), items: items})
+	if !r.eager {
+		return nil
+	}
 	// Go values can share their parts, so even passing through them has a price.
 	return r.budget.Spend(int64(len(items)))
 }

@@ -23,6 +23,8 @@ type token struct {
 	format.Item
 	// owned is set if Data is valid and may be kept.
 	owned bool
+	// shared is set for a str from a dictionary, which is copied only once.
+	shared bool
 	// inline is set if the children are next in the same frame, not in their own.
 	inline bool
 	// origin is the Go value that the token stands for, if it came from one.
@@ -66,17 +68,27 @@ type reader struct {
 type call struct {
 	depth  int
 	budget format.Budget
+	// loan is set for a call inside an [Unmarshaler], whose budget was borrowed at the start.
+	loan     *loan
+	borrowed format.Budget
 	// eager is set when all of a value is being read, which is when buffers are
 	// checked; claimed marks those that columns have used.
 	eager   bool
 	claimed map[int]bool
-	// slab is the rest of the memory that short strings are copied into.
-	slab   []byte
-	leaves map[leafRow][]byte
+	copies
 	// places is room for [reader.sparseRows].
 	places []int
 
-	verifying, usedBulk, noBulk bool
+	usedBulk, noBulk bool
+	verification
+}
+
+// copies is where the strings of one call are.
+type copies struct {
+	// slab is the rest of the memory that short strings are copied into.
+	slab []byte
+	// leaves has the copy of each dictionary entry, by where the input has it.
+	leaves map[*byte]string
 }
 
 // kept is what a pooled reader carries from one call to the next.
@@ -88,11 +100,6 @@ type kept struct {
 	lastType reflect.Type
 }
 
-type leafRow struct {
-	leaf *format.Column
-	row  int
-}
-
 var readers = sync.Pool{New: func() any { return new(reader) }}
 
 func newReader(src *source) *reader {
@@ -102,6 +109,9 @@ func newReader(src *source) *reader {
 }
 
 func (r *reader) release() {
+	if r.loan != nil {
+		r.repay()
+	}
 	if r.src == r.spare && r.spare != nil {
 		*r.spare = source{}
 	}
@@ -115,7 +125,11 @@ func (r *reader) release() {
 
 // begin starts one call's reading.
 func (r *reader) begin() {
-	r.budget = *r.src.limits.Budget(r.src.inputSize)
+	if r.loan != nil {
+		r.budget = r.borrowed
+	} else {
+		r.budget = *r.src.limits.Budget(r.src.inputSize)
+	}
 	r.at.left, r.at.exact, r.stack, r.depth, r.claimed = 0, false, r.stack[:0], 0, nil
 }
 
@@ -144,7 +158,7 @@ func (r *reader) next() (err error) {
 			return err
 		}
 	}
-	r.owned, r.inline = false, false
+	r.owned, r.shared, r.inline = false, false, false
 	if r.origin != nil || r.columns != nil || r.tensor != nil {
 		r.origin, r.columns, r.tensor = nil, nil, nil
 	}
@@ -297,11 +311,31 @@ func (r *reader) text() (string, error) {
 	if r.owned {
 		return mem.String(r.Data), nil
 	}
+	if r.shared && len(r.Data) > 0 {
+		return r.sharedText()
+	}
 	b, err := r.bytes()
 	if !utf8.Valid(b) {
 		return "", format.ErrUTF8
 	}
 	return mem.String(b), err
+}
+
+func (r *reader) sharedText() (string, error) {
+	r.shared = false
+	entry := &r.Data[0]
+	if s, ok := r.leaves[entry]; ok && len(s) == len(r.Data) {
+		return s, nil
+	}
+	s, err := r.text()
+	if err != nil {
+		return "", err
+	}
+	if r.leaves == nil {
+		r.leaves = map[*byte]string{}
+	}
+	r.leaves[entry] = s
+	return s, nil
 }
 
 // view returns the tensor of a tensor token.
@@ -318,8 +352,8 @@ func (r *reader) view() (_ *tensor.Tensor, err error) {
 func (r *reader) Part() (*format.Item, error) {
 	err := r.next()
 	if err == nil && (r.Type == format.Str || r.Type == format.Bin) && len(r.Data) > 64 {
-		// It is parsed for every row that a dictionary gives it to.
-		err = r.budget.SpendEach(len(r.Data), 16)
+		// It is parsed or copied for every row that a dictionary gives it to.
+		err = r.budget.Spend(int64(len(r.Data)))
 	}
 	if err == nil && r.Type == format.Str {
 		var s string

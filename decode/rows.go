@@ -11,7 +11,7 @@ import (
 
 // makeRows returns n new zero values of c's type. First is never nil.
 func (r *reader) makeRows(c *codec, n int) (mem.Rows, error) {
-	if err := r.budget.SpendEach(n, max(c.typ.Size(), 1)); err != nil {
+	if err := r.budget.SpendTyped(n, c.typ.Size()); err != nil {
 		return mem.Rows{}, err
 	}
 	return c.newRows(n), nil

@@ -23,9 +23,9 @@ type Value struct {
 	place  place
 	depth  int
 	isRoot bool
-	// budget is that of the read that lent this Value to a converter or a check.
-	budget *format.Budget
-	err    error
+	// loan is set if this Value, or one that it is part of, was lent to a converter or a check.
+	loan *loan
+	err  error
 }
 
 // A place is the last step of a path. Its zero value is the root.
@@ -54,6 +54,9 @@ func (r *reader) here() Value {
 	if r.src == r.spare {
 		r.spare = nil
 	}
+	if e, ok := r.origin.(embedded); ok {
+		return *e.root
+	}
 	v := Value{src: r.src, depth: r.depth}
 	if v.err = r.src.limits.CheckDepth(r.depth); v.err == nil && r.Type == tensorType {
 		_, v.err = r.view()
@@ -73,14 +76,6 @@ func (r *reader) here() Value {
 	return v
 }
 
-// lend gives v to code outside this package, which spends from r's budget.
-func (r *reader) lend(v Value, use func(Value) error) error {
-	v.budget = new(r.budget) // v may outlive r
-	err := use(v)
-	r.budget = *v.budget
-	return err
-}
-
 // restart puts r at v.
 func (r *reader) restart(v *Value) {
 	r.begin()
@@ -92,7 +87,7 @@ func (v *Value) read(f func(*reader) error) error {
 	if err := v.Err(); err != nil {
 		return err
 	}
-	r := newReader(v.src)
+	r := v.reader()
 	defer r.release()
 	r.restart(v)
 	err := mem.Guard(v.src.owner, func() error { return f(r) })
@@ -118,7 +113,7 @@ func (v Value) move(f func(*reader) error) (to Value) {
 		to = r.here()
 		return to.err
 	})
-	to.place = v.place
+	to.place, to.loan = v.place, v.loan
 	return to
 }
 
@@ -184,10 +179,11 @@ func (v Value) Limits() format.Limits {
 }
 
 // Budget returns what one call may produce from v's whole input. Inside an
-// [Unmarshaler], it is what is left to the call that is running.
+// [Unmarshaler], it is what is left to the call that is running, from which v's
+// methods spend too.
 func (v Value) Budget() *format.Budget {
-	if v.budget != nil {
-		return v.budget
+	if v.loan.isOpen() {
+		return &v.loan.budget
 	}
 	if v.src == nil {
 		return new(format.Budget)

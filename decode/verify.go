@@ -2,15 +2,19 @@ package decode
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
 
 	"github.com/offband-format/offband/format"
 	"github.com/offband-format/offband/internal/mem"
 	"github.com/offband-format/offband/internal/names"
+	"github.com/offband-format/offband/internal/tabular"
 	"github.com/offband-format/offband/value"
 )
 
 // Verify checks all of a blob: every rule of the format, every checksum and the
-// padding. Arrow data is checked too if package table is imported.
+// padding. For Arrow, polars and pandas data the program must import package
+// table, or the error is an [errors.ErrUnsupported].
 func Verify(blob []byte, opts ...Option) error {
 	root := Parse(blob, opts...)
 	if err := root.checksums(); err != nil {
@@ -19,9 +23,26 @@ func Verify(blob []byte, opts ...Option) error {
 	if err := mem.Guard(root.src.owner, root.src.blob.CheckPadding); err != nil {
 		return err
 	}
-	return root.read(func(r *reader) error {
-		r.eager, r.verifying = true, true
-		if err := r.load(&root); err != nil {
+	err := root.verify(true)
+	if isRepeat(err) {
+		return cmp.Or(root.verify(false), err)
+	}
+	return err
+}
+
+func isRepeat(err error) bool { return errors.Is(err, format.ErrRepeat) }
+
+// verification is the part of a call's state that only [Verify] sets.
+type verification struct {
+	verifying, distinctKeys bool
+	// inPandas is set within a pandas value, whose check covers its columns.
+	inPandas bool
+}
+
+func (v *Value) verify(distinctKeys bool) error {
+	return v.read(func(r *reader) error {
+		r.eager, r.verifying, r.distinctKeys = true, true, distinctKeys
+		if err := r.load(v); err != nil {
 			return err
 		}
 		if err := r.verify(); err != nil {
@@ -29,6 +50,30 @@ func Verify(blob []byte, opts ...Option) error {
 		}
 		return r.finish()
 	})
+}
+
+// verifyNamed is named, followed by the checks that other packages supply.
+func (r *reader) verifyNamed() (any, error) {
+	isTable, isPart := names.IsTable(r.name()), r.inPandas
+	if isTable && tabular.Open == nil {
+		return nil, fmt.Errorf(`%w: to verify %s, import _ "github.com/offband-format/offband/table"`, errors.ErrUnsupported, r.what())
+	}
+	check, hasCheck := checks.Load(r.name())
+	r.inPandas = isTable
+	x, err := r.named()
+	r.inPandas = isPart
+	switch {
+	case err != nil:
+		return nil, err
+	case hasCheck:
+		v := Value{src: r.src, depth: r.depth - 1}.move(func(r *reader) error { return r.native(x) })
+		return x, r.lend(v, check.(func(Value) error))
+	case isTable && !isPart:
+		if _, err := tabular.Open(x, &r.budget, r.src.trusted); errors.Is(err, format.ErrCorrupt) { // it may have no Arrow form
+			return nil, err
+		}
+	}
+	return x, nil
 }
 
 // checksums checks those of the metadata and of every buffer. Damage is best

@@ -98,8 +98,8 @@ func (r reader) found(name string, tree any, err error) error {
 }
 
 func (r reader) blob(data []byte) error {
-	r.format, r.root = "offband", decode.Parse(data, r.options(r.given)...)
-	r.source.Defer(func() error { return decode.Verify(data, r.options(nil)...) })
+	r.format, r.root = "offband", decode.ParseAll(data, r.options(r.given)...)
+	r.source.Defer(func() error { return decode.VerifyAll(data, r.options(nil)...) })
 	return r.root.Err()
 }
 

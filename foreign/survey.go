@@ -65,7 +65,7 @@ func (s *survey) weigh(x any, depth int) (float64, error) {
 	case nil, bool, int64, float64:
 		return 0, nil
 	case string:
-		return float64(len(x)), nil
+		return float64(format.RepeatCost(int64(len(x)))), nil
 	case []byte:
 		return float64(len(x)), nil
 	case value.Arrow:

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -26,6 +27,8 @@ type config struct {
 	allowInert bool
 	progress   func(done, total int64)
 	metadata   map[string]string
+	// paid is how many bytes of the file the weight of its value has accounted for.
+	paid int64
 }
 
 // A WriteOption changes what [WriteFile] does.
@@ -51,11 +54,12 @@ func WithMetadata(metadata map[string]string) WriteOption {
 type planner func(c *config, v decode.Value) (encode.Deferred, error)
 
 var planners = map[string]planner{
-	".ofb": func(_ *config, v decode.Value) (encode.Deferred, error) {
-		tree, err := bounded(v)
+	".ofb": func(c *config, v decode.Value) (encode.Deferred, error) {
+		tree, weight, err := bounded(v)
 		if err != nil {
 			return encode.Deferred{}, err
 		}
+		c.paid = min(weight, math.MaxInt64/format.RepeatDiscount) * format.RepeatDiscount // a shared string is written each time
 		plan, err := encode.New(tree, encode.Checksums(true), encode.WithLimits(v.Limits()))
 		if err != nil {
 			return encode.Deferred{}, err
@@ -77,7 +81,7 @@ var planners = map[string]planner{
 var aliases = map[string]string{".feather": ".arrow", ".pickle": ".pkl"}
 
 func (c *config) pickle(w io.Writer, v decode.Value) error {
-	tree, err := bounded(v)
+	tree, _, err := bounded(v)
 	if err != nil {
 		return err
 	}
@@ -88,14 +92,14 @@ func (c *config) pickle(w io.Writer, v decode.Value) error {
 	return pickle5.Write(w, tree, options...)
 }
 
-// bounded returns v as Go values, unless they share their parts so much that
-// writing them out would pass the limits.
-func bounded(v decode.Value) (any, error) {
+// bounded returns v as Go values and their weight, unless they share their parts
+// so much that writing them out would pass the limits.
+func bounded(v decode.Value) (any, int64, error) {
 	tree, weight, err := surveyOf(v, false)
 	if err == nil {
 		err = v.Budget().Spend(weight)
 	}
-	return tree, err
+	return tree, weight, err
 }
 
 // Extensions returns those that [WriteFile] knows, sorted.
@@ -142,11 +146,11 @@ func (c *config) write(path string, plan planner, v decode.Value) error {
 	if err != nil {
 		return err
 	}
-	if err := v.Budget().Spend(max(0, file.Size)); err != nil {
+	if err := v.Budget().Spend(max(0, file.Size-c.paid)); err != nil {
 		return err
 	}
 	return atomicfile.Write(path, func(f *os.File) error {
-		m := &meter{w: f, budget: v.Budget(), total: file.Size, report: c.progress}
+		m := &meter{w: f, budget: v.Budget(), paid: c.paid, total: file.Size, report: c.progress}
 		w := bufio.NewWriterSize(m, 256<<10)
 		if err := file.Write(w); err != nil {
 			return err
@@ -164,15 +168,15 @@ func (c *config) write(path string, plan planner, v decode.Value) error {
 // A meter reports what is written, and keeps it within the limits: an input of
 // a few bytes can broadcast or repeat an array until it would fill any disk.
 type meter struct {
-	w           io.Writer
-	budget      *format.Budget
-	done, total int64
-	report      func(done, total int64)
+	w                 io.Writer
+	budget            *format.Budget
+	paid, done, total int64
+	report            func(done, total int64)
 }
 
 func (m *meter) Write(b []byte) (written int, err error) {
 	for chunk := range slices.Chunk(b, 16<<20) {
-		if err := m.budget.Spend(int64(len(chunk))); err != nil {
+		if err := m.budget.Spend(max(0, min(int64(len(chunk)), m.done+int64(len(chunk))-m.paid))); err != nil {
 			return written, err
 		}
 		n, err := m.w.Write(chunk)

@@ -26,7 +26,7 @@ func (b *Blob) Open(data []byte, buffers [][]byte) (err error) {
 	case size < b.Size:
 		return fmt.Errorf("%w: %d bytes of %d", ErrTruncated, size, b.Size)
 	case size > b.Size:
-		return Corrupt("%d bytes follow the end of the blob", size-b.Size)
+		return Trailing(size-b.Size, data[b.Size:])
 	}
 	b.data, b.outOfBand = data, nil
 	if len(buffers) == 0 {

@@ -19,6 +19,18 @@ var (
 	ErrLimit = errors.New("over a limit")
 )
 
+// ErrRepeat is the [ErrCorrupt] for a key or an item of a set that occurs twice.
+// Verifying reports it only if nothing else is wrong, as other reads allow it.
+var ErrRepeat = Corrupt("a key is repeated")
+
+// Trailing returns the [ErrCorrupt] for n bytes after a blob, which start with head.
+func Trailing(n int64, head []byte) error {
+	if len(head) >= len(Magic) && StartsBlob(head) {
+		return Corrupt("%d bytes follow the end of the blob: they start another, and Read takes one at a time", n)
+	}
+	return Corrupt("%d bytes follow the end of the blob", n)
+}
+
 // Corrupt returns an [ErrCorrupt] with the cause.
 func Corrupt(cause string, args ...any) error {
 	return fmt.Errorf("%w: %w", ErrCorrupt, fmt.Errorf(cause, args...))

@@ -132,9 +132,15 @@ func (h *Header) readPlain(b []byte) bool {
 	return header != nil && *header == [HeaderSize]byte(b)
 }
 
+// StartsBlob reports whether b starts with [Magic], or with as much of it as b can hold.
+func StartsBlob(b []byte) bool {
+	n := min(len(b), len(Magic))
+	return string(b[:n]) == Magic[:n]
+}
+
 // ParseHeader reads the header at the start of b.
 func ParseHeader(b []byte) (Header, error) {
-	if n := min(len(b), len(Magic)); string(b[:n]) != Magic[:n] {
+	if !StartsBlob(b) {
 		return Header{}, notBlob(b)
 	}
 	if len(b) >= 12 && le.Uint16(b[8:]) > Major {

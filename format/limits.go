@@ -12,6 +12,20 @@ type Limits struct {
 	// One call may produce Floor bytes, and Expansion more for each byte of its
 	// input. The defaults are 64 MiB and 128.
 	Expansion, Floor int64
+	// Size is the length of the longest blob that is read from a stream. The
+	// default is 64 GiB.
+	Size int64
+}
+
+// MaxSize returns Size, or its default.
+func (l Limits) MaxSize() int64 { return orDefault(l.Size, 64<<30) }
+
+// CheckSize returns an [ErrLimit] if that many bytes are too many to take from a stream.
+func (l Limits) CheckSize(size int64) error {
+	if size > l.MaxSize() {
+		return fmt.Errorf("%w: %d bytes are over the size limit of %d", ErrLimit, size, l.MaxSize())
+	}
+	return nil
 }
 
 // MaxDepth returns Depth, or its default.
@@ -36,7 +50,7 @@ func (l Limits) CheckDepth(depth int) error {
 // Budget returns what one call may produce from an input of that many bytes.
 func (l Limits) Budget(input int64) *Budget {
 	total := l.allowance(input)
-	return &Budget{left: total, total: total, floor: l.Floor}
+	return &Budget{left: total, total: total, floor: l.Floor, values: min(input, math.MaxInt64/valuesPerByte) * valuesPerByte}
 }
 
 func (l Limits) allowance(input int64) int64 {
@@ -50,6 +64,8 @@ func (l Limits) allowance(input int64) int64 {
 // A Budget counts the bytes that one call produces.
 type Budget struct {
 	left, total int64
+	// values is how many more values [Budget.SpendTyped] takes at a flat price.
+	values int64
 	// floor is that of the limits, and inflated how much Inflate has allowed.
 	floor, inflated int64
 }
@@ -72,6 +88,15 @@ func (b *Budget) Inflate(n int64) error {
 	return nil
 }
 
+const (
+	// valueSize is the flat price of a value.
+	valueSize = 32
+	// valuesPerByte is more than a writer packs into one byte.
+	valuesPerByte = 8
+	// RepeatDiscount is how many repeated bytes cost as much as one new byte.
+	RepeatDiscount = 32
+)
+
 // Left returns how many bytes may still be spent.
 func (b *Budget) Left() int64 { return b.left }
 
@@ -90,6 +115,27 @@ func (b *Budget) SpendEach(count int, size uintptr) error {
 		return b.exceeded()
 	}
 	return b.Spend(int64(count) * int64(size))
+}
+
+// SpendTyped is SpendEach for values of a type that the caller chose. Its size
+// counts only once there are more values than the input's length explains.
+func (b *Budget) SpendTyped(count int, size uintptr) error {
+	if size > valueSize && int64(count) <= b.values {
+		b.values, size = b.values-int64(count), valueSize
+	}
+	return b.SpendEach(count, max(size, 1))
+}
+
+// RepeatCost returns the price of writing out again n bytes that have no parts,
+// such as a shared string. That cannot compound, and honest data does it often.
+func RepeatCost(n int64) int64 { return n / RepeatDiscount }
+
+// Deduct takes what a copy of b has spent between two moments.
+func (b *Budget) Deduct(before, after Budget) {
+	b.left -= before.left - after.left
+	b.values -= before.values - after.values
+	b.total += after.total - before.total
+	b.inflated += after.inflated - before.inflated
 }
 
 func (b *Budget) exceeded() error {

@@ -1,9 +1,12 @@
 package main
 
 import (
+	"errors"
+
 	"github.com/spf13/cobra"
 
 	"github.com/offband-format/offband/foreign"
+	"github.com/offband-format/offband/format"
 	"github.com/offband-format/offband/internal/show"
 )
 
@@ -51,6 +54,11 @@ tables lists of rows, bytes base64, times ISO 8601, and NaN the string "NaN".
 
 func isBlob(f *foreign.File) bool { return f.Format() == "offband" }
 
+func isOneBlob(data []byte) bool {
+	h, err := format.ParseHeader(data)
+	return err == nil && h.Size == int64(len(data))
+}
+
 // checkWhole is for commands that read all of a file. They must not pass on
 // what its checksums say is damaged.
 func checkWhole(f *foreign.File) error {
@@ -58,7 +66,9 @@ func checkWhole(f *foreign.File) error {
 		return err
 	}
 	if isBlob(f) || f.Format() == "npz" || f.Format() == "torch" {
-		return f.Verify()
+		if err := f.Verify(); !errors.Is(err, format.ErrRepeat) {
+			return err
+		}
 	}
 	return nil
 }

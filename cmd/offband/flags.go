@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bufio"
 	"errors"
 	"fmt"
 	"io"
@@ -55,7 +56,7 @@ func (p *positive) Type() string   { return "number" }
 // An opener opens files under the limits that the command line sets.
 type opener struct {
 	depth, expansion positive
-	floor            byteSize
+	floor, size      byteSize
 	trusted          bool
 }
 
@@ -69,6 +70,7 @@ func newOpener(c *cobra.Command) *opener {
 	flags.Var(&o.depth, "limit-depth", "refuse values nested deeper than this (default 1024)")
 	flags.Var(&o.expansion, "limit-expansion", "bytes that may be produced for each byte of the file (default 128)")
 	flags.Var(&o.floor, "limit-floor", "bytes that may be produced on top of that (default 64MiB)")
+	flags.Var(&o.size, "limit-size", "bytes that may be read from standard input or a pipe (default 64GiB)")
 	return o
 }
 
@@ -78,8 +80,12 @@ func (o *opener) offerTrust(c *cobra.Command) *opener {
 	return o
 }
 
+func (o *opener) limits() format.Limits {
+	return format.Limits{Depth: o.depth.n, Expansion: int64(o.expansion.n), Floor: int64(o.floor), Size: int64(o.size)}
+}
+
 func (o *opener) options() []decode.Option {
-	options := []decode.Option{decode.WithLimits(format.Limits{Depth: o.depth.n, Expansion: int64(o.expansion.n), Floor: int64(o.floor)})}
+	options := []decode.Option{decode.WithLimits(o.limits())}
 	if o.trusted {
 		options = append(options, decode.Trusted())
 	}
@@ -101,20 +107,38 @@ func (o *opener) use(c *cobra.Command, path string, do func(*foreign.File) error
 
 // open maps a file. What comes through a pipe has to be read into memory.
 func (o *opener) open(c *cobra.Command, path string) (*foreign.File, error) {
-	var data []byte
-	var err error
-	if path == "-" {
-		data, err = io.ReadAll(c.InOrStdin())
-	} else if info, _ := os.Stat(path); info != nil && info.Mode()&os.ModeNamedPipe != 0 {
-		data, err = os.ReadFile(path)
-	} else {
-		return foreign.Open(path, o.options()...)
+	stream := c.InOrStdin()
+	if path != "-" {
+		if info, _ := os.Stat(path); info == nil || info.Mode()&os.ModeNamedPipe == 0 {
+			return foreign.Open(path, o.options()...)
+		}
+		pipe, err := os.Open(path)
+		if err != nil {
+			return nil, err
+		}
+		defer pipe.Close()
+		stream = pipe
 	}
+	data, err := readAll(stream, o.limits())
 	if err != nil {
-		return nil, err
+		return nil, about(path, err)
 	}
 	f, err := foreign.Parse(data, o.options()...)
 	return f, about(path, err)
+}
+
+// readAll reads a stream within the size limit. A blob says at once if it is too long.
+func readAll(stream io.Reader, limits format.Limits) ([]byte, error) {
+	r := bufio.NewReader(stream)
+	head, _ := r.Peek(format.HeaderSize)
+	if h, err := format.ParseHeader(head); err == nil && h.Size > limits.MaxSize() {
+		return nil, limits.CheckSize(h.Size)
+	}
+	data, err := io.ReadAll(io.LimitReader(r, min(limits.MaxSize(), math.MaxInt64-1)+1))
+	if err != nil {
+		return nil, err
+	}
+	return data, limits.CheckSize(int64(len(data)))
 }
 
 // about puts a file's name in front of an error.

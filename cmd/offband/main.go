@@ -8,6 +8,7 @@ import (
 	"os"
 	"runtime/debug"
 	"strings"
+	_ "time/tzdata" // for machines that have no zone database
 
 	"github.com/spf13/cobra"
 

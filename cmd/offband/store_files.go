@@ -55,7 +55,7 @@ func putFile(client *store.Client, f *foreign.File, opts []store.Option) (store.
 	if err := checkWhole(f); err != nil {
 		return 0, err
 	}
-	if f.Format() == "offband" && f.Compression() == "" {
+	if isOneBlob(f.Bytes()) {
 		return client.PutBytes(f.Bytes(), opts...)
 	}
 	return client.Put(f.Root(), opts...)

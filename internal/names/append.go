@@ -13,6 +13,7 @@ import (
 	"github.com/tinylib/msgp/msgp"
 
 	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/decimal"
 	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
 )
@@ -33,7 +34,7 @@ func Append(b []byte, x any) ([]byte, error) {
 	case complex128:
 		return msgp.AppendFloat64(msgp.AppendFloat64(list(b, "complex", 2), real(x)), imag(x)), nil
 	case value.Decimal:
-		if !decimal.MatchString(string(x)) {
+		if decimal.Parse(string(x)).Form == decimal.Invalid {
 			return b, fmt.Errorf("%.40q is not a decimal number", x)
 		}
 		return msgp.AppendString(format.AppendName(b, "decimal"), string(x)), nil

@@ -5,7 +5,6 @@ package names
 import (
 	"math/big"
 	"reflect"
-	"regexp"
 	"time"
 
 	"github.com/google/uuid"
@@ -32,8 +31,6 @@ const (
 	firstDay, lastDay = -719162, 2932896
 	maxDeltaDays      = 999_999_999
 )
-
-var decimal = regexp.MustCompile(`^[+-]?(?i:(\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|s?nan\d*)$`)
 
 // IsLeaf reports whether [Read] takes the name.
 func IsLeaf(name string) bool {

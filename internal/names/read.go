@@ -11,6 +11,7 @@ import (
 	"github.com/tinylib/msgp/msgp"
 
 	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/decimal"
 	"github.com/offband-format/offband/internal/mem"
 	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
@@ -63,7 +64,7 @@ func (p *parts) leaf() any {
 		return complex(p.float(), p.float())
 	case "decimal":
 		text := mem.String(p.next(format.Str).Data)
-		p.require(decimal.MatchString(text))
+		p.require(decimal.Parse(text).Form != decimal.Invalid)
 		return value.Decimal(text)
 	case "uuid":
 		id, err := uuid.FromBytes(p.next(format.Bin).Data)

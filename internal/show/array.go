@@ -26,8 +26,8 @@ func (p *printer) array(x any, mask *tensor.Tensor) {
 	case *tensor.Tensor:
 		if x == nil {
 			p.raw("null")
-		} else if p.fits(x.Shape()) && p.ok(x.Check()) {
-			p.tensor(x, mask)
+		} else if p.ok(x.Check()) {
+			p.wholeTensor(x, mask)
 		}
 	case value.Scalar:
 		if t, err := x.Tensor(); p.ok(err) {
@@ -56,6 +56,18 @@ func (p *printer) array(x any, mask *tensor.Tensor) {
 			p.array(value.Masked{Data: x.Value, Mask: mask}, nil)
 		} else {
 			p.value(x)
+		}
+	}
+}
+
+// wholeTensor prints a tensor that a value may refer to many times.
+func (p *printer) wholeTensor(t, mask *tensor.Tensor) {
+	if size, again := p.printed[t]; again {
+		p.cheaply(size, func() { p.tensor(t, mask) })
+	} else if before := p.left(); p.fits(t.Shape()) {
+		p.tensor(t, mask)
+		if size := before - p.left(); size > largePart && p.printed != nil {
+			p.printed[t] = size
 		}
 	}
 }
@@ -135,7 +147,7 @@ func (p *printer) part(t, mask *tensor.Tensor, view func(*tensor.Tensor) (*tenso
 		mask, err = view(mask)
 	}
 	// A view costs far more than the brackets that may be all it prints.
-	if p.ok(err) && p.ok(p.budget.Spend(24)) {
+	if p.ok(err) && p.pay(24) {
 		p.tensor(t, mask)
 	}
 }
@@ -194,7 +206,7 @@ func (p *printer) element(t, mask *tensor.Tensor, index ...int) {
 		}
 	}
 	// Padding prints as nothing, but takes time to read.
-	p.ok(p.budget.Spend(int64(t.DType().Size() / 16)))
+	p.pay(int64(t.DType().Size() / 16))
 	x, err := t.At(index...)
 	if err != nil && !errors.Is(err, mem.ErrFault) {
 		x, err = stored(t, index)

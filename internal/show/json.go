@@ -8,6 +8,7 @@ import (
 
 	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/internal/derive"
+	"github.com/offband-format/offband/internal/keys"
 	"github.com/offband-format/offband/internal/mem"
 	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
@@ -32,7 +33,7 @@ func writeJSON(w io.Writer, v decode.Value, pretty bool, levels int) error {
 	}
 	write := func(w io.Writer, sizes map[identity]int64) error {
 		p := newPrinter(w, v, v.Budget())
-		p.pretty, p.sizes = pretty, sizes
+		p.pretty, p.sizes, p.printed = pretty, sizes, map[*tensor.Tensor]int64{}
 		return mem.Guard(nil, func() error {
 			p.value(x)
 			p.raw("\n")
@@ -70,6 +71,11 @@ func load(v decode.Value, levels int) (any, error) {
 			}
 			d = append(d, value.Item{Key: k, Value: x})
 		}
+		c := keys.Comparer{Limits: v.Limits(), Budget: v.Budget()}
+		d = keys.Merge(&c, d, func(item *value.Item) any { return item.Key }, func(first, later *value.Item) { first.Value = later.Value })
+		if c.Err != nil { // reading it in one go says what is wrong
+			return v.Any()
+		}
 		return d, nil
 	}
 	return v.Any()
@@ -86,7 +92,8 @@ func (p *printer) value(x any) {
 	if p.scalar(x) || !p.ok(p.source.Limits().CheckDepth(p.depth)) {
 		return
 	}
-	if id, ok := identityOf(x); ok {
+	_, isTensor := x.(*tensor.Tensor)
+	if id, ok := identityOf(x); ok && !isTensor {
 		if length, cycle := p.open[id]; cycle {
 			g := p.begin("{", false)
 			g.key("$cycle")
@@ -138,7 +145,11 @@ func (p *printer) container(x any) {
 	case value.OrderedDict:
 		p.dict(x, "")
 	case value.Named:
-		p.named(x.Name, x.Value)
+		if x.Name == "" { // which named takes for no name
+			p.labelled(x.Name, x.Value)
+		} else {
+			p.named(x.Name, x.Value)
+		}
 	case *tensor.Tensor, value.Scalar, value.Torch, value.Objects, value.Strings, value.Records, value.Masked:
 		p.array(x, nil)
 	case value.Marshaler:
@@ -194,6 +205,10 @@ func (p *printer) named(name string, x any) {
 		p.dict(d, name)
 		return
 	}
+	p.labelled(name, x)
+}
+
+func (p *printer) labelled(name string, x any) {
 	g := p.begin("{", !isScalar(x))
 	g.key("$name")
 	g.text(name)

@@ -7,11 +7,15 @@ import (
 
 	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
 )
 
 // chunk is how much output is held back. A failure before that much leaves none.
 const chunk = 1 << 20
+
+// largePart is the size from which it is worth remembering what a part printed as.
+const largePart = 256
 
 // A printer writes Go values as JSON. After an error it does nothing.
 type printer struct {
@@ -20,10 +24,17 @@ type printer struct {
 	err    error
 	source decode.Value
 	budget *format.Budget
-	pretty bool
-	indent int
-	depth  int
-	path   []step
+	// paid is how much of buf the budget has been charged for.
+	paid int
+	// prepaid is set while what is printed has been paid for.
+	prepaid bool
+	// printed is set if the output is streamed, not kept. It has what each large
+	// tensor cost the first time.
+	printed map[*tensor.Tensor]int64
+	pretty  bool
+	indent  int
+	depth   int
+	path    []step
 	// open has the length of the path to each container that is being printed.
 	open map[identity]int
 	// sizes is set in a rehearsal. It has what each large container printed as,
@@ -66,11 +77,30 @@ func (p *printer) ok(err error) bool {
 	return p.err == nil
 }
 
+// pay charges for all that has been printed, and for n bytes more.
+func (p *printer) pay(n int64) bool {
+	n, p.paid = n+int64(len(p.buf)-p.paid), len(p.buf)
+	return p.prepaid && p.err == nil || p.ok(p.budget.Spend(n))
+}
+
 func (p *printer) flush() {
-	if p.ok(p.budget.Spend(int64(len(p.buf)))) {
+	if p.pay(0) {
 		_, p.err = p.w.Write(p.buf)
 	}
-	p.buf = p.buf[:0]
+	p.buf, p.paid = p.buf[:0], 0
+}
+
+// cheaply runs write, which prints about n bytes that may be a repeat, at the
+// price of one. A rehearsal only pays.
+func (p *printer) cheaply(n int64, write func()) {
+	const fullPrice = 16 // the bytes that cost as much as any others
+	if p.printed == nil || p.prepaid {
+		write()
+	} else if p.pay(min(2+n, fullPrice)+format.RepeatCost(n)) && p.sizes == nil {
+		p.prepaid = true
+		write()
+		p.prepaid, p.paid = false, len(p.buf)
+	}
 }
 
 // more flushes a full buffer, and reports whether printing goes on.
@@ -128,16 +158,18 @@ func (g *group) end(bracket string) {
 }
 
 func (p *printer) newline() {
-	p.raw("\n")
-	for range p.indent {
-		p.raw("  ")
-	}
+	p.cheaply(2*int64(p.indent), func() {
+		p.raw("\n")
+		for range p.indent {
+			p.raw("  ")
+		}
+	})
 }
 
-func (p *printer) left() int64 { return p.budget.Left() - int64(len(p.buf)) }
+func (p *printer) left() int64 { return p.budget.Left() - int64(len(p.buf)-p.paid) }
 
 func (p *printer) remember(id identity, size int64) {
-	if size > 256 {
+	if size > largePart {
 		p.sizes[id] = size
 	}
 }

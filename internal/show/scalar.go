@@ -48,7 +48,7 @@ func (p *printer) scalar(x any) bool {
 	case string:
 		p.text(x)
 	case []byte:
-		p.bytes(x)
+		p.cheaply(int64(len(x)), func() { p.bytes(x) })
 	case complex128:
 		g := p.begin("[", false)
 		for _, part := range [...]float64{real(x), imag(x)} {
@@ -150,7 +150,9 @@ func (p *printer) bytes(b []byte) {
 
 // text prints a string. Unlike encoding/json it escapes all that a terminal
 // might act on, and loses nothing of a string that is not UTF-8.
-func (p *printer) text(s string) {
+func (p *printer) text(s string) { p.cheaply(int64(len(s)), func() { p.quoted(s) }) }
+
+func (p *printer) quoted(s string) {
 	p.raw(`"`)
 	for len(s) > 0 && p.more() {
 		n, limit := 0, min(len(s), chunk)
