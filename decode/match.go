@@ -2,45 +2,82 @@ package decode
 
 import (
 	"encoding/binary"
-	"slices"
-	"strings"
+	"fmt"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/offband-format/offband/format"
 	"github.com/offband-format/offband/internal/fields"
 )
 
-func fold(name string) string { return strings.ToLower(strings.ReplaceAll(name, "_", "")) }
+// appendFolded appends name in lower case and without its underscores.
+func appendFolded(b []byte, name string) []byte {
+	for _, c := range name {
+		if c != '_' {
+			b = utf8.AppendRune(b, unicode.ToLower(c))
+		}
+	}
+	return b
+}
 
-// match returns the field for a key, or nil. A loose match gives way to the
-// field's exact key, which has reports on.
-func (s *structure) match(key string, has func(name string) bool) *field {
+// match returns the field that a key names or resembles, or nil.
+func (s *structure) match(key string) *field {
 	if f := s.exact[key]; f != nil || len(s.loose) == 0 {
 		return f
 	}
-	if f := s.loose[fold(key)]; f != nil && !has(f.Name) {
-		return f
+	return s.loose[string(appendFolded(make([]byte, 0, 64), key))]
+}
+
+// A spelling says how the keys of one map spell one field.
+type spelling struct {
+	// exact is set if a key is the field's name.
+	exact bool
+	// loose is a key that only resembles the name, and rival another.
+	loose, rival string
+}
+
+func (sp *spelling) add(f *field, key string) {
+	switch {
+	case key == f.Name:
+		sp.exact = true
+	case sp.loose == "":
+		sp.loose = key
+	case key != sp.loose:
+		sp.rival = key
 	}
-	return nil
+}
+
+// choose returns f if key is the one that fills it, or else nil. The exact name
+// wins, and among other spellings none does.
+func (sp *spelling) choose(f *field, key string) (*field, error) {
+	switch {
+	case key == f.Name:
+	case sp.exact:
+		return nil, nil
+	case sp.rival != "":
+		return nil, fmt.Errorf("the keys %.80q and %.80q both match the field %s; name one of them in its tag", sp.loose, sp.rival, f.Name)
+	}
+	return f, nil
 }
 
 // matchAll returns the field for each of the names, or nil, and whether two of
 // them could go to one field.
-func (s *structure) matchAll(names []string) (matched []*field, contested bool) {
+func (s *structure) matchAll(names []string) (matched []*field, contested bool, err error) {
 	matched = make([]*field, len(names))
-	exact, wanted := make([]bool, len(s.fields)), make([]bool, len(s.fields))
-	for _, name := range names {
-		if f := s.exact[name]; f != nil {
-			exact[f.number], wanted[f.number] = true, true
+	spellings := append(make([]spelling, 0, 16), make([]spelling, len(s.fields))...)
+	for i, name := range names {
+		if f := s.match(name); f != nil {
+			sp := &spellings[f.number]
+			matched[i], contested = f, contested || sp.exact || sp.loose != ""
+			sp.add(f, name)
 		}
 	}
-	for i, name := range names {
-		matched[i] = s.match(name, func(name string) bool {
-			n := s.exact[name].number
-			contested, wanted[n] = contested || wanted[n], true
-			return exact[n]
-		})
+	for i, f := range matched {
+		if f != nil && err == nil {
+			matched[i], err = spellings[f.number].choose(f, names[i])
+		}
 	}
-	return matched, contested
+	return matched, contested, err
 }
 
 func (f *field) startsWithKey(data []byte) bool {
@@ -66,8 +103,12 @@ func (s *structure) nextField(r *reader, keys *keyList) (*field, error) {
 		return nil, err
 	}
 	if r.Type == format.Str {
-		if f := s.match(r.name(), func(name string) bool { return keys.has(r.src, name) }); f != nil {
-			return f, nil
+		f, err := s.match(r.name()), error(nil)
+		if f != nil && f.Name != r.name() {
+			f, err = keys.spelling(s, r.src, f).choose(f, r.name())
+		}
+		if f != nil || err != nil {
+			return f, err
 		}
 	}
 	if fields.Builtin(s.typ) { // it may be part of a whole load, which checks every value
@@ -88,37 +129,41 @@ func (s *structure) nextField(r *reader, keys *keyList) (*field, error) {
 	return nil, r.skip(1)
 }
 
-// A keyList tells which str keys a map has, reading them when first asked.
+// A keyList looks ahead at the keys of a map.
 type keyList struct {
-	at      frame
-	entries int
-	// few holds the keys of a small map, and many those of a large one.
-	few  []string
-	many map[string]bool
+	at        frame
+	entries   int
+	spellings []spelling
 }
 
-func (l *keyList) has(src *source, name string) bool {
-	if l.few == nil && l.many == nil {
-		l.load(src)
+func (l *keyList) has(src *source, name string) (found bool) {
+	l.each(src, func(key string) { found = found || key == name })
+	return found
+}
+
+// spelling reads the keys when it is first asked.
+func (l *keyList) spelling(s *structure, src *source, f *field) *spelling {
+	if l.spellings == nil {
+		l.spellings = make([]spelling, len(s.fields))
+		l.each(src, func(key string) {
+			if f := s.match(key); f != nil {
+				l.spellings[f.number].add(f, key)
+			}
+		})
 	}
-	return l.many[name] || slices.Contains(l.few, name)
+	return &l.spellings[f.number]
 }
 
-// load stops at an error, which the reading of the map itself will come to.
-func (l *keyList) load(src *source) {
+// each visits the str keys. It stops at an error, which the reading of the map
+// itself will come to.
+func (l *keyList) each(src *source, visit func(key string)) {
 	r := newReader(src)
 	defer r.release()
 	r.begin()
-	if r.at = l.at; l.entries > fewKeys {
-		l.many = map[string]bool{}
-	} else {
-		l.few = make([]string, 0, l.entries)
-	}
+	r.at = l.at
 	for i := 0; i < l.entries && r.next() == nil; i++ {
-		if r.Type == format.Str && l.many != nil {
-			l.many[r.name()] = true
-		} else if r.Type == format.Str {
-			l.few = append(l.few, r.name())
+		if r.Type == format.Str {
+			visit(r.name())
 		}
 		if r.skipChildren() != nil || r.skip(1) != nil {
 			return

@@ -53,10 +53,11 @@ func (cc compiler) structure(c *codec) {
 			s.fields[i].codec = orNil(s.fields[i].codec)
 		}
 		s.exact[f.Name] = &s.fields[i]
-		if _, taken := s.loose[fold(f.Name)]; taken && !f.Tagged {
-			s.loose[fold(f.Name)] = nil
+		folded := string(appendFolded(nil, f.Name))
+		if _, taken := s.loose[folded]; taken && !f.Tagged {
+			s.loose[folded] = nil
 		} else if !f.Tagged {
-			s.loose[fold(f.Name)] = &s.fields[i]
+			s.loose[folded] = &s.fields[i]
 		}
 		flat = flat && !f.Indirect
 	}
@@ -200,7 +201,7 @@ func (s *structure) bulk(r *reader, c *format.Column, start int, rows mem.Rows) 
 	if c.Kind != format.RecordColumn {
 		return false, nil
 	}
-	matched, contested := s.matchAll(c.Names)
+	matched, contested, _ := s.matchAll(c.Names)
 	if contested { // a row may lack either key
 		return false, nil
 	}
@@ -228,7 +229,10 @@ func (s *structure) spread(r *reader, t *tensor.Tensor, rows mem.Rows) error {
 	for _, f := range t.DType().Fields() {
 		names = append(names, f.Name)
 	}
-	matched, _ := s.matchAll(names)
+	matched, _, err := s.matchAll(names)
+	if err != nil {
+		return err
+	}
 	for i, f := range matched {
 		if f == nil {
 			continue

@@ -3,6 +3,7 @@
 package fields
 
 import (
+	"cmp"
 	"encoding"
 	"fmt"
 	"reflect"
@@ -28,6 +29,9 @@ type Field struct {
 	List bool
 	// Tagged is set if the name comes from a tag.
 	Tagged bool
+
+	// doubt is why the field may be a secret, if no tag of ours settles that.
+	doubt error
 }
 
 // Of lists the stored fields of a struct type, in order. As in encoding/json,
@@ -57,6 +61,9 @@ func Of(t reflect.Type) ([]Field, error) {
 		if _, first := best[f.Name]; !first {
 			return nil, fmt.Errorf("%v has two fields named %q", t, f.Name)
 		}
+		if f.doubt != nil {
+			return nil, f.doubt
+		}
 		delete(best, f.Name)
 	}
 	if len(all) == 0 && hasHidden(t) {
@@ -80,11 +87,14 @@ func collect(t reflect.Type, outer Field, within []reflect.Type) ([]Field, error
 	within = append(within, t)
 	for i := range t.NumField() {
 		sf := t.Field(i)
-		tag := sf.Tag.Get("offband")
+		tag, hasTag := sf.Tag.Lookup("offband")
 		name, options, _ := strings.Cut(tag, ",")
 		f := Field{
 			Name: name, Type: sf.Type, Tagged: name != "",
 			Index: append(slices.Clip(outer.Index), i), Offset: outer.Offset + sf.Offset, Indirect: outer.Indirect,
+		}
+		if !hasTag {
+			f.doubt = cmp.Or(outer.doubt, skippedElsewhere(t, sf))
 		}
 		inner := sf.Type
 		if inner.Kind() == reflect.Pointer {
@@ -113,6 +123,22 @@ func collect(t reflect.Type, outer Field, within []reflect.Type) ([]Field, error
 		}
 	}
 	return all, nil
+}
+
+// skippedElsewhere returns an error for a field that another format's tag leaves
+// out. Storing it could leak a password, and skipping it could lose data. The
+// first of these tags that the field has speaks for it.
+func skippedElsewhere(t reflect.Type, sf reflect.StructField) error {
+	for _, key := range [...]string{"json", "msgpack", "msg", "cbor", "bson", "yaml", "toml", "xml"} {
+		tag, ok := sf.Tag.Lookup(key)
+		if tag == "-" {
+			return fmt.Errorf(`field %s of %v is tagged %s:"-": add offband:"-" to skip it, or offband:"" to store it`, sf.Name, t, key)
+		}
+		if ok {
+			break
+		}
+	}
+	return nil
 }
 
 // flattens reports whether an embedded t gives its fields to the outer struct.
