@@ -12,7 +12,8 @@ import (
 func (c *codec) goMap(key, elem *codec) {
 	isSet := elem.typ == reflect.TypeFor[struct{}]() || elem.typ.Kind() == reflect.Bool
 	mayHoldSlices := key.typ.Kind() > reflect.Complex128 && key.typ.Kind() != reflect.String
-	insert, entrySize := mem.MapOf(c.typ).Insert, key.typ.Size()+elem.typ.Size()+8
+	m, entrySize := mem.MapOf(c.typ), key.typ.Size()+elem.typ.Size()+8
+	valueOffset := m.ValueOffset()
 	c.one = func(r *reader, p mem.Ptr) error {
 		if err := r.unwrap(); err != nil {
 			return err
@@ -33,18 +34,23 @@ func (c *codec) goMap(key, elem *codec) {
 		if err != nil {
 			return err
 		}
-		keys, values := key.newRows(n), elem.newRows(n)
+		keys := m.Blank(n, &r.entries)
+		values := keys
+		if n > 0 {
+			values = keys.Field(valueOffset)
+		}
 		if hasValues {
 			err = r.pairs(key, elem, keys, values)
 		} else {
 			err = r.members(key, keys, elem.typ, values)
 		}
 		if err == nil && mayHoldSlices {
-			err = checkComparable(keys.Value(key.typ))
+			err = checkComparable(keys, key.typ)
 		}
 		if err == nil {
-			insert(p, keys, values)
+			m.Insert(p, keys)
 		}
+		m.Release(keys, &r.entries)
 		return r.leave(err)
 	}
 }
@@ -78,9 +84,9 @@ func (r *reader) members(key *codec, keys mem.Rows, elem reflect.Type, values me
 	return r.each(key, keys)
 }
 
-func checkComparable(keys reflect.Value) error {
-	for i := range keys.Len() {
-		if key := keys.Index(i); !key.Comparable() {
+func checkComparable(keys mem.Rows, t reflect.Type) error {
+	for i := range keys.Len {
+		if key := keys.At(i).Value(t); !key.Comparable() {
 			return fmt.Errorf("key %d is a %T, which a Go map cannot have; a value.Dict can", i, key.Interface())
 		}
 	}

@@ -98,6 +98,7 @@ type kept struct {
 	// last is the codec for the latest target, whose type was lastType.
 	last     *codec
 	lastType reflect.Type
+	entries  mem.Room
 }
 
 var readers = sync.Pool{New: func() any { return new(reader) }}
@@ -120,6 +121,7 @@ func (r *reader) release() {
 		r.stack = r.stack[:0]
 	}
 	r.src, r.token, r.ref.Data, r.at, r.call = nil, token{}, nil, frame{}, call{}
+	r.entries.Reset()
 	readers.Put(r)
 }
 

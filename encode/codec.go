@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/offband-format/offband/format"
@@ -27,13 +28,15 @@ type codec struct {
 	typ reflect.Type
 	// one appends the value at p to the tree.
 	one func(e *encoder, p mem.Ptr) error
-	// appendTo is one for numbers and bools, which cannot fail.
-	appendTo func(tree []byte, p mem.Ptr) []byte
+	// form lets [encoder.value] do without one.
+	form form
 	// column stores many values at once. If it is nil or returns nil, they are packed.
 	column func(e *encoder, r rows) (*format.Column, error)
 	// dtype is set for numbers and bools, whose slices are tensors.
 	dtype tensor.DType
 
+	// id and indirect say how an interface holds the type.
+	id       uintptr
 	indirect bool
 	// hasMethods is set if encoding calls a method on a pointer into the value.
 	hasMethods bool
@@ -50,7 +53,24 @@ var (
 	codecs     sync.Map // reflect.Type to *codec
 	compiling  sync.Mutex
 	converters []converter
+	// recent has codecs by a hash of their ids, as a look-up in codecs takes
+	// longer than writing a number does.
+	recent [1 << recentBits]atomic.Pointer[codec]
 )
+
+const recentBits = 8
+
+// codecIn returns the codec of what *x holds, which must not be nil.
+func codecIn(x *any) *codec {
+	id := mem.TypeID(x)
+	slot := &recent[uint64(id)*0x9e3779b97f4a7c15>>(64-recentBits)]
+	c := slot.Load()
+	if c == nil || c.id != id {
+		c = codecOf(reflect.TypeOf(*x))
+		slot.Store(c)
+	}
+	return c
+}
 
 func codecOf(t reflect.Type) *codec {
 	if c, ok := codecs.Load(t); ok {
@@ -77,7 +97,7 @@ func (cc compiler) codec(t reflect.Type, list bool) *codec {
 		c.recursive = c.recursive || !c.done
 		return c
 	}
-	c := &codec{typ: t, indirect: mem.Indirect(t)}
+	c := &codec{typ: t, id: mem.TypeID(new(reflect.Zero(t).Interface())), indirect: mem.Indirect(t)}
 	cc[variant{t, list}] = c
 	if !cc.special(c) && !c.custom() {
 		cc.byKind(c, list)
@@ -168,7 +188,7 @@ func (e *encoder) named(n *value.Named) error {
 // wrap puts c's values under a name.
 func (c *codec) wrap(name string) {
 	inner := *c
-	c.dtype, c.appendTo = tensor.DType{}, nil
+	c.dtype, c.form = tensor.DType{}, otherForm
 	c.one = func(e *encoder, p mem.Ptr) error {
 		if err := e.name(name); err != nil {
 			return err
@@ -245,7 +265,7 @@ func (c *codec) pointer(elem *codec) {
 		if !bare && e.depth < cycleDepth {
 			return elem.one(e, p)
 		}
-		return e.followOnce(visit{p, 0, c}, func() error { return elem.one(e, p) })
+		return e.follow(visit{p, 0, c}, func() error { return elem.one(e, p) })
 	}
 	c.column = func(e *encoder, r rows) (*format.Column, error) {
 		return e.sparse(format.NullableColumn, r, notNil, func(present rows) (*format.Column, error) {
@@ -259,6 +279,7 @@ func (c *codec) iface() {
 		c.one = func(e *encoder, p mem.Ptr) error { return e.dynamic(new(p.Value(c.typ).Interface())) }
 		return
 	}
+	c.form = anyForm
 	c.one = func(e *encoder, p mem.Ptr) error { return e.dynamic(mem.As[any](p)) }
 	c.column = func(e *encoder, r rows) (*format.Column, error) {
 		if r.Len == 0 {

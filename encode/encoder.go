@@ -34,8 +34,6 @@ type encoder struct {
 	Plan
 	options
 	root any
-	// last is the codec of the latest dynamic value; the next is often the same.
-	last *codec
 	// firstBuffer is the number of buffers[0] in the blob.
 	firstBuffer int
 	tensors     map[*tensor.Tensor]int
@@ -43,6 +41,8 @@ type encoder struct {
 	scratch []byte
 	// pointers is the memory of lists of rows, likewise.
 	pointers []mem.Ptr
+	entries  mem.Room
+	sorter   sorter
 	// spare holds trees that packed columns have finished with.
 	spare           [][]byte
 	depth, standIns int
@@ -75,6 +75,7 @@ func newEncoder(opts []Option) *encoder {
 func (e *encoder) reset() {
 	e.root = nil
 	e.tree = e.tree[:0]
+	e.entries.Reset()
 	e.depth, e.standIns, e.noColumns, e.madeColumns = 0, 0, false, false
 	if len(e.buffers)+len(e.pointers)+len(e.scratch)+len(e.tensors)+e.followed == 0 {
 		return
@@ -82,9 +83,10 @@ func (e *encoder) reset() {
 	clear(e.buffers)
 	e.freePlaces(0)
 	e.buffers, e.scratch, e.followed, e.mark = e.buffers[:0], e.scratch[:0], 0, visit{}
-	if len(e.tensors) > 0 {
+	if len(e.tensors) > 4096 { // a map that has grown takes as long to clear ever after
 		e.tensors = map[*tensor.Tensor]int{}
 	}
+	clear(e.tensors)
 }
 
 func (e *encoder) release() {
@@ -117,29 +119,16 @@ func (e *encoder) encode(v any) error {
 
 // dynamic encodes the value inside an interface.
 func (e *encoder) dynamic(x *any) error {
-	switch x := (*x).(type) {
-	case nil:
+	if *x == nil {
 		return e.null()
-	case string:
-		return e.string(x)
-	case int64:
-		e.tree = msgp.AppendInt64(e.tree, x)
-		return nil
-	case float64:
-		e.tree = msgp.AppendFloat64(e.tree, x)
-		return nil
 	}
-	c := e.last
-	if t := reflect.TypeOf(*x); c == nil || c.typ != t {
-		c = codecOf(t)
-		e.last = c
-	}
+	c := codecIn(x)
 	if c.hasMethods { // they may write to their receiver, and a boxed value is read-only
 		own := reflect.New(c.typ)
 		own.Elem().Set(reflect.ValueOf(*x))
 		return c.one(e, mem.PtrOf(own))
 	}
-	return c.one(e, mem.Boxed(x, c.indirect))
+	return e.value(c, mem.Boxed(x, c.indirect))
 }
 
 // enter goes one level down. Unless it fails, the caller goes up with leave.
@@ -157,17 +146,10 @@ func (e *encoder) leave(err error) error {
 
 var errCycle = errors.New("the value holds itself")
 
-// follow runs encode, unless it is already running for the same reference.
+// follow runs encode, unless it is already running for the same reference. It
+// finds cycles as Brent does, with no memory: it compares each reference
+// with the last one on the way down whose number was a power of two.
 func (e *encoder) follow(v visit, encode func() error) error {
-	if e.depth < cycleDepth {
-		return encode()
-	}
-	return e.followOnce(v, encode)
-}
-
-// followOnce finds cycles as Brent does, with no memory: it compares each
-// reference with the last one on the way down whose number was a power of two.
-func (e *encoder) followOnce(v visit, encode func() error) error {
 	mark := e.mark
 	if v == mark {
 		return errCycle

@@ -4,8 +4,6 @@ import (
 	"math"
 	"reflect"
 
-	"github.com/tinylib/msgp/msgp"
-
 	"github.com/offband-format/offband/format"
 	"github.com/offband-format/offband/internal/keys"
 	"github.com/offband-format/offband/internal/mem"
@@ -22,9 +20,11 @@ type sequence struct {
 	stride uintptr
 	// length is that of an array, or -1 for a slice.
 	length int
+	// of is the codec of the sequence itself.
+	of *codec
 }
 
-func (s sequence) items(p mem.Ptr) mem.Rows {
+func (s *sequence) items(p mem.Ptr) mem.Rows {
 	if s.length >= 0 {
 		return mem.Rows{First: p, Stride: s.stride, Len: s.length}
 	}
@@ -38,13 +38,18 @@ func (s *sequence) memory(p mem.Ptr) []byte {
 }
 
 func (c *codec) sequence(elem *codec, list bool) {
-	s := &sequence{elem, elem.typ.Size(), -1}
+	s := &sequence{elem, elem.typ.Size(), -1, c}
 	if c.typ.Kind() == reflect.Array {
 		s.length, c.hasMethods = c.typ.Len(), elem.hasMethods
 	}
 	switch {
 	case list || elem.dtype == tensor.DType{}:
 		c.list(s)
+		if s.length < 0 {
+			c.nilable()
+			c.one = s.listOrNil
+		}
+		return
 	case elem.dtype == tensor.Uint8:
 		c.one = func(e *encoder, p mem.Ptr) error { return e.bytes(s.memory(p)) }
 		if s.length < 0 {
@@ -81,15 +86,24 @@ func (c *codec) nilable() {
 	}
 }
 
-func (c *codec) list(s *sequence) {
-	c.one = func(e *encoder, p mem.Ptr) error {
-		items := s.items(p)
-		return e.follow(visit{items.First, items.Len, c}, func() error { return e.list(s.elem, rows{Rows: items}) })
+func (c *codec) list(s *sequence) { s.of, c.one, c.column = c, s.list, s.lists }
+
+func (s *sequence) listOrNil(e *encoder, p mem.Ptr) error {
+	if p.Deref().IsNil() {
+		return e.null()
 	}
-	c.column = s.lists
+	return s.list(e, p)
 }
 
-func (s sequence) lists(e *encoder, r rows) (*format.Column, error) {
+func (s *sequence) list(e *encoder, p mem.Ptr) error {
+	items := rows{Rows: s.items(p)}
+	if e.depth < cycleDepth {
+		return e.list(s.elem, items)
+	}
+	return e.follow(visit{items.First, items.Len, s.of}, func() error { return e.list(s.elem, items) })
+}
+
+func (s *sequence) lists(e *encoder, r rows) (*format.Column, error) {
 	total := 0
 	for i := range r.Len {
 		total += s.items(r.at(i)).Len
@@ -118,9 +132,9 @@ func (e *encoder) list(elem *codec, items rows) error {
 		}
 		return e.leave(err)
 	}
-	e.tree = msgp.AppendArrayHeader(e.tree, uint32(items.Len))
+	e.head(arrayHead, items.Len)
 	for i := range items.Len {
-		if err := elem.one(e, items.at(i)); err != nil {
+		if err := e.value(elem, items.at(i)); err != nil {
 			return at(i, err)
 		}
 	}
@@ -130,7 +144,7 @@ func (e *encoder) list(elem *codec, items rows) error {
 // anyList compiles a []any under a name. It is never nil.
 func (cc compiler) anyList(c *codec, name string) {
 	elem := cc.codec(reflect.TypeFor[any](), false)
-	c.list(&sequence{elem, elem.typ.Size(), -1})
+	c.list(&sequence{elem, elem.typ.Size(), -1, c})
 	if list := c.one; name != names.Tuple {
 		c.column = nil
 		c.one = func(e *encoder, p mem.Ptr) error {

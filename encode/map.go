@@ -3,8 +3,6 @@ package encode
 import (
 	"reflect"
 
-	"github.com/tinylib/msgp/msgp"
-
 	"github.com/offband-format/offband/format"
 	"github.com/offband-format/offband/internal/keys"
 	"github.com/offband-format/offband/internal/mem"
@@ -29,12 +27,12 @@ func (e *encoder) pairs(key, elem *codec, keys, values rows) error {
 		e.tree = columns.Append(e.tree)
 		return e.leave(nil)
 	}
-	e.tree = msgp.AppendMapHeader(e.tree, uint32(keys.Len))
+	e.head(mapHead, keys.Len)
 	for i := range keys.Len {
-		if err := key.one(e, keys.at(i)); err != nil {
+		if err := e.value(key, keys.at(i)); err != nil {
 			return err
 		}
-		if err := elem.one(e, values.at(i)); err != nil {
+		if err := e.value(elem, values.at(i)); err != nil {
 			step := keys.at(i).Value(key.typ)
 			if step.Kind() == reflect.String {
 				return at(step.String(), err)
@@ -60,32 +58,50 @@ func (cc compiler) dict(c *codec) {
 	}
 }
 
+type goMap struct {
+	mem.Map
+	of, key, elem *codec
+	keyKind       reflect.Kind
+	valueOffset   uintptr
+	isSet         bool
+	// plainKeys is set if keys that differ in Go also differ in the blob.
+	plainKeys bool
+}
+
 func (cc compiler) goMap(c *codec, list bool) {
-	key, elem := cc.key(c.typ.Key()), cc.codec(c.typ.Elem(), list)
-	isSet := elem.typ == reflect.TypeFor[struct{}]()
-	// Keys of these kinds differ in the blob if they differ in Go.
-	plain := key.column != nil && (key.typ.Kind() <= reflect.Float64 || key.typ.Kind() == reflect.String)
-	m, sort := mem.MapOf(c.typ), sorter(key.typ)
-	c.one = func(e *encoder, p mem.Ptr) error {
-		defer e.freePlaces(len(e.pointers))
-		places := e.placesOf(m.Entries(p))
-		sort(places)
-		ks := listed(places)
-		err := e.follow(visit{p.Deref(), 0, c}, func() error {
-			if !isSet {
-				return e.pairs(key, elem, ks, ks.field(m.ValueOffset))
-			}
-			if err := e.name(names.Set); err != nil {
-				return err
-			}
-			return e.leave(e.list(key, ks))
-		})
-		if err != nil || plain {
-			return err
-		}
-		return keys.Distinct(ks.Len, func(i int) any { return ks.at(i).Value(key.typ).Interface() })
+	m := &goMap{Map: mem.MapOf(c.typ), of: c, key: cc.key(c.typ.Key()), elem: cc.codec(c.typ.Elem(), list)}
+	m.keyKind, m.valueOffset, m.isSet = m.key.typ.Kind(), m.ValueOffset(), m.elem.typ == reflect.TypeFor[struct{}]()
+	m.plainKeys = m.key.column != nil && (m.keyKind <= reflect.Float64 || m.keyKind == reflect.String)
+	c.one = m.one
+}
+
+func (m *goMap) one(e *encoder, p mem.Ptr) (err error) {
+	if p.Deref().IsNil() {
+		return e.null()
 	}
-	c.nilable()
+	used, entries := len(e.pointers), m.Entries(p, &e.entries)
+	ks := listed(e.sorted(entries, m.key.typ, m.keyKind))
+	if e.depth < cycleDepth {
+		err = m.write(e, ks)
+	} else {
+		err = e.follow(visit{p.Deref(), 0, m.of}, func() error { return m.write(e, ks) })
+	}
+	if err == nil && !m.plainKeys {
+		err = keys.Distinct(ks.Len, func(i int) any { return ks.at(i).Value(m.key.typ).Interface() })
+	}
+	e.freePlaces(used)
+	m.Release(entries, &e.entries)
+	return err
+}
+
+func (m *goMap) write(e *encoder, ks rows) error {
+	if !m.isSet {
+		return e.pairs(m.key, m.elem, ks, ks.field(m.valueOffset))
+	}
+	if err := e.name(names.Set); err != nil {
+		return err
+	}
+	return e.leave(e.list(m.key, ks))
 }
 
 // key compiles a key type. An array is a tuple there, as Python cannot hash a list.
@@ -94,7 +110,7 @@ func (cc compiler) key(t reflect.Type) *codec {
 		return cc.codec(t, false)
 	}
 	c := &codec{typ: t}
-	c.list(&sequence{cc.key(t.Elem()), t.Elem().Size(), t.Len()})
+	c.list(&sequence{cc.key(t.Elem()), t.Elem().Size(), t.Len(), c})
 	c.wrap(names.Tuple)
 	return c
 }

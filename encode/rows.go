@@ -50,15 +50,6 @@ func (e *encoder) freePlaces(n int) {
 	e.pointers = e.pointers[:n]
 }
 
-// placesOf lists where the rows are.
-func (e *encoder) placesOf(r mem.Rows) []mem.Ptr {
-	list := e.places(r.Len)
-	for i := range list {
-		list[i] = r.At(i)
-	}
-	return list
-}
-
 // targets returns what the rows, which are pointers, point to.
 func (e *encoder) targets(r rows) rows {
 	if r.inner == 0 {

@@ -21,15 +21,15 @@ func (c *codec) scalar() {
 	c.dtype, _ = tensor.DTypeFor(c.typ)
 	switch c.dtype.WithByteOrder(false) {
 	case tensor.Bool:
-		c.number(func(b []byte, p mem.Ptr) []byte { return msgp.AppendBool(b, *mem.As[bool](p)) })
+		c.quickNumber(boolForm)
 	case tensor.Int8:
 		c.number(signed[int8])
 	case tensor.Int16:
 		c.number(signed[int16])
 	case tensor.Int32:
-		c.number(signed[int32])
+		c.quickNumber(int32Form)
 	case tensor.Int64:
-		c.number(signed[int64])
+		c.quickNumber(int64Form)
 	case tensor.Uint8:
 		c.number(unsigned[uint8])
 	case tensor.Uint16:
@@ -41,7 +41,7 @@ func (c *codec) scalar() {
 	case tensor.Float32:
 		c.number(func(b []byte, p mem.Ptr) []byte { return msgp.AppendFloat32(b, *mem.As[float32](p)) })
 	case tensor.Float64:
-		c.number(func(b []byte, p mem.Ptr) []byte { return msgp.AppendFloat64(b, *mem.As[float64](p)) })
+		c.quickNumber(float64Form)
 	default:
 		c.otherScalar()
 	}
@@ -50,6 +50,7 @@ func (c *codec) scalar() {
 func (c *codec) otherScalar() {
 	switch {
 	case c.typ.Kind() == reflect.String:
+		c.form = stringForm
 		c.one = func(e *encoder, p mem.Ptr) error { return e.string(*mem.As[string](p)) }
 		c.column = func(e *encoder, r rows) (*format.Column, error) { return e.strings(format.StrColumn, r) }
 	case c.dtype.Kind() == tensor.KindComplex:
@@ -73,13 +74,21 @@ func unsigned[T constraints.Unsigned](b []byte, p mem.Ptr) []byte {
 }
 
 func (c *codec) number(appendTo func([]byte, mem.Ptr) []byte) {
-	dtype := c.dtype.WithByteOrder(false)
-	c.appendTo = appendTo
 	c.one = func(e *encoder, p mem.Ptr) error {
 		e.tree = appendTo(e.tree, p)
 		return nil
 	}
-	c.column = func(e *encoder, r rows) (*format.Column, error) {
+	c.column = numberColumn(c.dtype.WithByteOrder(false))
+}
+
+func (c *codec) quickNumber(f form) {
+	bare := &codec{form: f} // c itself may yet be put under a name
+	c.form, c.column = f, numberColumn(c.dtype.WithByteOrder(false))
+	c.one = func(e *encoder, p mem.Ptr) error { return e.value(bare, p) }
+}
+
+func numberColumn(dtype tensor.DType) func(*encoder, rows) (*format.Column, error) {
+	return func(e *encoder, r rows) (*format.Column, error) {
 		data := e.alloc(r.Len * dtype.Size())
 		gathers[dtype.Size()](data, r)
 		return e.numbers(dtype, data), nil

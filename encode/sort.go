@@ -7,69 +7,184 @@ import (
 	"math/bits"
 	"reflect"
 	"slices"
-	"strings"
 
 	"github.com/offband-format/offband/internal/mem"
 )
 
-// sorter returns a function that sorts a list of where keys of type t are.
-func sorter(t reflect.Type) func([]mem.Ptr) {
-	order := func(a, b mem.Ptr) int { return compare(a.Value(t), b.Value(t)) }
-	switch t.Kind() {
-	case reflect.String:
-		return func(keys []mem.Ptr) { sortStrings(keys, 4) }
-	case reflect.Int:
-		order = compareAs[int]
-	case reflect.Int64:
-		order = compareAs[int64]
-	}
-	return func(keys []mem.Ptr) { slices.SortFunc(keys, order) }
+// Keys that are strings or integers are sorted as numbers, by their bits, which
+// is several times quicker than comparing them.
+
+// A rank is where a key is among the rows, and a number that sorts as it does.
+// For a string that is eight of its bytes.
+type rank struct {
+	number uint64
+	row    int
 }
 
-// sortStrings sorts many strings as numbers, which is several times quicker. Each
-// number has the first bytes in which the strings differ, above the string's place.
-// Those that tie go through another round.
-func sortStrings(keys []mem.Ptr, rounds int) {
-	if len(keys) <= 32 || rounds == 0 {
-		slices.SortFunc(keys, compareStrings)
+// A sorter puts the keys of a map in order. It keeps its memory.
+type sorter struct {
+	keys mem.Rows
+	// text is set if the keys are strings, which may differ beyond their numbers.
+	text  bool
+	ranks []rank
+}
+
+// Insertion is the quickest way to sort this many.
+const fewKeys = 24
+
+// sorted lists where the keys, of type t, are in order.
+func (e *encoder) sorted(keys mem.Rows, t reflect.Type, kind reflect.Kind) []mem.Ptr {
+	places := e.places(keys.Len)
+	if kind != reflect.String && (kind < reflect.Int || kind > reflect.Uint64) {
+		for i := range places {
+			places[i] = keys.At(i)
+		}
+		slices.SortFunc(places, func(a, b mem.Ptr) int { return compare(a.Value(t), b.Value(t)) })
+		return places
+	}
+	s := &e.sorter
+	if len(s.ranks) < 2*keys.Len {
+		s.ranks = make([]rank, 2*keys.Len)
+	}
+	s.keys, s.text = keys, kind == reflect.String
+	ranks := s.ranks[:keys.Len]
+	if s.text {
+		for i := range ranks {
+			ranks[i] = rank{firstBytes(*mem.As[string](keys.At(i))), i}
+		}
+	} else {
+		rankIntegers(ranks, keys, t.Size(), kind <= reflect.Int64)
+	}
+	s.sort(ranks, s.ranks[keys.Len:2*keys.Len], 0)
+	for i, r := range ranks {
+		places[i] = keys.At(r.row)
+	}
+	s.keys = mem.Rows{}
+	return places
+}
+
+func rankIntegers(ranks []rank, keys mem.Rows, size uintptr, signed bool) {
+	var sign uint64
+	if signed {
+		sign = 1 << (8*size - 1)
+	}
+	for i := range ranks {
+		var n uint64
+		switch p := keys.At(i); size {
+		case 8:
+			n = *mem.As[uint64](p)
+		case 4:
+			n = uint64(*mem.As[uint32](p))
+		case 2:
+			n = uint64(*mem.As[uint16](p))
+		default:
+			n = uint64(*mem.As[uint8](p))
+		}
+		ranks[i] = rank{n ^ sign, i}
+	}
+}
+
+// firstBytes returns the first eight bytes of s as a number, with zeros for those it lacks.
+func firstBytes(s string) uint64 {
+	switch b, n := mem.StringBytes(s), len(s); {
+	case n >= 8:
+		return binary.BigEndian.Uint64(b)
+	case n >= 4:
+		return uint64(binary.BigEndian.Uint32(b))<<32 | uint64(binary.BigEndian.Uint32(b[n-4:]))<<((64-8*n)&63)
+	case n > 0:
+		return uint64(b[0])<<56 | uint64(b[n/2])<<((56-8*(n/2))&63) | uint64(b[n-1])<<((64-8*n)&63)
+	}
+	return 0
+}
+
+func (s *sorter) key(r rank) string { return *mem.As[string](s.keys.At(r.row)) }
+
+// sort orders ranks, whose strings agree in their first depth bytes. spare is as long.
+func (s *sorter) sort(ranks, spare []rank, depth int) {
+	if len(ranks) <= fewKeys {
+		s.insert(ranks)
 		return
 	}
-	shared, place := sharedPrefix(keys), uint64(1)<<bits.Len(uint(len(keys)))-1
-	numbers, unsorted := make([]uint64, len(keys)), slices.Clone(keys)
-	for i, key := range keys {
-		var head [8]byte
-		copy(head[:], (*mem.As[string](key))[shared:])
-		numbers[i] = binary.BigEndian.Uint64(head[:])&^place | uint64(i)
+	differing := differingBits(ranks)
+	for differing == 0 { // only strings can tie
+		depth += 8
+		if !s.advance(ranks, depth) { // they differ only in how many NULs end them
+			slices.SortFunc(ranks, func(a, b rank) int { return cmp.Compare(len(s.key(a)), len(s.key(b))) })
+			return
+		}
+		differing = differingBits(ranks)
 	}
-	slices.Sort(numbers)
-	from := 0
-	for i, n := range numbers {
-		keys[i] = unsorted[n&place]
-		if i+1 < len(keys) && numbers[i+1]|place == n|place {
-			continue
-		}
-		if i > from {
-			sortStrings(keys[from:i+1], rounds-1)
-		}
-		from = i + 1
+	// Deal the ranks into piles by the highest bits in which they differ.
+	const maxWidth = 11
+	width := min(bits.Len(uint(len(ranks))), maxWidth)
+	if len(ranks) > 1<<8 {
+		s.deal(ranks, spare, depth, differing, make([]int, 1<<maxWidth)[:1<<width])
+	} else {
+		s.deal(ranks, spare, depth, differing, make([]int, 1<<9)[:1<<width])
 	}
 }
 
-func sharedPrefix(keys []mem.Ptr) int {
-	prefix := *mem.As[string](keys[0])
-	for _, key := range keys {
-		s, n := *mem.As[string](key), 0
-		for n < min(len(s), len(prefix)) && s[n] == prefix[n] {
-			n++
-		}
-		prefix = prefix[:n]
+// deal has a pile for each value of some bits, as many as ends has room for.
+func (s *sorter) deal(ranks, spare []rank, depth int, differing uint64, ends []int) {
+	mask := uint64(len(ends) - 1)
+	shift := max(bits.Len64(differing)-bits.Len64(mask), 0) & 63
+	for _, r := range ranks {
+		ends[r.number>>shift&mask]++
 	}
-	return len(prefix)
+	total, largest := 0, 0
+	for i, count := range ends {
+		ends[i], total, largest = total, total+count, max(largest, count)
+	}
+	copy(spare, ranks)
+	for _, r := range spare[:len(ranks)] {
+		end := &ends[r.number>>shift&mask]
+		ranks[*end] = r
+		*end++
+	}
+	// Small piles that follow each other are finished in one pass.
+	start, small := 0, 0
+	if largest > fewKeys {
+		for _, end := range ends {
+			if end-start > fewKeys {
+				s.insert(ranks[small:start])
+				s.sort(ranks[start:end], spare, depth)
+				small = end
+			}
+			start = end
+		}
+	}
+	s.insert(ranks[small:])
 }
 
-func compareStrings(a, b mem.Ptr) int { return strings.Compare(*mem.As[string](a), *mem.As[string](b)) }
+func differingBits(ranks []rank) (differing uint64) {
+	first := ranks[0].number
+	for _, r := range ranks {
+		differing |= r.number ^ first
+	}
+	return differing
+}
 
-func compareAs[T cmp.Ordered](a, b mem.Ptr) int { return cmp.Compare(*mem.As[T](a), *mem.As[T](b)) }
+// advance ranks strings by their bytes from depth on. It reports whether any has some.
+func (s *sorter) advance(ranks []rank, depth int) (more bool) {
+	for i, r := range ranks {
+		key := s.key(r)
+		ranks[i].number, more = firstBytes(key[min(depth, len(key)):]), more || len(key) > depth
+	}
+	return more
+}
+
+func (s *sorter) insert(ranks []rank) {
+	for i := 1; i < len(ranks); i++ {
+		r, j := ranks[i], i
+		for ; j > 0 && r.number < ranks[j-1].number; j-- {
+			ranks[j] = ranks[j-1]
+		}
+		for ; j > 0 && r.number == ranks[j-1].number && s.key(r) < s.key(ranks[j-1]); j-- {
+			ranks[j] = ranks[j-1]
+		}
+		ranks[j] = r
+	}
+}
 
 func compare(a, b reflect.Value) int {
 	if a.Kind() == reflect.Interface {

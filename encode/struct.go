@@ -14,7 +14,7 @@ type field struct {
 	fields.Field
 	// key is the name as MessagePack, and short its start, which is copied without a call.
 	key   []byte
-	short [16]byte
+	short [shortItem]byte
 	codec *codec
 	// filled says whether omitempty keeps the field.
 	filled presence
@@ -89,14 +89,6 @@ func filled(t reflect.Type) presence {
 	return presence{test: func(p mem.Ptr) bool { return !p.Value(t).IsZero() }}
 }
 
-func (f *field) appendKey(tree []byte) []byte {
-	if room := tree[len(tree):cap(tree)]; len(f.key) <= len(f.short) && len(room) >= len(f.short) {
-		*(*[16]byte)(room) = f.short
-		return tree[:len(tree)+len(f.key)]
-	}
-	return append(tree, f.key...)
-}
-
 // find returns the field of the struct at p, or nil if it is left out.
 func (s *structure) find(f *field, p mem.Ptr) mem.Ptr {
 	if f.Indirect {
@@ -126,7 +118,7 @@ func (s *structure) one(e *encoder, p mem.Ptr) error {
 			}
 		}
 	}
-	tree := msgp.AppendMapHeader(e.tree, uint32(count))
+	e.head(mapHead, count)
 	for i := range s.fields {
 		f := &s.fields[i]
 		var place mem.Ptr
@@ -135,17 +127,16 @@ func (s *structure) one(e *encoder, p mem.Ptr) error {
 		} else if place = s.find(f, p); place.IsNil() {
 			continue
 		}
-		if tree = f.appendKey(tree); f.codec.appendTo != nil {
-			tree = f.codec.appendTo(tree, place)
-			continue
+		if len(f.key) <= shortItem {
+			*e.room() = f.short
+			e.advance(len(f.key))
+		} else {
+			e.tree = append(e.tree, f.key...)
 		}
-		e.tree = tree
-		if err := f.codec.one(e, place); err != nil {
+		if err := e.value(f.codec, place); err != nil {
 			return at(f.Name, err)
 		}
-		tree = e.tree
 	}
-	e.tree = tree
 	return e.leave(nil)
 }
 

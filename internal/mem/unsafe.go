@@ -76,6 +76,9 @@ func Boxed(x *any, indirect bool) Ptr {
 	return word
 }
 
+// TypeID returns a number that stands for the type of what *x holds.
+func TypeID(x *any) uintptr { return *(*uintptr)(unsafe.Pointer(x)) }
+
 // Indirect reports whether an interface holds values of type t by address,
 // rather than in its own pointer word.
 func Indirect(t reflect.Type) bool { return !Boxed(new(reflect.Zero(t).Interface()), true).IsNil() }
