@@ -42,6 +42,7 @@ type options struct {
 	owner           tensor.Owner
 	limits          format.Limits
 	inputSize       int64
+	notes           format.Notes
 	borrow, trusted bool
 }
 

@@ -90,12 +90,16 @@ func Marshal(v any, opts ...Option) ([]byte, error) {
 	if err := e.encode(v); err != nil {
 		return nil, err
 	}
+	hasNotes, err := e.addNotes(v)
+	if err != nil {
+		return nil, err
+	}
 	if len(e.buffers) == 0 && !e.checksums {
 		if blob := format.Plain(e.tree); blob != nil {
 			return blob, nil
 		}
 	}
-	e.place(e.checksums)
+	e.place(e.checksums, hasNotes)
 	return e.Bytes()
 }
 

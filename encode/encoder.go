@@ -98,8 +98,9 @@ func (e *encoder) plan(v any) error {
 	if err := e.encode(v); err != nil {
 		return err
 	}
-	e.place(e.checksums)
-	return nil
+	hasNotes, err := e.addNotes(v)
+	e.place(e.checksums, hasNotes)
+	return err
 }
 
 // encode makes the tree and buffers of v.

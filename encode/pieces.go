@@ -101,6 +101,9 @@ func (p *Plan) inPieces() (*Plan, error) {
 	if len(s.lists) == 0 {
 		return p, nil
 	}
+	if last := len(p.buffers) - 1; p.header.Notes { // they must stay last
+		s.buffers = append(s.buffers, p.buffers[last])
+	}
 	var err error
 	s.tree, err = s.rewrite(nil, p.tree)
 	s.header.Minor, s.header.Buffers, s.header.TreeSize = format.PiecesMinor, int64(len(s.buffers)), int64(len(s.tree))

@@ -56,11 +56,14 @@ func (b *buffer) produce(dst []byte) error {
 }
 
 // place lays the buffers out after the metadata.
-func (p *Plan) place(checksums bool) {
+func (p *Plan) place(checksums, notes bool) {
 	h := &p.header
 	*h = format.Header{
 		Minor: format.Minor, Checksums: checksums, Metadata: format.HeaderSize,
 		Buffers: int64(len(p.buffers)), TreeSize: int64(len(p.tree)),
+	}
+	if notes {
+		h.Minor, h.Notes = format.NotesMinor, true
 	}
 	end := format.Align(h.MetadataEnd())
 	for i := range p.buffers {

@@ -87,7 +87,8 @@ func (f *File) Compression() string { return f.compression }
 // sorted "module.name". Python would import them all.
 func (f *File) Globals() []string { return slices.Sorted(maps.Keys(f.source.Globals)) }
 
-// Metadata returns the __metadata__ of a safetensors file, or nil.
+// Metadata returns the __metadata__ of a safetensors file or of a blob that was made
+// from one, or nil.
 func (f *File) Metadata() map[string]string { return f.metadata }
 
 // Bytes returns the file's bytes, which are valid until Close.

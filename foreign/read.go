@@ -83,7 +83,7 @@ func (r reader) found(name string, tree any, err error) error {
 	if err != nil {
 		return fmt.Errorf("reading as %s: %w", name, err)
 	}
-	r.format, r.root = name, decode.ValueOf(tree, r.options(r.given)...)
+	r.format, r.root = name, decode.ValueOf(tree, append(r.options(r.given), decode.WithNotes(r.metadata))...)
 	r.source.Defer(func() error {
 		for _, problem := range r.source.Problems {
 			// The others are parts that are unknown, not damaged.
@@ -100,7 +100,9 @@ func (r reader) found(name string, tree any, err error) error {
 func (r reader) blob(data []byte) error {
 	r.format, r.root = "offband", decode.ParseAll(data, r.options(r.given)...)
 	r.source.Defer(func() error { return decode.VerifyAll(data, r.options(nil)...) })
-	return r.root.Err()
+	var err error
+	r.metadata, err = r.root.Notes()
+	return err
 }
 
 func (r reader) npy(data []byte) error {

@@ -44,7 +44,8 @@ func Progress(report func(done, total int64)) WriteOption {
 	return func(c *config) { c.progress = report }
 }
 
-// WithMetadata gives the __metadata__ of a safetensors file.
+// WithMetadata gives the __metadata__ of a safetensors file, or the notes of a blob.
+// Without it, the root of a file keeps that file's.
 func WithMetadata(metadata map[string]string) WriteOption {
 	return func(c *config) { c.metadata = metadata }
 }
@@ -60,7 +61,7 @@ var planners = map[string]planner{
 			return encode.Deferred{}, err
 		}
 		c.paid = min(weight, math.MaxInt64/format.RepeatDiscount) * format.RepeatDiscount // a shared string is written each time
-		plan, err := encode.New(tree, encode.Checksums(true), encode.WithLimits(v.Limits()))
+		plan, err := encode.New(noted{tree, c.metadata}, encode.Checksums(true), encode.WithLimits(v.Limits()))
 		if err != nil {
 			return encode.Deferred{}, err
 		}
@@ -77,6 +78,16 @@ var planners = map[string]planner{
 	".safetensors": func(c *config, v decode.Value) (encode.Deferred, error) { return safetensors.Plan(v, c.metadata) },
 	".arrow":       func(_ *config, v decode.Value) (encode.Deferred, error) { return feather.Plan(v) },
 }
+
+// noted is a value with the notes of the blob that it will be.
+type noted struct {
+	tree  any
+	notes format.Notes
+}
+
+func (n noted) MarshalOffband() (any, error) { return n.tree, nil }
+
+func (n noted) Notes() (format.Notes, error) { return n.notes, nil }
 
 var aliases = map[string]string{".feather": ".arrow", ".pickle": ".pkl"}
 
@@ -139,8 +150,12 @@ func WriteFile(path string, v decode.Value, options ...WriteOption) error {
 }
 
 func (c *config) write(path string, plan planner, v decode.Value) error {
-	if err := v.Err(); err != nil {
+	notes, err := v.Notes()
+	if err != nil {
 		return err
+	}
+	if c.metadata == nil {
+		c.metadata = notes
 	}
 	file, err := plan(c, v)
 	if err != nil {

@@ -32,6 +32,7 @@ const (
 	EntrySize = 16
 
 	flagChecksums  = 1
+	flagNotes      = 1 << 16
 	mustUnderstand = 0xffff
 	// The CRC of any bytes followed by their own CRC.
 	crcResidue = 0x2144df1c
@@ -52,6 +53,8 @@ type Header struct {
 	Metadata int64
 	Buffers  int64
 	TreeSize int64
+	// Notes says that the last buffer holds [Notes].
+	Notes bool
 }
 
 // MetadataEnd returns the offset after the tree.
@@ -72,6 +75,9 @@ func (h *Header) Put(b []byte) {
 	if h.Checksums {
 		flags |= flagChecksums
 	}
+	if h.Notes {
+		flags |= flagNotes
+	}
 	copy(b, Magic)
 	le.PutUint16(b[8:], Major)
 	le.PutUint16(b[10:], uint16(h.Minor))
@@ -90,7 +96,7 @@ var plainHeaders [1024]atomic.Pointer[[HeaderSize]byte]
 
 func (h *Header) setPlain(treeSize int64) {
 	h.Minor, h.Checksums, h.Metadata, h.Buffers = Minor, false, HeaderSize, 0
-	h.Size, h.TreeSize = HeaderSize+Align(treeSize), treeSize
+	h.Size, h.TreeSize, h.Notes = HeaderSize+Align(treeSize), treeSize, false
 }
 
 // plainHeader returns nil unless the tree is small.
@@ -161,7 +167,7 @@ func ParseHeader(b []byte) (Header, error) {
 		return Header{}, fmt.Errorf("%w: it needs flags %#x", ErrVersion, unknown)
 	}
 	size, metadata, buffers, tree := le.Uint64(b[16:]), le.Uint64(b[24:]), le.Uint64(b[32:]), le.Uint64(b[40:])
-	h := Header{int(le.Uint16(b[10:])), flags&flagChecksums != 0, int64(size), int64(metadata), int64(buffers), int64(tree)}
+	h := Header{int(le.Uint16(b[10:])), flags&flagChecksums != 0, int64(size), int64(metadata), int64(buffers), int64(tree), flags&flagNotes != 0}
 	// The first bounds keep the sums from overflowing.
 	if size > math.MaxInt64/4 || metadata > size || buffers > size/EntrySize || tree > size || tree == 0 ||
 		size%Alignment != 0 || metadata%Alignment != 0 || metadata < HeaderSize ||

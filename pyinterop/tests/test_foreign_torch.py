@@ -3,11 +3,13 @@
 import collections
 import pickle
 import shutil
+import subprocess
 import zipfile
 
 import numpy as np
 import pytest
 
+import offband
 from foreign_driver import Refused
 from foreign_driver import foreign as foreign
 
@@ -221,3 +223,27 @@ def test_a_dtype_that_go_lacks_is_not_damage(foreign, tmp_path, saver, name):
     SAVERS[saver]({"odd": odd, "plain": torch.ones(2)}, tmp_path / "x.pt")
     assert foreign.load(tmp_path / "x.pt", "odd", "$error") == f'dtype "{name}" is not supported'
     assert_equal(foreign.load(tmp_path / "x.pt", "plain"), torch.ones(2))
+
+
+def test_weights_go_round_the_formats(command, tmp_path):
+    safetensors = pytest.importorskip("safetensors.torch")
+    from safetensors import safe_open
+
+    def convert(source, name):
+        subprocess.run([command, "convert", source, tmp_path / name], check=True)
+        return tmp_path / name
+
+    model = torch.nn.Sequential(torch.nn.Linear(3, 2), torch.nn.BatchNorm1d(2))
+    torch.save(model.state_dict(), tmp_path / "x.pt")
+    first = convert(tmp_path / "x.pt", "x.safetensors")
+    assert safe_open(first, "pt").metadata() == {"format": "pt"}
+    blob = convert(first, "x.ofb")
+    offband.verify(blob)
+    model.load_state_dict({name: torch.from_numpy(x) for name, x in offband.load(blob).items()})
+    assert convert(blob, "again.safetensors").read_bytes() == first.read_bytes()
+
+    packed = torch.arange(6, dtype=torch.uint8).reshape(2, 3)
+    safetensors.save_file({"w": packed.view(torch.float4_e2m1fn_x2)}, first, {"step": "7"})
+    again = convert(convert(first, "x.ofb"), "again.safetensors")
+    assert safe_open(again, "pt").metadata() == {"step": "7"}
+    assert torch.equal(safetensors.load_file(again)["w"].view(torch.uint8), packed)

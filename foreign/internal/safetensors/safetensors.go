@@ -20,6 +20,8 @@ const (
 	prefixSize  = 8
 	maxHeader   = 100_000_000 // as upstream
 	metadataKey = "__metadata__"
+	// packedPrefix and a dtype make the name of a tensor that is kept as its bytes.
+	packedPrefix = "safetensors."
 )
 
 var dtypes = map[string]tensor.DType{
@@ -172,16 +174,24 @@ func (e entry) read(src *source.Source, data []byte) (any, error) {
 
 // readPacked keeps a tensor of another type as its bytes, so that it does not fail the rest.
 func (e entry) readPacked(src *source.Source, data []byte) (any, error) {
-	bits := packedBits[e.dtype]
-	shape := make([]any, len(e.shape))
-	for i, n := range e.shape {
-		shape[i], bits = int64(n), bits*float64(n)
-	}
-	if packedBits[e.dtype] != 0 && bits != 8*float64(len(data)) {
+	if !fitsPacked(e.dtype, e.shape, len(data)) {
 		return nil, e.misfit(data)
 	}
+	shape := make([]any, len(e.shape))
+	for i, n := range e.shape {
+		shape[i] = int64(n)
+	}
 	t, _, err := src.Tensor(data, tensor.Uint8, []int{len(data)}, tensor.C)
-	return value.Named{Name: "safetensors." + e.dtype, Value: value.Dict{{Key: "shape", Value: shape}, {Key: "data", Value: t}}}, err
+	return value.Named{Name: packedPrefix + e.dtype, Value: value.Dict{{Key: "shape", Value: shape}, {Key: "data", Value: t}}}, err
+}
+
+// fitsPacked reports whether a tensor of that dtype may take size bytes. One of a newer dtype may take any.
+func fitsPacked(dtype string, shape []int, size int) bool {
+	bits, known := packedBits[dtype]
+	for _, n := range shape {
+		bits *= float64(n)
+	}
+	return !known || bits == 8*float64(size)
 }
 
 func (e entry) misfit(data []byte) error {

@@ -7,8 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/encode"
@@ -27,9 +29,45 @@ var codes = func() map[string]string {
 }()
 
 type part struct {
-	name   string
-	tensor *tensor.Tensor
-	start  int64
+	name, dtype string
+	shape       []int
+	tensor      *tensor.Tensor
+	start       int64
+}
+
+func partOf(item arrays.Array) (*part, error) {
+	if item.Name == metadataKey {
+		return nil, arrays.Refuse(item.Value, errors.New(".safetensors reserves this name"))
+	}
+	if dtype, isPacked := strings.CutPrefix(item.Value.Name(), packedPrefix); isPacked {
+		return packedPart(item, dtype)
+	}
+	t, err := arrays.Tensor(item.Value, ".safetensors")
+	if err != nil {
+		return nil, err
+	}
+	dtype := codes[t.DType().String()]
+	if dtype == "" {
+		return nil, arrays.Refuse(item.Value, fmt.Errorf(".safetensors has no dtype %s", t.DType().Name()))
+	}
+	return &part{name: item.Name, dtype: dtype, shape: t.Shape(), tensor: t}, nil
+}
+
+// packedPart undoes [entry.readPacked].
+func packedPart(item arrays.Array, dtype string) (p *part, err error) {
+	p = &part{name: item.Name, dtype: dtype}
+	fields := item.Value.Inner()
+	if err := fields.Get("shape").Unmarshal(&p.shape); err != nil {
+		return nil, err
+	}
+	if p.tensor, err = fields.Get("data").Tensor(); err != nil {
+		return nil, err
+	}
+	_, isPlain := dtypes[dtype]
+	if isPlain || dtype == "" || slices.Min(append(p.shape, 0)) < 0 || !fitsPacked(dtype, p.shape, p.tensor.Size()) {
+		return nil, arrays.Refuse(item.Value, fmt.Errorf("%v is not a packed %.80q of shape %v", p.tensor, dtype, p.shape))
+	}
+	return p, nil
 }
 
 // Plan prepares the file for a map of tensors.
@@ -40,16 +78,15 @@ func Plan(v decode.Value, metadata map[string]string) (file encode.Deferred, err
 	}
 	parts := make([]*part, len(items))
 	for i, item := range items {
-		t, err := arrays.Tensor(item.Value, ".safetensors")
-		switch {
-		case err != nil:
+		if parts[i], err = partOf(item); err != nil {
 			return file, err
-		case codes[t.DType().String()] == "":
-			return file, arrays.Refuse(item.Value, fmt.Errorf(".safetensors has no dtype %s", t.DType().Name()))
-		case item.Name == metadataKey:
-			return file, arrays.Refuse(item.Value, errors.New(".safetensors reserves this name"))
 		}
-		parts[i] = &part{name: item.Name, tensor: t}
+	}
+	// transformers refuses weights that do not say which framework they are for.
+	if slices.ContainsFunc(items, func(item arrays.Array) bool { return item.Value.Name() == "torch.tensor" }) {
+		given := metadata
+		metadata = map[string]string{"format": "pt"}
+		maps.Copy(metadata, given)
 	}
 	// There is no padding, so the widest items go first to align them all.
 	laid := slices.Clone(parts)
@@ -89,7 +126,7 @@ func header(parts []*part, metadata map[string]string) []byte {
 			DType   string   `json:"dtype"`
 			Shape   []int    `json:"shape"`
 			Offsets [2]int64 `json:"data_offsets"`
-		}{codes[p.tensor.DType().String()], append([]int{}, p.tensor.Shape()...), [2]int64{p.start, p.start + int64(p.tensor.Size())}})
+		}{p.dtype, append([]int{}, p.shape...), [2]int64{p.start, p.start + int64(p.tensor.Size())}})
 	}
 	for b = append(b, '}'); len(b)%64 != 0; {
 		b = append(b, ' ')
