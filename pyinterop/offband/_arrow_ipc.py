@@ -1,11 +1,14 @@
 """The framing of Arrow IPC messages, and just enough of their flatbuffers."""
 
-import functools
 import struct
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
+from itertools import compress
+from typing import NamedTuple
 
-from offband._errors import LimitError
+from offband._errors import DecodeError
 from offband._format import ALIGNMENT, PADDING
+from offband._values import Array
 
 END = b"\xff\xff\xff\xff\0\0\0\0"
 MAX_DEPTH = 64
@@ -13,8 +16,8 @@ MAX_DEPTH = 64
 _SCHEMA, _DICTIONARY, _BATCH = 1, 2, 3
 _VERSION_5 = 4
 _TIMESTAMP, _UNION = 10, 14
-# The cost of a schema this short is remembered: a program sends the same few again and again.
-_SHORT_SCHEMA = 1024
+# About what each byte of metadata becomes.
+_METADATA_COST = 16
 
 _u16 = struct.Struct("<H").unpack_from
 _u32 = struct.Struct("<I").unpack_from
@@ -44,56 +47,147 @@ def header(
     return head + vectors + padding
 
 
-def scan(stream: memoryview, spend: Callable[[int], None]) -> tuple[int, bool]:
-    """Checks a stream's framing. Returns where its schema ends, and whether it has string or binary views.
+class Batch(NamedTuple):
+    """A message that holds a record batch or a dictionary."""
+
+    dictionary: int | None
+    rows: int
+    nodes: tuple[int, ...]
+    """The length and then the null count of each array."""
+    sizes: tuple[int, ...]
+    variadic: tuple[int, ...]
+    pieces: list[Array]
+    """The buffers that are not empty, if the stream is in pieces."""
+
+
+class Scan:
+    """A stream whose framing is sound.
 
     pyarrow allocates whatever a compressed buffer declares, and copies a string once for each field that points to
-    it. So `spend` is given those sizes first.
+    it. So those sizes are added up first.
     """
-    at = schema_end = 0
-    size, has_views = len(stream), False
-    dictionaries: dict[int, int] = {}
-    while at < size:
-        at += 4
-        (length,) = _u32(stream, at - 4)
+
+    __slots__ = ("_dictionaries", "batches", "cost", "has_views", "inflated", "plain", "schema")
+
+    def __init__(self, stream: Array | list[Array], spend: Callable[[int], None]) -> None:
+        self.schema = b""
+        """The schema's message, which `Schema` checks."""
+        self.batches: list[Batch] = []
+        self.cost = self.inflated = 0
+        self.has_views = False
+        self.plain = True
+        """Whether each buffer is ready for use: there is no compression, no delta and no old version."""
+        self._dictionaries: dict[int, int] = {}
+        if isinstance(stream, list):
+            self._read_pieces(stream, spend)
+        else:
+            self._read_whole(stream.data, spend)
+        if not self.schema:
+            raise ValueError("the Arrow stream does not start with a schema")
+
+    def _read_whole(self, stream: memoryview, spend: Callable[[int], None]) -> None:
+        at, size = 0, len(stream)
+        while at < size:
+            at, body = self._message(stream, at, None, spend)
+            if body is None:
+                break
+            at += body
+        if at != size:
+            raise ValueError(f"{size - at} bytes follow the end of the Arrow stream")
+
+    def _read_pieces(self, pieces: list[Array], spend: Callable[[int], None]) -> None:
+        rest = iter(pieces)
+        for piece in rest:
+            at, size, stream = 0, len(piece), piece.data
+            if not size or size % ALIGNMENT:
+                raise ValueError(f"a piece of Arrow metadata has {size} bytes, not a multiple of {ALIGNMENT}")
+            spend(_METADATA_COST * size)  # one piece may be listed many times
+            while at < size:
+                at, body = self._message(stream, at, rest, spend)
+                if body is None or (body and at < size):
+                    raise ValueError("a piece of Arrow metadata goes on past a body or the end of its stream")
+
+    def _message(
+        self, stream: memoryview, start: int, pieces: Iterator[Array] | None, spend: Callable[[int], None]
+    ) -> tuple[int, int | None]:
+        """Returns where a message's metadata ends, and the size of its body, or None at the end of the stream."""
+        at = start + 4
+        (length,) = _u32(stream, start)
         if length == 0xFFFFFFFF:
             (length,) = _u32(stream, at)
             at += 4
         if not length:
-            break
+            return at, None
         meta = stream[at : at + length]
         at += length
-        _, kind, head, body_size, pairs = _fields(meta, _u32(meta)[0], 5)
-        body_size = body_size and _i64(meta, body_size)[0]
-        if not 0 <= body_size <= size - at:
+        version, kind, head, size, pairs = _fields(meta, _u32(meta)[0], 5)
+        size = size and _i64(meta, size)[0]
+        if size < 0 or at + (size if pieces is None else 0) > len(stream):
             raise ValueError("the Arrow stream is cut short")
         if pairs:
             spend(_pairs_cost(meta, pairs, spend))
-        head += _u32(meta, head)[0]
-        if meta[kind] == _SCHEMA:
-            if schema_end:
-                raise ValueError("the Arrow stream has two schemas")
-            schema_end = at
-            if length > _SHORT_SCHEMA:
-                _charge_schema(meta, head, spend)
-            else:
-                spend(_short_schema_cost(bytes(meta), head))
-        elif meta[kind] == _DICTIONARY:
-            number, head, delta = _fields(meta, head, 3)
-            number = number and _i64(meta, number)[0]
-            head += _u32(meta, head)[0]
-            cost = _batch_cost(meta, head, stream[at : at + body_size])
-            # A delta is joined to a copy of what came before it.
-            dictionaries[number] = cost + (dictionaries.get(number, 0) if delta and meta[delta] else 0)
-            spend(dictionaries[number])
+        version = version and _u16(meta, version)[0]
+        if version != _VERSION_5:
+            if version != _VERSION_5 - 1:
+                raise DecodeError(f"Arrow metadata version {version + 1} is not supported")
+            self.plain = False
+        kind = kind and meta[kind]
+        if not self.schema and kind == _SCHEMA and not size:
+            self.schema = stream[start:at].tobytes()
+        elif self.schema and kind in (_BATCH, _DICTIONARY):
+            body = stream[at : at + size] if pieces is None else pieces
+            self._batch(meta, head + _u32(meta, head)[0], kind, body, size)
         else:
-            spend(_batch_cost(meta, head, stream[at : at + body_size]))
-        if meta[kind] != _SCHEMA and _vector(meta, _fields(meta, head, 5)[4], 8):
-            has_views = True
-        at += body_size
-    if at != size:
-        raise ValueError(f"{size - at} bytes follow the end of the Arrow stream")
-    return schema_end, has_views
+            raise ValueError("the Arrow stream is not one schema and then batches")
+        return at, size
+
+    def _batch(self, meta: memoryview, head: int, kind: int, body: memoryview | Iterator[Array], size: int) -> None:
+        number, delta = None, 0
+        if kind == _DICTIONARY:
+            number, head, delta = _fields(meta, head, 3)
+            number, delta = number and _i64(meta, number)[0], delta and meta[delta]
+            head += _u32(meta, head)[0]
+        rows, nodes, field, compression, variadic = _fields(meta, head, 5)
+        buffers, counts = _counts(meta, field, 2), _counts(meta, variadic, 1)
+        sizes = buffers[1::2]
+        cost, inflated = sum(sizes), 0  # buffers may overlap
+        if counts:
+            self.has_views = True
+        if isinstance(body, memoryview):
+            if compression:
+                inflated = sum(max(0, _i64(body, at)[0]) for at in compress(buffers[::2], sizes))
+        else:
+            pieces = _body(body, buffers, size)
+            self.batches.append(
+                Batch(number, rows and _i64(meta, rows)[0], _counts(meta, nodes, 2), sizes, counts, pieces)
+            )
+            if compression:
+                inflated = sum(max(0, _i64(piece.data)[0]) for piece in pieces)
+        if compression or delta:
+            self.plain = False
+        if number is not None:
+            # A delta is joined to a copy of what came before it.
+            before = self._dictionaries.get(number, 0) if delta else 0
+            self._dictionaries[number] = before + cost + inflated
+            cost += before
+        self.cost += cost
+        self.inflated += inflated
+
+
+def _body(rest: Iterator[Array], buffers: tuple[int, ...], size: int) -> list[Array]:
+    """Takes the pieces of one body."""
+    pieces, end, numbers = [], 0, iter(buffers)
+    for offset in numbers:
+        length = next(numbers)
+        if length:
+            piece = next(rest, None)
+            if piece is None or len(piece) != length or offset != end:
+                raise ValueError(f"an Arrow buffer of {length} bytes at {offset} is not the next piece")
+            pieces.append(piece)
+            end += (length + ALIGNMENT - 1) & -ALIGNMENT
+    if end != size:
+        raise ValueError(f"the pieces of an Arrow body of {size} bytes make {end}")
+    return pieces
 
 
 _VTABLES = [struct.Struct(f"<{count}H").unpack_from for count in range(8)]
@@ -119,14 +213,12 @@ def _vector(meta: memoryview, field: int, size: int) -> range:
     return range(start, end, size)
 
 
-def _batch_cost(meta: memoryview, batch: int, body: memoryview) -> int:
-    _, _, field, compression = _fields(meta, batch, 4)
-    items = _vector(meta, field, 16)
-    buffers = struct.unpack_from(f"<{2 * len(items)}Q", meta, items.start)
-    cost: int = sum(buffers[1::2])  # buffers may overlap
-    if compression:
-        cost += sum(max(0, _i64(body, at)[0]) for at, size in zip(buffers[::2], buffers[1::2], strict=True) if size)
-    return cost
+def _counts(meta: memoryview, field: int, each: int) -> tuple[int, ...]:
+    """Returns the numbers in a vector whose items have that many."""
+    if not field:
+        return ()
+    start = field + _u32(meta, field)[0]
+    return struct.unpack_from(f"<{each * _u32(meta, start)[0]}Q", meta, start + 4)
 
 
 def _pairs_cost(meta: memoryview, field: int, spend: Callable[[int], None]) -> int:
@@ -135,23 +227,44 @@ def _pairs_cost(meta: memoryview, field: int, spend: Callable[[int], None]) -> i
     return sum(len(_vector(meta, text, 1)) for at in pairs for text in _fields(meta, at + _u32(meta, at)[0], 2))
 
 
-@functools.lru_cache(128)
-def _short_schema_cost(meta: bytes, schema: int) -> int:
-    total = 0
+class Schema:
+    """A schema's message that is safe to give to pyarrow, and what pyarrow does not tell of it."""
 
-    def add(cost: int) -> None:
-        nonlocal total
-        if (total := total + cost) > _SHORT_SCHEMA << 12:
-            raise LimitError("an Arrow schema uses its own parts too often, past the expansion limit")
+    def __init__(self, message: bytes, spend: Callable[[int], None]) -> None:
+        self.cost = 0
+        self.dictionaries: list[int] = []
+        """Their numbers, depth first."""
+        self._outer = spend
+        meta = memoryview(message)[8 if message.startswith(END[:4]) else 4 :]
+        head = _fields(meta, _u32(meta)[0], 3)[2]
+        order, fields, pairs = _fields(meta, head + _u32(meta, head)[0], 3)
+        self.native = bool(order and meta[order]) == (sys.byteorder == "big")
+        self._spend(_pairs_cost(meta, pairs, self._spend))
+        self._check_fields(meta, fields, 0)
+        del self._outer
 
-    _charge_schema(memoryview(meta), schema, add)
-    return total
+    def _spend(self, cost: int) -> None:
+        self.cost += cost
+        self._outer(cost)
 
-
-def _charge_schema(meta: memoryview, schema: int, spend: Callable[[int], None]) -> None:
-    _, fields, pairs = _fields(meta, schema, 3)
-    spend(_pairs_cost(meta, pairs, spend))
-    _charge_fields(meta, fields, 0, spend)
+    def _check_fields(self, meta: memoryview, field: int, depth: int) -> None:
+        items = _vector(meta, field, 4)
+        if not items:
+            return
+        if depth >= MAX_DEPTH:
+            raise ValueError(f"Arrow types nest more than {MAX_DEPTH} deep")
+        self._spend(1024 * len(items))
+        for at in items:
+            name, _, kind, details, encoding, children, pairs = _fields(meta, at + _u32(meta, at)[0], 7)
+            cost = _text_cost(meta, name)
+            if meta[kind] in (_TIMESTAMP, _UNION):
+                second = _fields(meta, details + _u32(meta, details)[0], 2)[1]  # a zone, or codes
+                cost += _text_cost(meta, second) if meta[kind] == _TIMESTAMP else 4 * len(_vector(meta, second, 4))
+            if encoding:
+                (number,) = _fields(meta, encoding + _u32(meta, encoding)[0], 1)
+                self.dictionaries.append(number and _i64(meta, number)[0])
+            self._spend(cost + _pairs_cost(meta, pairs, self._spend) if pairs else cost)
+            self._check_fields(meta, children, depth + 1)
 
 
 def _text_cost(meta: memoryview, field: int) -> int:
@@ -159,20 +272,3 @@ def _text_cost(meta: memoryview, field: int) -> int:
     where = _vector(meta, field, 1)
     str(meta[where.start : where.stop], "utf-8")
     return len(where)
-
-
-def _charge_fields(meta: memoryview, field: int, depth: int, spend: Callable[[int], None]) -> None:
-    items = _vector(meta, field, 4)
-    if not items:
-        return
-    if depth >= MAX_DEPTH:
-        raise ValueError(f"Arrow types nest more than {MAX_DEPTH} deep")
-    spend(1024 * len(items))
-    for at in items:
-        name, _, kind, details, _, children, pairs = _fields(meta, at + _u32(meta, at)[0], 7)
-        cost = _text_cost(meta, name)
-        if meta[kind] in (_TIMESTAMP, _UNION):
-            second = _fields(meta, details + _u32(meta, details)[0], 2)[1]  # a zone, or codes
-            cost += _text_cost(meta, second) if meta[kind] == _TIMESTAMP else 4 * len(_vector(meta, second, 4))
-        spend(cost + _pairs_cost(meta, pairs, spend) if pairs else cost)
-        _charge_fields(meta, children, depth + 1, spend)

@@ -9,36 +9,42 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy import frombuffer
 
+from offband import _checksums
 from offband._arrow_ipc import END, MAX_DEPTH, header
+from offband._dtypes import UINT8
 from offband._errors import EncodeError
-from offband._format import ALIGNMENT, PADDING
-from offband._values import Array, Pieces
+from offband._format import ALIGNMENT
+from offband._values import Array, Stream
 
-# A dictionary is part of a column's value, as categories are. But one with more entries than this, and than a slice
-# has rows, is the data of the other rows.
+# A dictionary is part of a column's value, as categories are. But a slice's with more entries than this holds the
+# data of the rows that were cut off.
 _MAX_CATEGORIES = 256
 _MAX_INLINE = 12
 # Past this many gaps, one masked copy is cheaper than a piece for each run.
 _MAX_RUNS = 256
 
 
-def stream(schema: pa.Schema, batches: Sequence[tuple[int, Sequence[pa.Array]]], categories: bool = True) -> Pieces:
+def stream(schema: pa.Schema, batches: Sequence[tuple[int, Sequence[pa.Array]]], categories: bool = True) -> Stream:
     """Returns a stream of batches, each given as its number of rows and its columns.
 
     `categories` says whether an unordered dictionary is part of the value, as it is to pyarrow and pandas.
     """
-    out = _Stream(schema, sum(length for length, _ in batches), categories)
+    out = _Stream(schema, batches, categories)
     for length, columns in batches:
+        if _checksums.watched:  # the bitmaps and offsets of a slice are copied
+            _checksums.check_views([buffer for column in columns for buffer in column.buffers() if buffer])
         out.dictionary = 0
         batch = _Batch(out, 0)
-        for column in columns:
-            batch.array(column)
+        batch.arrays(columns)
         out.send(batch, length, None)
-    if out.extensions and not pa.ipc.read_schema(out.pieces[0]).equals(schema):
+    if out.extensions and not pa.ipc.read_schema(schema.serialize()).equals(schema):
         raise EncodeError("its Arrow extension type is not registered: call pyarrow.register_extension_type")
-    out.pieces.append(END)
-    return Pieces(out.pieces)
+    if out.metadata and out.pieces:
+        out.pieces.append(frombuffer(b"".join(out.metadata), UINT8))
+        out.metadata.clear()
+    return Stream(out.pieces, b"".join([*out.metadata, END]))
 
 
 def is_flat(kind: pa.DataType) -> bool:
@@ -51,21 +57,25 @@ def identity(array: pa.Array) -> object:
 
 
 class _Stream:
-    __slots__ = ("categories", "dictionary", "extensions", "pieces", "rows", "sent", "size")
+    __slots__ = ("categories", "dictionary", "extensions", "metadata", "pieces", "rows", "sent", "size")
 
-    def __init__(self, schema: pa.Schema, rows: int, categories: bool) -> None:
+    def __init__(self, schema: pa.Schema, batches: Sequence[tuple[int, object]], categories: bool) -> None:
         first = schema.serialize()
-        self.pieces: list[Any] = [first]
+        self.pieces: list[Any] = []
+        self.metadata: list[Any] = [first]  # since the last buffer
         self.size: int = first.size
-        self.rows, self.categories = rows, categories
+        self.rows, self.categories = sum([length for length, _ in batches]), categories
         self.extensions = False
         self.dictionary = 0  # the next one's number: a schema numbers them depth first
         self.sent: dict[int, pa.Array] = {}
 
     def send(self, batch: "_Batch", rows: int, dictionary: int | None) -> None:
         meta = header(self.size, rows, batch.nodes, batch.buffers, batch.variadic, batch.size, dictionary)
-        self.pieces.append(meta)
-        self.pieces += batch.pieces
+        self.metadata.append(meta)
+        if batch.size:
+            self.pieces.append(frombuffer(b"".join(self.metadata), UINT8))
+            self.pieces += batch.pieces
+            self.metadata = []
         self.size += len(meta) + batch.size
 
     def send_dictionary(self, values: pa.Array, depth: int) -> None:
@@ -94,20 +104,21 @@ class _Batch:
         self.variadic: list[int] = []
         self.size = 0
 
-    def add(self, size: int, *pieces: Any) -> None:
-        """Adds one buffer, made of `pieces`."""
+    def add(self, size: int, piece: Array | list[Array]) -> None:
+        """Adds one buffer."""
         self.buffers += self.size, size
         if size:
-            self.pieces += pieces
-            if padding := PADDING[size % ALIGNMENT]:
-                self.pieces.append(padding)
-            self.size += size + len(padding)
+            self.pieces.append(piece)
+            self.size += (size + ALIGNMENT - 1) & -ALIGNMENT
 
     def add_part(self, buffer: pa.Buffer, start: int, size: int) -> None:
-        self.add(size, buffer.slice(start, size) if size and size != buffer.size else buffer)
+        self.add(size, frombuffer(buffer, UINT8, size, start) if size else [])
 
-    def add_numbers(self, numbers: Array) -> None:
-        self.add(numbers.nbytes, numbers.reshape(-1).view(np.uint8))
+    def add_numbers(self, numbers: Array, old: Array | None = None) -> None:
+        """Adds numbers, or the array's `old` ones if those are the same, so that frames are its own memory."""
+        if old is not None and np.array_equal(numbers, old):
+            numbers = old
+        self.add(numbers.nbytes, numbers.reshape(-1).view(UINT8))
 
     def add_bits(self, buffer: pa.Buffer, start: int, count: int) -> None:
         if not count or not (start % 8 or (count % 8 and memoryview(buffer)[(start + count) // 8] >> count % 8)):
@@ -127,15 +138,34 @@ class _Batch:
         return buffers
 
     def array(self, array: pa.Array) -> None:
-        kind = array.type
-        _WRITERS.get(kind.id, _Batch.fixed)(self, array, kind)
+        self.arrays((array,))
+
+    def arrays(self, arrays: Iterable[pa.Array]) -> None:
+        for array in arrays:
+            kind = array.type
+            writer = _WRITERS.get(kind.id)
+            if writer:
+                writer(self, array, kind)
+                continue
+            # Most columns have items of one width, and a call for each step would double their cost.
+            length, nulls, width = len(array), array.null_count, kind.byte_width
+            bitmap, data = array.buffers()
+            self.nodes += length, nulls
+            if nulls:
+                self.add_bits(bitmap, array.offset, length)
+            else:
+                self.buffers += self.size, 0
+            size = length * width
+            self.buffers += self.size, size
+            if size:
+                self.pieces.append(frombuffer(data, UINT8, size, array.offset * width))
+                self.size += (size + ALIGNMENT - 1) & -ALIGNMENT
 
     def children(self, arrays: Iterable[pa.Array]) -> None:
         self.depth += 1
         if self.depth >= MAX_DEPTH:
             raise EncodeError(f"its Arrow types nest more than {MAX_DEPTH} deep")
-        for array in arrays:
-            self.array(array)
+        self.arrays(arrays)
         self.depth -= 1
 
     def null(self, array: pa.Array, kind: pa.DataType) -> None:
@@ -144,15 +174,11 @@ class _Batch:
     def boolean(self, array: pa.Array, kind: pa.DataType) -> None:
         self.add_bits(self.start(array)[1], array.offset, len(array))
 
-    def fixed(self, array: pa.Array, kind: pa.DataType) -> None:
-        width = kind.bit_width // 8
-        self.add_part(self.start(array)[1], array.offset * width, len(array) * width)
-
     def offsets(self, array: pa.Array, kind: pa.DataType, buffer: pa.Buffer) -> tuple[int, int]:
         """Adds offsets that start at zero, and returns the start and count of the items that they span."""
         width, code = (8, "q") if kind.id in _LARGE else (4, "i")
         if not len(array):
-            self.add(width, bytes(width))
+            self.add(width, np.zeros(width, UINT8))
             return 0, 0
         start, size = array.offset * width, (len(array) + 1) * width
         offsets = memoryview(buffer)[start : start + size].cast(code)  # type: ignore[call-overload]
@@ -184,23 +210,33 @@ class _Batch:
     def list_views(self, array: pa.Array, kind: pa.DataType) -> None:
         buffers = self.start(array)
         dtype = np.int64 if kind.id in _LARGE else np.int32
-        offsets, sizes = (_numbers(buffer, dtype, array.offset, len(array)) for buffer in buffers[1:3])
-        if array.null_count:
-            sizes = sizes * _bits(buffers[0], array.offset, len(array))
+        offsets, old_sizes = (_numbers(buffer, dtype, array.offset, len(array)) for buffer in buffers[1:3])
+        sizes = old_sizes * _bits(buffers[0], array.offset, len(array)) if array.null_count else old_sizes
         used = np.flatnonzero(sizes)
         moved = np.zeros(len(array), dtype)
         starts, ends, moved[used] = _cover(offsets[used], sizes[used])
+        if np.array_equal(moved[used], offsets[used]) and offsets.max(initial=0) <= (ends - starts).sum():
+            moved = offsets  # those of empty rows are in range too
         self.add_numbers(moved)
-        self.add_numbers(sizes)
+        self.add_numbers(sizes, old_sizes)
         self.children([_join(array.values, starts, ends)])
 
     def views(self, array: pa.Array, kind: pa.DataType) -> None:
         validity, buffer, *data = self.start(array)
         views = _numbers(buffer, np.int32, 4 * array.offset, 4 * len(array)).reshape(-1, 4)
         if array.null_count:
-            views = views * _bits(validity, array.offset, len(array))[:, None]
+            valid = _bits(validity, array.offset, len(array))
+            if views.take(np.flatnonzero(valid == 0), 0).any():
+                views = views * valid[:, None]
         long = np.flatnonzero(views[:, 0] > _MAX_INLINE)
-        outside = views if len(long) == len(views) else views[long]
+        outside = views if len(long) == len(views) else views.take(long, 0)
+        used = _gapless(outside)
+        if used is not None:
+            self.add_numbers(views)
+            self.variadic.append(len(used))
+            for source, size in zip(data, used, strict=False):
+                self.add_part(source, 0, size)
+            return
         # All the buffers are laid along one line, so far apart that no run crosses from one to the next.
         starts, ends, moved = _cover((outside[:, 2].astype(np.int64) << 33) + outside[:, 3], outside[:, 0])
         sources, firsts = np.unique(starts >> 33, return_index=True)
@@ -218,7 +254,9 @@ class _Batch:
 
     def add_runs(self, buffer: pa.Buffer, starts: Array, ends: Array) -> None:
         if len(starts) <= _MAX_RUNS:
-            self.add(int((ends - starts).sum()), *map(buffer.slice, starts.tolist(), (ends - starts).tolist()))
+            data = frombuffer(buffer, UINT8)
+            runs = [data[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
+            self.add(sum(map(len, runs)), runs if len(runs) > 1 else runs[0])
         else:
             steps = np.diff(np.column_stack([starts, ends]).reshape(-1))  # a run, a gap, a run...
             keep = np.repeat(np.arange(len(steps)) % 2 == 0, steps)
@@ -231,40 +269,56 @@ class _Batch:
         children = list(map(array.field, range(kind.num_fields)))
         if kind.mode == "dense":
             codes = _numbers(buffers[1], np.int8, array.offset, len(array))
-            offsets = _numbers(buffers[2], np.int32, array.offset, len(array)).copy()
+            old = _numbers(buffers[2], np.int32, array.offset, len(array))
+            offsets = old.copy()
             for i, code in enumerate(kind.type_codes):
                 rows = np.flatnonzero(codes == code)
                 starts, ends, offsets[rows] = _cover(offsets[rows], 1)
                 children[i] = _join(children[i], starts, ends)
-            self.add_numbers(offsets)
+            self.add_numbers(offsets, old)
         self.children(children)
 
     def runs(self, array: pa.Array, kind: pa.DataType) -> None:
         first, count = (array.find_physical_offset(), array.find_physical_length()) if len(array) else (0, 0)
-        ends = array.run_ends.slice(first, count).to_numpy()
+        ends = array.run_ends.slice(first, count)
+        if array.offset or (count and ends[-1].as_py() != len(array)):
+            ends = pa.array(np.minimum(ends.to_numpy() - array.offset, len(array)))
         self.nodes += len(array), 0
-        self.children([pa.array(np.minimum(ends - array.offset, len(array))), array.values.slice(first, count)])
+        self.children([ends, array.values.slice(first, count)])
 
     def dictionary(self, array: pa.Array, kind: pa.DataType) -> None:
         indices, values = array.indices, array.dictionary
         if not kind.ordered and self.has_other_rows(indices, len(values)):
-            known = indices.drop_null().to_numpy()
-            starts, ends, moved = _cover(known, 1)
-            missing = indices.is_null().to_numpy(zero_copy_only=False)
-            numbers = np.zeros(len(array), known.dtype)
-            numbers[~missing] = moved
-            indices, values = pa.array(numbers, mask=missing), _join(values, starts, ends)
+            indices, values = _in_use(indices, values)
         self.array(indices)
         self.stream.send_dictionary(values, self.depth)
 
     def has_other_rows(self, indices: pa.Array, entries: int) -> bool:
-        """Reports whether the indices are a slice, whose dictionary stands for the rows that were cut off."""
-        buffer, width = indices.buffers()[1], int(indices.type.byte_width)
-        size: int = 0 if buffer is None else buffer.size
+        """Reports whether the dictionary may stand for rows that were cut off."""
         if not self.stream.categories:
-            return size > len(indices) * width
-        rows = max(self.stream.rows, len(indices))
-        return entries > max(rows, _MAX_CATEGORIES) and size > rows * width + ALIGNMENT
+            return True
+        if entries <= _MAX_CATEGORIES:
+            return False
+        buffer, width = indices.buffers()[1], int(indices.type.byte_width)
+        return buffer is not None and bool(buffer.size > max(self.stream.rows, len(indices)) * width + ALIGNMENT)
+
+
+def _in_use(indices: pa.Array, values: pa.Array) -> tuple[pa.Array, pa.Array]:
+    """Returns indices and their dictionary without the entries that no row uses."""
+    known = indices.drop_null().to_numpy()
+    if len(values) > len(known):
+        used = np.unique(known)
+    else:
+        seen = np.zeros(len(values), bool)
+        seen[known] = True
+        used = np.flatnonzero(seen)
+    if len(used) == len(values):
+        return indices, values
+    starts, ends, _ = _cover(used, 1)
+    missing = indices.is_null().to_numpy(zero_copy_only=False)
+    numbers = np.zeros(len(indices), known.dtype)
+    numbers[~missing] = used.searchsorted(known)
+    return pa.array(numbers, mask=missing), _join(values, starts, ends)
 
 
 def _numbers(buffer: pa.Buffer, dtype: type, start: int, count: int) -> Array:
@@ -274,6 +328,21 @@ def _numbers(buffer: pa.Buffer, dtype: type, start: int, count: int) -> Array:
 def _bits(buffer: pa.Buffer, start: int, count: int) -> Array:
     packed = _numbers(buffer, np.uint8, start // 8, (start % 8 + count + 7) // 8)
     return np.unpackbits(packed, bitorder="little")[start % 8 :][:count]
+
+
+def _gapless(views: Array) -> list[int] | None:
+    """Returns how much of each buffer long views use, if they follow each other as a builder leaves them."""
+    if not len(views):
+        return []
+    sources, starts = views[:, 2], views[:, 3]
+    ends = starts + views[:, 0]
+    lasts = np.flatnonzero(starts[1:] != ends[:-1])
+    if sources[0] or starts[0] or starts[lasts + 1].any() or len(lasts) != sources[-1]:
+        return None
+    counts = np.diff(lasts, prepend=-1, append=len(views) - 1)
+    if not np.array_equal(sources, np.arange(len(counts), dtype=np.int32).repeat(counts)):
+        return None
+    return [*ends[lasts].tolist(), int(ends[-1])]
 
 
 def _cover(starts: Array, sizes: Array | int) -> tuple[Array, Array, Array]:

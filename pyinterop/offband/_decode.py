@@ -65,7 +65,7 @@ class Reader(Reading):
         self._checks_views = checks_views
         self._claimed: set[int] = set()
         self._names: dict[bytes, _Name] = {}
-        self._waiting = self._nesting = 0
+        self._waiting = self._nesting = self.inflated = 0
         self.copies_words = False
 
     def input_size(self) -> int:

@@ -15,13 +15,13 @@ from offband import _columnize, _exts, _names, _plain
 from offband._columnize import FEW_ROWS, LONG_TEXT, SCALARS
 from offband._errors import DecodeError, EncodeError
 from offband._explain import find_fault
-from offband._format import CACHED_BUFFERS, COLUMNS_EXT, place, place_few
+from offband._format import CACHED_BUFFERS, COLUMNS_EXT, PIECES_MINOR, place, place_few
 from offband._gc import without_gc
 from offband._plan import LARGE_BYTES, BufferCallback, Plan, hand_over
 from offband._sources import Source
 from offband._strays import has_strays
 from offband._tensors import HOLE, PACKED_HOLE, Buffers
-from offband._values import Array, Named, Pieces, StandIn
+from offband._values import Array, Named, Pieces, StandIn, Stream
 
 MANY_ROWS = 512
 """From this many rows on, a column of numbers is faster than plain MessagePack, and so is finding one array."""
@@ -165,6 +165,13 @@ class Encoder:
         if (kind is ndarray and not obj.dtype.hasobject) or kind is Pieces:
             self._arrays.append(obj)
             return HOLE
+        if kind is Stream:
+            stored = obj.stored(self._frames)
+            if type(stored) is Pieces:
+                return self._default(stored)
+            self._minor = PIECES_MINOR
+            self._arrays += stored
+            return [HOLE] * len(stored)
         self._exts += 1
         if kind is tuple:
             return [_TUPLE, list(obj)]
@@ -190,9 +197,9 @@ class Encoder:
         if id(obj) in self._described:
             described: tuple[str, Any] = self._described[id(obj)][1]
             return described
-        described = _names.describe(obj, self._frames)
+        described = _names.describe(obj)
         # Describing these makes new views, which would hide that the same memory comes twice.
-        if type(described[1]) is Pieces or isinstance(obj, ndarray):
+        if type(described[1]) is Stream or isinstance(obj, ndarray):
             self._described[id(obj)] = obj, described
         return described
 

@@ -11,7 +11,7 @@ from msgpack import ExtType, Timestamp
 from offband import _dtypes, _exts, _names
 from offband._errors import EncodeError, brief, format_path, type_name
 from offband._format import MAX_DEPTH
-from offband._values import Named, Path, Pieces, StandIn
+from offband._values import Named, Path, StandIn, Stream
 
 _ALWAYS_FINE = frozenset([NoneType, bool, int, float])
 _SINGLE = frozenset(["complex", "time", "datetime", "timedelta", "timezone", "numpy.scalar", "torch.size"])
@@ -115,8 +115,8 @@ def _look(path: Path, obj: Any) -> Leaf | Iterator[tuple[Path, Any]]:
         if obj.flags.forc:
             return Leaf(path, label, "viewed", "contiguous", obj.nbytes)
         return Leaf(path, label, "copied", "not contiguous, so it is gathered in C order when written", obj.nbytes)
-    if kind is Pieces:
-        return Leaf(path, "Arrow data", "viewed", "one Arrow IPC stream", obj.nbytes)
+    if kind is Stream:
+        return Leaf(path, "Arrow data", "viewed", "one Arrow IPC stream", obj.whole().nbytes)
     if kind in _ALWAYS_FINE or kind in (str, bytes, bytearray, memoryview, ExtType, Timestamp):
         _check_plain(obj)
         return Leaf(path, label, "copied", "comes back as bytes" if kind in (bytearray, memoryview) else "plain value")

@@ -14,6 +14,8 @@ from offband._errors import DecodeError
 
 MAGIC = b"\x89OFB\r\n\x1a\n"
 MAJOR = 1
+PIECES_MINOR = 1
+"""The minor version of a blob that has an Arrow stream in pieces."""
 HEADER_SIZE = ALIGNMENT = 64
 ENTRY = struct.Struct("<QQ")
 ENTRY_SIZE = ENTRY.size

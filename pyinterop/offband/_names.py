@@ -1,8 +1,7 @@
 """Finds the name of an object and the builder of a name, importing a codec module only when it is needed.
 
 A codec module has `describe(obj)`, which returns a name and a payload, or None if the type is not one of its own, and
-`BUILDERS`, which maps each of its names to a function of the decoded payload. It may also have `describe_frames(obj)`,
-which takes the place of `describe` when the payload's arrays will be handed to the caller rather than copied.
+`BUILDERS`, which maps each of its names to a function of the decoded payload.
 """
 
 from collections import deque
@@ -67,7 +66,7 @@ def add(name: str, cls: type, encode: Callable[[Any], Any], decode: Builder) -> 
     _builders[name] = decode
 
 
-def describe(obj: Any, frames: bool = False) -> tuple[str, Any]:
+def describe(obj: Any) -> tuple[str, Any]:
     """Returns the name and payload that stand for an object that is not plain data."""
     kind = type(obj)
     if kind in _describers:
@@ -75,7 +74,7 @@ def describe(obj: Any, frames: bool = False) -> tuple[str, Any]:
     if kind is Named:
         return _describe_named(obj)
     module = "numpy" if kind is type and issubclass(obj, np.generic) else kind.__module__
-    described = _describer(module, frames)(obj)
+    described = _describer(module)(obj)
     if described is None:
         remedies = f"{_remedy(obj)}offband.register or allow_pickle=True"
         raise EncodeError(f"{type_name(kind)} has no portable form; use {remedies}")
@@ -88,13 +87,12 @@ def _remedy(obj: Any) -> str:
 
 
 @lru_cache(256)
-def _describer(module: Any, frames: bool) -> Callable[[Any], tuple[str, Any] | None]:
+def _describer(module: Any) -> Callable[[Any], tuple[str, Any] | None]:
     codec = _CODEC_OF_PACKAGE.get(module) or _CODEC_OF_PACKAGE.get(str(module).partition(".")[0])
     if not codec:
         return lambda obj: None
     try:
-        functions = vars(_codec(codec))
-        return (frames and functions.get("describe_frames")) or functions["describe"]  # type: ignore[no-any-return]
+        return _codec(codec).describe  # type: ignore[no-any-return]
     except ImportError as error:
         raise EncodeError(missing_library(f"a value from {module}", error, str(codec))) from error
 

@@ -13,6 +13,7 @@ from pandas._libs.internals import BlockPlacement, _unpickle_block
 from pandas.core.internals.managers import BlockManager, SingleBlockManager
 
 from offband import _pandas_columns, _pandas_scalars
+from offband._checksums import check_views
 from offband._expect import fields
 from offband._pandas_columns import codes, column, describe_column, describe_times, index, is_naive, own, vector
 from offband._pandas_scalars import UNITS, Description, Fields, int64, optional
@@ -52,7 +53,8 @@ def _frame(payload: Any) -> Any:
     if sum(widths) != len(columns):
         raise ValueError(f"a frame has {sum(widths)} columns and {len(columns)} labels for them")
     if positions is not None:
-        positions = vector(positions, "iu", "positions").astype(np.intp)
+        check_views([vector(positions, "iu", "positions")])
+        positions = positions.astype(np.intp)
         if not np.array_equal(np.sort(positions), np.arange(len(columns))):
             raise ValueError("a frame's positions must hold each column's place once")
     blocks, start = [], 0

@@ -11,11 +11,12 @@ from pandas._libs.sparse import IntIndex
 from pandas.api.extensions import ExtensionArray
 from pandas.core.arrays import string_, string_arrow
 
+from offband._checksums import check_views
 from offband._expect import fields
 from offband._pandas_scalars import UNITS, VERSION, Description, build_zone, describe_zone, frequency
 from offband._reading import spend, trusted
 
-_FEW_BYTES = 1 << 20
+_TINY_CHUNK = 1024
 
 
 def own(array: Any) -> Any:
@@ -55,12 +56,16 @@ def vector(array: Any, kinds: str, what: str) -> Any:
     """Returns a 1-D tensor of one of these kinds, in the native byte order."""
     if type(array) is not np.ndarray or array.ndim != 1 or array.dtype.kind not in kinds:
         raise ValueError(f"{what} must be a 1-D tensor of kind {' or '.join(kinds)}")
-    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+    if array.dtype.isnative:
+        return array
+    check_views([array])
+    return array.astype(array.dtype.newbyteorder("="))
 
 
 def codes(array: Any, count: int) -> Any:
     """Returns places among `count` labels. pandas reads through them without a check."""
     array = vector(array, "i", "codes")
+    check_views([array])  # pandas may copy them to a narrower type
     if len(array) and (array.min() < -1 or array.max() >= count):
         raise ValueError(f"a code is not from -1 to {count - 1}")
     return array
@@ -99,7 +104,10 @@ def _datetimes(payload: Any) -> Any:
 
 def _periods(payload: Any) -> Any:
     ordinals, freq = fields(payload, ordinals=object, freq=object)
-    ordinals = vector(ordinals, "i", "ordinals").astype(np.int64, copy=False)
+    ordinals = vector(ordinals, "i", "ordinals")
+    if ordinals.itemsize != 8:
+        check_views([ordinals])
+        ordinals = ordinals.astype(np.int64)
     return arrays.PeriodArray(ordinals, dtype=pd.PeriodDtype(frequency(freq)))
 
 
@@ -153,6 +161,7 @@ def _sparse(payload: Any) -> Any:
         payload, length=int, positions=object, values=object, fill=object, kind=str
     )
     positions = vector(positions, "iu", "positions")
+    check_views([positions])
     if not 0 <= length < 2**31 or (len(positions) and not 0 <= positions.min() <= positions.max() < length):
         raise ValueError("a sparse column's length or positions are out of range")
     if kind not in ("integer", "block"):
@@ -171,8 +180,14 @@ def _describe_strings(values: Any) -> Description:
         return "pandas.strings", {"values": values.to_numpy(object, na_value=None), "missing": missing}
     chunks = values.__arrow_array__()
     whole = chunks.num_chunks == 1
-    if len(chunks) and not chunks.null_count and (whole or chunks.get_total_buffer_size() < _FEW_BYTES):
+    if (
+        len(chunks)
+        and not chunks.null_count
+        and (whole or chunks.get_total_buffer_size() < _TINY_CHUNK * chunks.num_chunks)
+    ):
         # The usual case, column labels above all, needs no stream. Adding a column to a frame adds a chunk to those.
+        if not whole or chunks.chunk(0).offset:  # it is copied
+            check_views(buffer for chunk in chunks.chunks for buffer in chunk.buffers() if buffer)
         chunk = chunks.chunk(0) if whole else chunks.combine_chunks()
         _, offsets, data = chunk.buffers()
         offsets = np.frombuffer(offsets, np.int64, len(chunk) + 1, 8 * chunk.offset)
@@ -196,7 +211,7 @@ def _string_dtype(storage: str, missing: str) -> Any:
 def _flat_strings(offsets: Any, data: Any) -> Any:
     import pyarrow as pa
 
-    import offband._arrow
+    from offband._arrow_check import validate_fully
 
     offsets, data = vector(offsets, "i", "offsets"), vector(data, "u", "string data")
     if offsets.itemsize != 8 or data.itemsize != 1 or not len(offsets):
@@ -205,7 +220,7 @@ def _flat_strings(offsets: Any, data: Any) -> Any:
     values = pa.Array.from_buffers(
         pa.large_string(), len(offsets) - 1, [None, pa.py_buffer(offsets), pa.py_buffer(data)]
     )
-    (pa.Array.validate if trusted() else offband._arrow.validate_fully)(values)
+    (pa.Array.validate if trusted() else validate_fully)(values)
     return values
 
 
@@ -223,6 +238,9 @@ def _strings(payload: Any) -> Any:
 
         if values.type not in (pa.large_string(), pa.string(), pa.string_view()):
             raise ValueError(f"a column of strings holds {values.type}")
+        if values.type != pa.large_string():
+            chunks = getattr(values, "chunks", [values])
+            check_views(buffer for chunk in chunks for buffer in chunk.buffers() if buffer)
         return _arrow_strings(values.cast(pa.large_string()), missing)
     if not set(map(type, vector(values, "O", "strings"))) <= {str, np.str_, type(None)}:
         raise ValueError("a column of strings holds other values")

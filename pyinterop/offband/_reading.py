@@ -7,6 +7,9 @@ from typing import Any, NamedTuple
 from offband._errors import LimitError
 from offband._values import DEFAULT_LIMITS, Limits
 
+# Sound data may compress as well as a bomb does, so only size tells them apart.
+_INFLATED_FLOORS = 12
+
 
 class Options(NamedTuple):
     """What the caller of a read asked for."""
@@ -20,11 +23,11 @@ class Options(NamedTuple):
 class Reading:
     """The state of one read that builders can see."""
 
-    __slots__ = ("built", "options", "spent")
+    __slots__ = ("built", "inflated", "options", "spent")
 
     def __init__(self, options: Options) -> None:
         self.options = options
-        self.spent = 0
+        self.spent = self.inflated = 0
         self.built: dict[Hashable, Any] = {}
         """Where a builder keeps what it made of a tensor that it may meet again."""
 
@@ -38,6 +41,12 @@ class Reading:
             raise LimitError(
                 f"the result would pass the expansion limit: {floor} bytes, and {expansion} for each byte of input"
             )
+
+    def inflate(self, nbytes: int) -> None:
+        """Charges bytes that are about to be decompressed. They have an allowance of their own, which goes first."""
+        free = min(nbytes, _INFLATED_FLOORS * self.options.limits.floor - self.inflated)
+        self.inflated += free
+        self.spend(nbytes - free)
 
 
 READING: ContextVar[Reading] = ContextVar("offband.reading")

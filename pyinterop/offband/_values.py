@@ -51,6 +51,45 @@ class Pieces:
         self.nbytes = sum(memoryview(buffer).nbytes for buffer in self.buffers)
 
 
+class Stream:
+    """An Arrow stream whose buffers are still in their arrays.
+
+    Each of `cuts` is one of SPEC.md's pieces: a 1-D uint8 array, or a list of them to be joined. `tail` is what follows
+    the last piece when the stream is whole.
+    """
+
+    __slots__ = ("_shared", "_stored", "_uses", "cuts", "tail")
+
+    def __init__(self, cuts: list[Any], tail: bytes = b"") -> None:
+        self.cuts, self.tail = cuts, tail
+        self._stored: list[Array] | Pieces
+        self._uses, self._shared = 0, 1
+
+    def stored(self, frames: bool) -> list[Array] | Pieces:
+        """Returns what to write for one use of the stream: its pieces in frames, and otherwise one tensor.
+
+        Uses share their tensors. But each is validated anew, so only as many do as a reader's limits allow.
+        """
+        if self._uses == 1:  # a byte of metadata costs a reader far more than one of a buffer
+            self._shared = 32 if self.cuts and self.whole().nbytes > 16 * len(self.cuts[0]) else 3
+        if not self._uses % self._shared:
+            self._stored = self._in_pieces() if frames and len(self.cuts) > 1 else self.whole()
+        self._uses += 1
+        return self._stored
+
+    def _in_pieces(self) -> list[Array]:
+        pieces = [np.concatenate(cut) if type(cut) is list else cut for cut in self.cuts]
+        return [piece.view() for piece in pieces] if self._uses else pieces
+
+    def whole(self) -> Pieces:
+        buffers: list[Buffer] = []
+        for cut in self.cuts:
+            parts = cut if type(cut) is list else [cut]
+            padding = -sum(map(len, parts)) % 64
+            buffers += [*parts, bytes(padding)] if padding else parts
+        return Pieces([*buffers, self.tail])
+
+
 class StandIn:
     """A lazy container, which is written as the value that it stands for."""
 
