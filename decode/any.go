@@ -47,15 +47,7 @@ func (r *reader) any() (any, error) {
 	case tensorType:
 		return r.view()
 	}
-	if err := r.enter(); err != nil {
-		return nil, err
-	}
-	if r.verifying {
-		x, err := r.verifyNamed()
-		return x, r.leave(err)
-	}
-	x, err := r.named()
-	return x, r.leave(err)
+	return r.anyNamed()
 }
 
 func (r *reader) nextAny() (any, error) {

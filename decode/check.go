@@ -1,6 +1,8 @@
 package decode
 
 import (
+	"slices"
+
 	"github.com/offband-format/offband/format"
 	"github.com/offband-format/offband/internal/names"
 	"github.com/offband-format/offband/tensor"
@@ -12,17 +14,45 @@ func checkNamed(n value.Named) error {
 	if err := n.Validate(); err != nil {
 		return format.Corrupt("%s: %w", n.Name, err)
 	}
-	if n.Name != "msgpack.ext" {
-		return nil
+	if !wellFormed(n) {
+		return format.Corrupt("the name %s is not over a valid type of value", n.Name)
 	}
-	if parts, _ := n.Value.([]any); len(parts) == 2 {
-		code, isInt := parts[0].(int64)
-		data, isBytes := parts[1].([]byte)
-		if isInt && isBytes && (0 <= code && code <= 127 || code == -1 && isTimestamp(data)) {
-			return nil
+	return nil
+}
+
+func wellFormed(n value.Named) bool {
+	items, _ := n.Value.([]any)
+	switch n.Name {
+	case "msgpack.ext":
+		if len(items) != 2 {
+			return false
 		}
+		code, isInt := items[0].(int64)
+		data, isBytes := items[1].([]byte)
+		return isInt && isBytes && (0 <= code && code <= 127 || code == -1 && isTimestamp(data))
+	case "pickle":
+		return len(items) == 2 && is[[]byte](items[0]) && isListOf[*tensor.Tensor](items[1])
+	case "offband.ref":
+		parts, _ := n.Value.(value.Dict)
+		address, _ := parts.Get("address")
+		id, _ := parts.Get("id")
+		return is[string](address) && is[string](id)
+	case "torch.size":
+		return isListOf[int64](n.Value)
+	case "numpy.type", "torch.dtype", "torch.device":
+		return is[string](n.Value)
 	}
-	return format.Corrupt("the name %s is not over a valid type and payload", n.Name)
+	return true
+}
+
+func is[T any](x any) bool {
+	_, ok := x.(T)
+	return ok
+}
+
+func isListOf[T any](x any) bool {
+	items, ok := x.([]any)
+	return ok && !slices.ContainsFunc(items, func(item any) bool { return !is[T](item) })
 }
 
 // checkBuilt does what a type's own Validate has no budget for.

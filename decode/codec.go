@@ -9,6 +9,7 @@ import (
 	"github.com/offband-format/offband/format"
 	"github.com/offband-format/offband/internal/fields"
 	"github.com/offband-format/offband/internal/mem"
+	"github.com/offband-format/offband/internal/names"
 	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
 )
@@ -284,6 +285,9 @@ func (c *codec) iface() {
 
 // what describes the current value for a message.
 func (t *token) what() string {
+	if t.Type == namedType && names.IsNewer(t.name()) {
+		return fmt.Sprintf("a %.80q value, which needs a later release,", t.name())
+	}
 	if t.Type == namedType {
 		return fmt.Sprintf("a %.80q value", t.name())
 	}

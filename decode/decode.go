@@ -16,7 +16,8 @@
 //   - A map or record goes into a struct. A field with no name in its tag also
 //     matches a key that differs only in case and underscores. Other keys are
 //     skipped, and other fields are left as they are.
-//   - A name is passed through, unless the target is its own type.
+//   - A name is passed through, unless the target is its own type. One that a
+//     later version of the format defines never is.
 //   - A time with no zone goes into a time.Time as UTC.
 //   - Anything goes into an any, as package value lists.
 //

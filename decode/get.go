@@ -41,9 +41,7 @@ func (r *reader) container(byName bool) error {
 		case form == names.Frame || form == names.Series:
 			err = r.tableEntries()
 		case r.isRecords() && byName:
-			if err = r.next(); err == nil {
-				err = r.get("fields")
-			}
+			err = r.member("fields")
 		case r.isRecords():
 			err = r.recordRows()
 		case !byName && r.hasRowsOfObjects():
@@ -51,11 +49,9 @@ func (r *reader) container(byName bool) error {
 		case !byName && name == "torch.tensor":
 			err = r.contents()
 		case !byName && (name == "numpy.objects" || name == "numpy.strings"):
-			if err = r.next(); err == nil {
-				err = r.get("items")
-			}
+			err = r.member("items")
 		default:
-			err = r.next()
+			err = r.through()
 		}
 		if err == nil {
 			err = r.enter()

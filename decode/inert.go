@@ -7,10 +7,10 @@ import (
 	"strings"
 
 	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/names"
 )
 
-// inertPrefix starts the name of a pickled object whose class has no Go form.
-const inertPrefix = "pickle:"
+const inertPrefix = names.InertPrefix
 
 // checkObject refuses a pickled object, whose keys are next, if it would leave
 // the struct empty because it has no attributes to match.

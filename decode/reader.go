@@ -79,6 +79,9 @@ type call struct {
 	// places is room for [reader.sparseRows].
 	places []int
 
+	// typed is set where a standard name expects a certain type.
+	typed bool
+
 	usedBulk, noBulk bool
 	verification
 }

@@ -47,8 +47,8 @@ func (r *reader) rows(c *codec, column *format.Column, start int, rows mem.Rows)
 	case column.Kind == format.OptionalColumn || (column.Kind == format.NullableColumn && c.bulk != nil && canBeNil(c.typ)):
 		return r.sparseRows(c, column, start, rows)
 	case c.bulk == nil:
-	case column.Kind == format.NamedColumn && c.typ.Kind() != reflect.Pointer && plainName(column.Names[0]):
-		if c.name == "" || c.name == column.Names[0] {
+	case column.Kind == format.NamedColumn && c.typ.Kind() != reflect.Pointer && !r.typed && plainName(column.Names[0]):
+		if (c.name == "" || c.name == column.Names[0]) && !mayHide(column) {
 			return r.rows(c, column.Children[0], start, rows)
 		}
 	default:

@@ -49,8 +49,9 @@ func (cc compiler) structure(c *codec) {
 		}
 		if fields.Builtin(c.typ) && f.Type.Kind() == reflect.Int64 {
 			s.required = append(s.required, f.Name)
-		} else if fields.Builtin(c.typ) {
-			s.fields[i].codec = orNil(s.fields[i].codec)
+		}
+		if fields.Builtin(c.typ) {
+			s.fields[i].codec = standardPart(f, s.fields[i].codec)
 		}
 		s.exact[f.Name] = &s.fields[i]
 		folded := string(appendFolded(nil, f.Name))
@@ -64,17 +65,6 @@ func (cc compiler) structure(c *codec) {
 	if c.one, c.spread = s.one, s.spread; flat {
 		c.bulk = s.bulk
 	}
-}
-
-// orNil reads nil as the zero value, as the maps of the standard names allow.
-func orNil(c *codec) *codec {
-	return &codec{typ: c.typ, newRows: c.newRows, one: func(r *reader, p mem.Ptr) error {
-		if r.Type == format.Nil {
-			p.Value(c.typ).SetZero()
-			return nil
-		}
-		return c.one(r, p)
-	}}
 }
 
 // place returns where a field is, making the embedded structs on the way.

@@ -13,7 +13,7 @@ import (
 
 // opaque reports whether a name's value means nothing without the name.
 func opaque(name string) bool {
-	return names.IsLeaf(name) || names.IsArrow(name) || name == "pickle" || name == "numpy.masked_constant"
+	return names.IsLeaf(name) || names.IsArrow(name) || name == "pickle" || name == "numpy.masked_constant" || names.IsNewer(name)
 }
 
 // unwrap moves through names to the value under them, for a target that wants a map.
@@ -34,11 +34,14 @@ func (r *reader) unwrap() error {
 }
 
 func (r *reader) unwrapWhile(pass func(name string) bool) error {
+	if r.typed {
+		return r.refuseName()
+	}
 	for levels := 1; r.Type == namedType && !opaque(r.name()) && pass(r.name()); levels++ {
 		if err := r.src.limits.CheckDepth(r.depth + levels); err != nil {
 			return err
 		}
-		if err := r.next(); err != nil {
+		if err := r.through(); err != nil {
 			return err
 		}
 	}

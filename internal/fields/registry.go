@@ -14,7 +14,7 @@ func Register(name string, t reflect.Type) {
 	if t.PkgPath() == "" || t.Kind() == reflect.Interface {
 		panic(fmt.Sprintf("offband: cannot register %v: it is not a defined, concrete type", t))
 	}
-	if !Builtin(t) && reserved(name) {
+	if !Builtin(t) && Reserved(name) {
 		panic(fmt.Sprintf("offband: cannot register %v: the name %q is reserved", t, name))
 	}
 	if other, _ := types.LoadOrStore(name, t); other != t {
@@ -42,7 +42,8 @@ func NameOf(t reflect.Type) (string, bool) {
 // Builtin reports whether t is one of package value's types.
 func Builtin(t reflect.Type) bool { return t.PkgPath() == "github.com/offband-format/offband/value" }
 
-func reserved(name string) bool {
+// Reserved reports whether a name is one that users' types cannot have.
+func Reserved(name string) bool {
 	switch name {
 	case "tuple", "set", "frozenset", "ordereddict", "int", "complex", "decimal", "uuid",
 		"date", "time", "datetime", "timedelta", "timezone", "pickle":

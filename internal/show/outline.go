@@ -13,6 +13,7 @@ import (
 	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/format"
 	"github.com/offband-format/offband/internal/mem"
+	"github.com/offband-format/offband/internal/names"
 	"github.com/offband-format/offband/internal/peek"
 	"github.com/offband-format/offband/tensor"
 )
@@ -172,7 +173,7 @@ func (w *walker) describe(n *Node, v decode.Value, depth int) {
 	} else {
 		before := w.totals.Bytes
 		w.container(n, v, depth)
-		n.Bytes = w.totals.Bytes - before
+		n.Bytes = max(n.Bytes, w.totals.Bytes-before)
 	}
 }
 
@@ -261,6 +262,15 @@ func (w *walker) table(n *Node, v decode.Value, t arrow.Table, depth int) {
 }
 
 func (w *walker) container(n *Node, v decode.Value, depth int) {
+	for inner := v.Inner(); inner.Kind() == decode.KindNamed && len(n.Type) < maxWidth; inner = inner.Inner() {
+		if !names.IsKnown(inner.Name()) {
+			n.Type += " of " + inner.Name()
+		}
+	}
+	if inner := plain(v); inner.Kind() == decode.KindTensor {
+		w.tensor(n, tensorOf(inner))
+		return
+	}
 	if name := v.Name(); (name == "numpy.objects" || name == "numpy.strings") && v.Get("shape").Unmarshal(&n.Shape) == nil {
 		v = v.Get("items")
 	} else if isRecords(v) && plain(v).Get("shape").Unmarshal(&n.Shape) == nil {

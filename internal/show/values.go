@@ -68,11 +68,14 @@ func isLeaf(v decode.Value) bool {
 // tensorOf returns the tensor that v is, or that its name adds little to.
 func tensorOf(v decode.Value) *tensor.Tensor {
 	if v.Name() == "torch.tensor" {
-		v = v.Get("data")
-	} else if names.IsArrow(v.Name()) {
+		t, _ := v.Tensor()
+		return t
+	}
+	if names.IsArrow(v.Name()) {
 		return nil
 	}
-	if v = plain(v); v.Kind() != decode.KindTensor {
+	// An outline shows one name, and a second would be lost.
+	if v = v.Inner(); v.Kind() != decode.KindTensor {
 		return nil
 	}
 	t, _ := v.Tensor()

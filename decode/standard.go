@@ -1,0 +1,108 @@
+package decode
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/fields"
+	"github.com/offband-format/offband/internal/mem"
+	"github.com/offband-format/offband/internal/names"
+)
+
+// freeKeys are the keys of the standard names' maps that hold any value, or a list
+// or map of any values. Every other key expects a certain type.
+var freeKeys = []string{"name", "names", "items", "missing", "metadata", "attrs", "fill"}
+
+// standardPart returns c as the codec of a key in a standard name's map. It looks
+// through no name, and reads nil as the zero value unless the key has no empty form.
+func standardPart(f fields.Field, c *codec) *codec {
+	typed, isAny, required := !slices.Contains(freeKeys, f.Name), f.Type.Kind() == reflect.Interface, f.Type.Kind() == reflect.Int64
+	return &codec{typ: c.typ, newRows: c.newRows, one: func(r *reader, p mem.Ptr) error {
+		if r.Type == format.Nil && !required {
+			p.Value(c.typ).SetZero()
+			return nil
+		}
+		if !isAny {
+			if err := r.refuseName(); err != nil {
+				return err
+			}
+		}
+		outer := r.typed
+		r.typed = typed
+		err := c.one(r, p)
+		r.typed = outer
+		return err
+	}}
+}
+
+// refuseName fails at a name, unless it is a zone or an integer's other spelling.
+func (r *reader) refuseName() error {
+	if r.Type != namedType || r.name() == "timezone" || r.name() == "int" {
+		return nil
+	}
+	return misplaced(r.name())
+}
+
+// hides reports whether going through one name and then another would drop the
+// second where the first expects a certain type.
+func hides(outer, inner string) bool {
+	return fields.Reserved(outer) && !strings.HasPrefix(outer, names.InertPrefix) && !names.IsKnown(inner)
+}
+
+// mayHide reports whether the rows of a named column need [reader.through].
+func mayHide(c *format.Column) bool {
+	kind := c.Children[0].Kind
+	return (kind == format.NamedColumn || kind == format.PackedColumn || kind == format.NullableColumn) && fields.Reserved(c.Names[0])
+}
+
+// through moves from a name to the value under it, for a reader that leaves the name out.
+func (r *reader) through() error {
+	outer := r.name()
+	if err := r.next(); err != nil {
+		return err
+	}
+	if r.Type == namedType && hides(outer, r.name()) {
+		return misplaced(r.name())
+	}
+	return nil
+}
+
+// member moves from a standard name to a list or map that it holds under a key.
+func (r *reader) member(key string) error {
+	if err := r.inside(format.Map); err != nil {
+		return err
+	}
+	if err := r.get(key); err != nil {
+		return err
+	}
+	return r.refuseName()
+}
+
+func misplaced(name string) error {
+	if names.IsKnown(name) {
+		return format.Corrupt("a %.80q value stands where a standard name expects another type", name)
+	}
+	return fmt.Errorf("%w: the unknown name %.80q stands where a standard name expects a certain type", format.ErrVersion, name)
+}
+
+// anyNamed is any for a named value.
+func (r *reader) anyNamed() (x any, err error) {
+	outer := r.typed
+	if outer && !names.IsKnown(r.name()) {
+		return nil, misplaced(r.name())
+	}
+	if err := r.enter(); err != nil {
+		return nil, err
+	}
+	r.typed = r.name() == "pandas.dtype_of" || r.name() == "numpy.dtype_of"
+	if r.verifying {
+		x, err = r.verifyNamed()
+	} else {
+		x, err = r.named()
+	}
+	r.typed = outer
+	return x, r.leave(err)
+}
