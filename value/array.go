@@ -175,6 +175,8 @@ type Torch struct {
 	Parameter    bool           `offband:"parameter"`
 	// Metadata is set in one tensor of a state dict, to that dict's _metadata.
 	Metadata any `offband:"metadata,omitempty"`
+	// Attributes are those that Python had set on a tensor in one of torch's own files.
+	Attributes any `offband:"attributes,omitempty"`
 }
 
 // Validate reports whether the fields agree.

@@ -2,6 +2,7 @@ package show
 
 import (
 	"errors"
+	"math"
 	"slices"
 	"time"
 
@@ -64,11 +65,38 @@ func (p *printer) array(x any, mask *tensor.Tensor) {
 func (p *printer) wholeTensor(t, mask *tensor.Tensor) {
 	if size, again := p.printed[t]; again {
 		p.cheaply(size, func() { p.tensor(t, mask) })
+	} else if p.isBulk(t) {
+		p.bulk(t, mask)
 	} else if before := p.left(); p.fits(t.Shape()) {
 		p.tensor(t, mask)
 		if size := before - p.left(); size > largePart && p.printed != nil {
 			p.printed[t] = size
 		}
+	}
+}
+
+// textRatio is about the most text that one byte of a number prints as.
+const textRatio = 8
+
+// isBulk reports whether t is streamed numbers whose text might not fit the budget,
+// as when they were decompressed from a small file.
+func (p *printer) isBulk(t *tensor.Tensor) bool {
+	return p.printed != nil && !p.prepaid && t.Len() >= blockLength && t.DType().Kind() < tensor.KindBytes &&
+		int64(t.Size()) > p.left()/textRatio
+}
+
+// bulk prints t for the price of its bytes and brackets, as its text is only a few
+// times that. A rehearsal only pays.
+func (p *printer) bulk(t, mask *tensor.Tensor) {
+	shape, size := t.Shape(), int64(t.Size())
+	if !p.pay(size) || !p.pay(2*int64(len(shape))*int64(t.Len()/shape[len(shape)-1])) {
+		return
+	}
+	p.printed[t] = min(size, math.MaxInt64/textRatio) * textRatio
+	if p.sizes == nil {
+		p.prepaid = true
+		p.tensor(t, mask)
+		p.prepaid, p.paid = false, len(p.buf)
 	}
 }
 

@@ -143,6 +143,9 @@ func (m *Machine) unwrapPartial(o, partial *Object) {
 func (m *Machine) build(x, state any) any {
 	o, ok := x.(*Object)
 	if dict, ordered := x.(value.OrderedDict); ordered {
+		if hasOtherAttributes(state) { // which only an inert object has a place for
+			return &Object{Class: m.Global("collections", "OrderedDict"), Entries: value.Dict(dict), State: state, Built: true}
+		}
 		m.keepMetadata(dict, state)
 		return x
 	}
@@ -168,6 +171,11 @@ func (m *Machine) build(x, state any) any {
 		return m.apply(h.Build, o)
 	}
 	return o
+}
+
+func hasOtherAttributes(state any) bool {
+	attributes, _ := state.(value.Dict)
+	return len(attributes) > 1 || len(attributes) == 1 && attributes[0].Key != "_metadata"
 }
 
 // keepMetadata keeps the one attribute of an OrderedDict that has a place: a state

@@ -76,14 +76,17 @@ def _as_tensor(array: Array) -> Any:
 
 
 def _tensor(stored: Any) -> Any:
-    array, requires_grad, parameter, metadata = fields(
-        stored, data=np.ndarray, requires_grad=bool, parameter=bool, metadata=object
+    array, requires_grad, parameter, metadata, attributes = fields(
+        stored, data=np.ndarray, requires_grad=bool, parameter=bool, metadata=object, attributes=object
     )
     built = reading().built
     if id(array) not in built:
         built[id(array)] = array, _as_tensor(array), {}
     _, data, variants = built[id(array)]
     tensor = variants.setdefault((requires_grad, parameter), _variant(data, requires_grad, parameter))
+    if attributes is not None:
+        tensor = _variant(data, requires_grad, parameter)
+        vars(tensor).update((expect(name, str), item) for name, item in expect(attributes, dict).items())
     if metadata is None:
         return tensor
     # Other dicts may hold the tensor too, so a twin marks this one. The ordereddict around it puts the tensor back.

@@ -247,3 +247,17 @@ def test_weights_go_round_the_formats(command, tmp_path):
     again = convert(convert(first, "x.ofb"), "again.safetensors")
     assert safe_open(again, "pt").metadata() == {"step": "7"}
     assert torch.equal(safetensors.load_file(again)["w"].view(torch.uint8), packed)
+
+
+@pytest.mark.parametrize("saver", SAVERS)
+def test_attributes_of_tensors_are_kept(foreign, tmp_path, saver):
+    weight = torch.nn.Parameter(torch.ones(2))
+    weight.scale = torch.tensor(0.5)
+    labelled = weight.detach()
+    labelled.label = "cat"
+    path, out = tmp_path / "x.pt", tmp_path / "out.pkl"
+    SAVERS[saver]([weight, labelled, weight.detach()], path)
+    foreign.ask(path, out=str(out))
+    for got in foreign.load(path), pickle.loads(out.read_bytes()), foreign.load(out):
+        assert_equal(got, [weight, labelled, weight.detach()])
+        assert [vars(tensor) for tensor in got] == [{"scale": 0.5}, {"label": "cat"}, {}]

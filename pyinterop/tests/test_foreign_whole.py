@@ -1,6 +1,7 @@
 """Nothing after a file's first value is dropped in silence, honest masks are read, and our zip files stream."""
 
 import bz2
+import collections
 import gzip
 import itertools
 import json
@@ -124,6 +125,22 @@ def test_an_honest_mask_is_read(foreign, tmp_path, name, mask):
     out = foreign.convert(tmp_path / "x.npz", ".ofb")
     assert np.array_equal(offband.load(out)["arr_0"].view("u1"), x.view("u1"))
     out.unlink()
+
+
+def test_cat_prints_a_mask_that_is_far_larger_than_its_file(command, tmp_path):
+    np.savez_compressed(tmp_path / "x.npz", mask=np.zeros((8, 512, 512), bool))
+    arguments = ["--limit-floor", "256KiB", tmp_path / "x.npz", "mask"]
+    assert subprocess.check_output([command, "cat", *arguments]).count(b"false") == 2 * MIB
+
+
+def test_an_ordered_dict_keeps_its_attributes(foreign, tmp_path):
+    entries = collections.OrderedDict(w=[1.5], at=pd.Timestamp("2020"))
+    entries.version = 3
+    (tmp_path / "x.pkl").write_bytes(pickle.dumps(entries))
+    assert foreign.load(tmp_path / "x.pkl", "at") == entries["at"]
+    assert foreign.load(tmp_path / "x.pkl", "$state") == {"version": 3}
+    again = pickle.loads(foreign.convert(tmp_path / "x.pkl", ".pkl", allow_pickle=True).read_bytes())
+    assert (again, again.version) == (entries, 3)
 
 
 def test_a_compressed_frame_of_nan_is_read(foreign, tmp_path):

@@ -53,6 +53,8 @@ func (r *Reader) function(g *vm.Global) vm.Func {
 		return r.rebuildQuantized
 	case "torch._tensor._rebuild_from_type_v2":
 		return r.rebuildFromType
+	case "torch._utils._set_obj_state":
+		return setAttributes
 	case "torch.storage._load_from_bytes":
 		return r.loadFromBytes
 	}
@@ -158,12 +160,32 @@ func (r *Reader) shared(start uintptr, t *tensor.Tensor) *tensor.Tensor {
 }
 
 // rebuildParameter takes (tensor, requires_grad, hooks[, attributes]).
-func rebuildParameter(_ *vm.Machine, o *vm.Object) (any, error) {
+func rebuildParameter(m *vm.Machine, o *vm.Object) (any, error) {
 	t, ok := arg(o.Args, 0).(value.Torch)
 	if !ok {
 		return o, nil // it is sparse, say, and has no place for the flags
 	}
-	return value.Torch{Data: t.Data, RequiresGrad: arg(o.Args, 1) == true, Parameter: true}, nil
+	return withAttributes(m, value.Torch{Data: t.Data, RequiresGrad: arg(o.Args, 1) == true, Parameter: true}, arg(o.Args, 3)), nil
+}
+
+// withAttributes returns x, and if that is a plain tensor with what Python had set on it.
+func withAttributes(m *vm.Machine, x, state any) any {
+	t, isTensor := x.(value.Torch)
+	attributes, _ := state.(value.Dict)
+	if !isTensor || len(attributes) == 0 {
+		return x
+	}
+	m.Keep(attributes)
+	t.Attributes = attributes
+	return t
+}
+
+// setAttributes takes (tensor, attributes). It is how package pickle5 writes them.
+func setAttributes(m *vm.Machine, o *vm.Object) (any, error) {
+	if _, isTensor := arg(o.Args, 0).(value.Torch); !isTensor {
+		return o, nil
+	}
+	return withAttributes(m, o.Args[0], arg(o.Args, 1)), nil
 }
 
 // rebuildFromDevice takes (data, dtype, device, requires_grad), from devices
@@ -189,7 +211,7 @@ func (r *Reader) rebuildFromType(m *vm.Machine, o *vm.Object) (any, error) {
 	}
 	t, err := r.function(g)(m, &vm.Object{Class: g, Args: args})
 	if class, _ := arg(o.Args, 1).(*vm.Global); class.Is("torch", "Tensor") || err != nil {
-		return t, err
+		return withAttributes(m, t, arg(o.Args, 3)), err
 	}
 	return &vm.Object{Class: arg(o.Args, 1), Args: value.Tuple{t}, State: arg(o.Args, 3), Built: true}, nil
 }

@@ -212,9 +212,12 @@ func torch(t value.Torch) call {
 	}
 	switch {
 	case t.Parameter:
-		return fn("torch.nn", "Parameter", c, t.RequiresGrad)
+		c = fn("torch.nn", "Parameter", c, t.RequiresGrad)
 	case t.RequiresGrad:
-		return fn("torch", "Tensor.requires_grad_", c, true)
+		c = fn("torch", "Tensor.requires_grad_", c, true)
+	}
+	if t.Attributes != nil {
+		c = fn("torch._utils", "_set_obj_state", c, t.Attributes)
 	}
 	return c
 }

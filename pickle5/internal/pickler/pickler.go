@@ -141,7 +141,7 @@ func (p *pickler) shared(x any) {
 	var id *identity
 	if v.Kind() != reflect.Slice || v.Len() > 0 && !p.unshared {
 		id = &identity{at: mem.Boxed(&x, true), kind: v.Type()}
-		if t, ok := x.(value.Torch); ok {
+		if t, ok := x.(value.Torch); ok && t.Attributes == nil {
 			id.at, id.requiresGrad, id.parameter = mem.PtrTo(t.Data), t.RequiresGrad, t.Parameter
 		}
 		if i, ok := p.memo[*id]; ok {
