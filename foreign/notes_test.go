@@ -48,6 +48,13 @@ func TestSafetensorsComesBackWhole(t *testing.T) {
 	}
 }
 
+func TestTheGoldenFileHasItsNotes(t *testing.T) {
+	f := open(t, "../testdata/notes/weights.ofb")
+	require.NoError(t, f.Verify())
+	assert.Equal(t, map[string]string{"format": "pt", "license": "MIT"}, f.Metadata())
+	assert.Equal(t, map[string][]float32{"w": {0, 1, 2}}, as[map[string][]float32](t, f.Root()))
+}
+
 func TestOnlyARootHasNotes(t *testing.T) {
 	first := parse(t, []byte(safetensorsOf(packedHeader, "123456")))
 	for _, v := range []decode.Value{first.Root().Get("b"), rewritten(t, first.Root(), "x.ofb").Root().Get("b")} {
