@@ -14,16 +14,20 @@ type wholeArena struct {
 	once    sync.Once
 	bytes   []byte
 	mapping *mmap.Mapping
-	err     error
 }
 
-func (a *wholeArena) slice(c *Client, r reply) ([]byte, error) {
-	a.once.Do(func() { a.bytes, a.mapping, a.err = sys.Map(c.arena, 0, c.size, a.mode) })
-	if a.err != nil {
-		return nil, a.err
-	}
-	return a.bytes[r.Offset:][:r.Size:r.Size], nil
+// usable reports whether the arena is mapped. A process that lacks the addresses
+// for that maps each object instead.
+func (a *wholeArena) usable(c *Client) bool {
+	a.once.Do(func() {
+		if c.size <= sys.Allowance() {
+			a.bytes, a.mapping, _ = sys.Map(c.arena, 0, c.size, a.mode)
+		}
+	})
+	return a.mapping != nil
 }
+
+func (a *wholeArena) slice(r reply) []byte { return a.bytes[r.Offset:][:r.Size:r.Size] }
 
 func (a *wholeArena) close() {
 	if a.mapping != nil {

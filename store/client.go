@@ -9,6 +9,7 @@ import (
 	"os"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/offband-format/offband/store/internal/socket"
 	"github.com/offband-format/offband/store/internal/sys"
@@ -17,9 +18,18 @@ import (
 
 var errClientClosed = &refusal{ErrClosed, "the store's client is closed"}
 
+// closePatience is how long Close waits for the server.
+const closePatience = 500 * time.Millisecond
+
 // A Client is attached to a store. It is safe for concurrent use, and no
 // call waits for another.
 type Client struct {
+	*attachment
+	ctx context.Context
+}
+
+// An attachment is what a client shares with those from its WithContext.
+type attachment struct {
 	address string
 	id      uint64
 	// anchor is the connection that the client lasts as long as. Requests go
@@ -35,10 +45,16 @@ type Client struct {
 	parked []*lease           // oldest first
 	links  map[*link]struct{} // nil once closed
 	holds  int                // the open client is one
+
+	unsent   []byte // releases for flush
+	flushing bool
 }
 
 // Dial attaches to the store at address.
-func Dial(address string) (*Client, error) {
+func Dial(address string) (*Client, error) { return DialContext(context.Background(), address) }
+
+// DialContext is Dial, but gives up when ctx ends. Later calls do not depend on ctx.
+func DialContext(ctx context.Context, address string) (*Client, error) {
 	if err := sys.Supported(); err != nil {
 		return nil, err
 	}
@@ -46,10 +62,10 @@ func Dial(address string) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{address: address, links: map[*link]struct{}{}, holds: 1}
-	anchor, r, err := connect(address, 0)
+	c := &Client{&attachment{address: address, links: map[*link]struct{}{}, holds: 1}, context.Background()}
+	anchor, r, err := connect(ctx, address, 0)
 	if err != nil {
-		return nil, c.unavailable(err)
+		return nil, c.WithContext(ctx).failure(err)
 	}
 	anchor.buf = nil
 	c.anchor, c.id, c.arena = anchor, r.ID, r.file
@@ -57,14 +73,26 @@ func Dial(address string) (*Client, error) {
 	return c, nil
 }
 
+// WithContext returns the same client, but with calls that give up when ctx ends,
+// even if the server has stalled. So do the Seal of its drafts and the Restore of
+// its objects. A put or delete that gives up may still take effect.
+//
+// Closing either client closes both.
+func (c *Client) WithContext(ctx context.Context) *Client { return &Client{c.attachment, ctx} }
+
 // Address returns the store's address.
 func (c *Client) Address() string { return c.address }
 
 // Close deletes the client's owned objects and ends its calls. Objects that it
 // has got stay valid, and keep a connection open, until they are released.
+//
+// It waits at most half a second. A server that has stalled deletes the objects
+// when it goes on.
 func (c *Client) Close() error {
-	if _, err := c.call(context.Background(), &wire.Request{Op: wire.Release, Flags: wire.Confirm}, nil); err != nil {
-		c.sendRelease(0) // which needs no new connection
+	ctx, cancel := context.WithTimeout(c.ctx, closePatience)
+	defer cancel()
+	if _, err := c.WithContext(ctx).call(&wire.Request{Op: wire.Release, Flags: wire.Confirm}, nil); err != nil {
+		c.sendRelease(0, 0) // which needs no new connection
 	}
 	c.mu.Lock()
 	links := c.links
@@ -78,6 +106,14 @@ func (c *Client) Close() error {
 		c.unhold()
 	}
 	return nil
+}
+
+// failure says why a connection has failed.
+func (c *Client) failure(cause error) error {
+	if c.ctx.Err() != nil {
+		return fmt.Errorf("gave up on the store at %s: %w", c.address, context.Cause(c.ctx))
+	}
+	return c.unavailable(cause)
 }
 
 func (c *Client) unavailable(cause error) error {
@@ -112,21 +148,45 @@ func (c *Client) unhold() {
 
 // release tells the server too. It ignores a tag that holds nothing.
 func (c *Client) release(tag uint64) {
-	c.sendRelease(tag)
+	c.sendRelease(tag, 0)
 	c.unhold()
 }
 
 // sendRelease sends it where this goroutine's next request will follow it if
-// it can. A failure means that the client, and so the hold, has ended.
-func (c *Client) sendRelease(tag uint64) {
-	req := wire.Request{Op: wire.Release, Tag: tag}
+// it can. It never waits for the server.
+func (c *Client) sendRelease(tag uint64, flags uint8) {
+	req := wire.Request{Op: wire.Release, Flags: flags, Tag: tag}
 	if l, _ := c.takeIdle(); l != nil {
-		_, err := l.Write(req.Append(l.buf))
-		if c.giveBack(l, err == nil); err == nil {
+		sent := l.in.TrySend(req.Append(l.buf))
+		c.giveBack(l, sent)
+		if sent {
 			return
 		}
 	}
-	_, _ = c.anchor.Write(req.Append(nil))
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.flushing && c.anchor.in.TrySend(req.Append(nil)) {
+		return
+	}
+	c.unsent = req.Append(c.unsent)
+	if !c.flushing {
+		c.flushing = true
+		go c.flush()
+	}
+}
+
+// flush sends the releases that found the anchor full.
+func (c *Client) flush() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for len(c.unsent) > 0 {
+		batch := c.unsent
+		c.unsent = nil
+		c.mu.Unlock()
+		_, _ = c.anchor.Write(batch) // if it fails, the holds have ended with the client
+		c.mu.Lock()
+	}
+	c.flushing = false
 }
 
 // Delete deletes an object. Its memory is reused once nobody holds it.
@@ -135,7 +195,7 @@ func (c *Client) Delete(key Key) error {
 	if err := key.find(&req); err != nil {
 		return err
 	}
-	_, err := c.call(context.Background(), &req, nil)
+	_, err := c.call(&req, nil)
 	return err
 }
 
@@ -146,7 +206,7 @@ func (c *Client) List() ([]Info, error) { return report[[]Info](c, wire.List) }
 func (c *Client) Stats() (Stats, error) { return report[Stats](c, wire.Stats) }
 
 func report[T any](c *Client, op wire.Op) (result T, err error) {
-	r, err := c.call(context.Background(), &wire.Request{Op: op}, nil)
+	r, err := c.call(&wire.Request{Op: op}, nil)
 	if err == nil {
 		err = json.Unmarshal(r.payload, &result)
 	}

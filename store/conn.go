@@ -107,7 +107,13 @@ func (c *conn) answer(req *wire.Request, payload []byte) error {
 	holds := false
 	switch req.Op {
 	case wire.Release:
-		if c.client.Release(req.Tag); !req.Has(wire.Confirm) {
+		if req.Has(wire.Undo) {
+			err = c.client.Undo(req.Tag)
+		}
+		if !req.Has(wire.Keep) {
+			c.client.Release(req.Tag)
+		}
+		if !req.Has(wire.Confirm) {
 			return nil
 		}
 	case wire.Put:
@@ -120,7 +126,7 @@ func (c *conn) answer(req *wire.Request, payload []byte) error {
 	case wire.Get:
 		at, err = c.get(req)
 		if err == nil && req.Has(wire.Copy) && at.Size <= wire.MaxInline {
-			return c.sendCopy(req.Tag, at)
+			return c.sendCopy(req, at)
 		}
 		holds = true
 	case wire.Delete:
@@ -153,7 +159,9 @@ func (c *conn) answer(req *wire.Request, payload []byte) error {
 	defer file.Close()
 	// A client gives up on a request by closing the connection and releasing the
 	// tag on another, and that release may have come before the hold.
-	if err = c.send(reply, text, file); err != nil && holds {
+	err = c.send(reply, text, file)
+	c.catalog.Settle(at.Taking, err == nil)
+	if err != nil && holds {
 		c.client.Release(req.Tag)
 	}
 	return err
@@ -207,8 +215,9 @@ func (c *conn) list() []Info {
 	return infos
 }
 
-// sendCopy sends a small object's bytes in the place of a hold on them.
-func (c *conn) sendCopy(tag uint64, at catalog.Location) (err error) {
+// sendCopy sends a small object's bytes in the place of a hold on them, unless
+// the client wants to keep that.
+func (c *conn) sendCopy(req *wire.Request, at catalog.Location) (err error) {
 	reply := wire.Reply{Place: wire.InReply, Payload: uint32(at.Size), ID: at.ID, Size: at.Size}
 	c.out = slices.Grow(reply.Append(c.out[:0]), int(at.Size))[:wire.HeaderSize+at.Size]
 	if at.File == nil {
@@ -217,11 +226,19 @@ func (c *conn) sendCopy(tag uint64, at catalog.Location) (err error) {
 		_, err = at.File.ReadAt(c.out[wire.HeaderSize:], 0)
 		at.File.Close()
 	}
-	c.client.Release(tag)
 	if err != nil {
+		c.catalog.Settle(at.Taking, false)
+		c.client.Release(req.Tag)
 		return c.fail(err)
 	}
+	if !req.Has(wire.Keep) {
+		c.client.Release(req.Tag)
+	}
 	_, err = c.stream.Write(c.out)
+	c.catalog.Settle(at.Taking, err == nil)
+	if err != nil {
+		c.client.Release(req.Tag)
+	}
 	return err
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"math"
 	"sync/atomic"
 
@@ -25,38 +26,44 @@ var mappings atomic.Int64
 // copy-on-write: writing to it changes nothing for anybody else. An object of up
 // to 64 KiB is copied instead, which is quicker than mapping it.
 type Object struct {
-	id       ID
-	bytes    []byte
-	released atomic.Bool
+	id         ID
+	bytes      []byte
+	released   atomic.Bool
+	unrestored atomic.Bool // Restore failed, so Release asks again
 
 	mapping *mmap.Mapping
-	client  *Client // nil for a copy, which needs no hold
+	client  *Client // nil if it needs no hold
+	taken   bool    // by GetAndDelete
 	tag     uint64
 	lease   *lease // if set, it holds the object in the place of tag
 }
 
 // Get holds an object, or returns an error that wraps [ErrNotFound].
 func (c *Client) Get(key Key) (*Object, error) {
-	return c.get(context.Background(), key, wire.Request{}, false)
+	return c.get(key, wire.Request{}, false)
 }
 
 // GetAndDelete is Get and Delete in one step, so that only one caller gets the object.
+// If it fails, the object stays. If you then cannot use it, call [Object.Restore].
 func (c *Client) GetAndDelete(key Key) (*Object, error) {
-	return c.get(context.Background(), key, wire.Request{Flags: wire.AndDelete}, false)
+	return c.get(key, wire.Request{Flags: wire.AndDelete | wire.Keep}, false)
 }
 
 // Borrow is a quicker Get that maps nothing, and so guards less: writing to the
 // object ends the program, and a raw slice kept past Release may show another
 // object's bytes.
 func (c *Client) Borrow(key Key) (*Object, error) {
-	return c.get(context.Background(), key, wire.Request{}, true)
+	return c.get(key, wire.Request{}, true)
 }
 
 // Wait is Get, once there is an object of that name.
 func (c *Client) Wait(ctx context.Context, name Name) (*Object, error) {
-	o, err := c.get(ctx, name, wire.Request{Size: wire.Forever}, false)
-	if err != nil && ctx.Err() != nil {
-		return nil, fmt.Errorf("waiting for %q: %w", name, context.Cause(ctx))
+	either, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(c.ctx, func() { cancel(context.Cause(c.ctx)) })()
+	o, err := c.WithContext(either).get(name, wire.Request{Size: wire.Forever}, false)
+	if err != nil && either.Err() != nil {
+		return nil, fmt.Errorf("waiting for %q: %w", name, context.Cause(either))
 	}
 	if errors.Is(err, ErrNotFound) { // nothing else ends the wait
 		return nil, c.unavailable(errors.New("the server has ended"))
@@ -64,7 +71,7 @@ func (c *Client) Wait(ctx context.Context, name Name) (*Object, error) {
 	return o, err
 }
 
-func (c *Client) get(ctx context.Context, key Key, req wire.Request, borrow bool) (*Object, error) {
+func (c *Client) get(key Key, req wire.Request, borrow bool) (*Object, error) {
 	req.Op, req.Flags = wire.Get, req.Flags|wire.Copy|wire.Lease
 	err := key.find(&req)
 	if err == nil {
@@ -74,24 +81,28 @@ func (c *Client) get(ctx context.Context, key Key, req wire.Request, borrow bool
 		return nil, err
 	}
 	o := &Object{tag: req.Tag}
-	if !req.Has(wire.AndDelete) {
+	if !req.Has(wire.AndDelete) && c.ctx.Err() == nil {
 		o.lease = c.unpark(&req)
 	}
 	var r reply
 	if o.lease != nil {
 		r.Reply = o.lease.at
-	} else if r, err = c.call(ctx, &req, nil); r.Place == wire.Leased {
+	} else if r, err = c.call(&req, nil); r.Place == wire.Leased {
 		c.keep(&lease{req.ID, req.Name, req.Tag + 1, r.token, r.Reply})
 	}
 	o.id, o.bytes = ID(r.ID), r.payload
-	if err == nil && r.Place == wire.InReply {
-		c.unhold()
-		return o, nil
-	}
-	if err == nil {
+	if err == nil && r.Place != wire.InReply {
 		err = o.open(c, r, borrow)
 	}
-	if o.client == nil {
+	switch {
+	case err != nil && o.lease == nil:
+		c.sendRelease(o.tag, wire.Undo)
+		c.unhold()
+	case req.Has(wire.AndDelete): // even a copy is held, so that it can be restored
+		o.client, o.taken = c, true
+	case r.Place == wire.InReply:
+		c.unhold()
+	case o.client == nil:
 		o.letGo(c)
 	}
 	if err != nil {
@@ -103,17 +114,19 @@ func (c *Client) get(ctx context.Context, key Key, req wire.Request, borrow bool
 func (o *Object) letGo(c *Client) {
 	if o.lease != nil {
 		c.park(o.lease)
-		c.unhold()
+	} else if o.unrestored.Load() {
+		c.sendRelease(o.tag, wire.Undo)
 	} else {
-		c.release(o.tag)
+		c.sendRelease(o.tag, 0)
 	}
+	c.unhold()
 }
 
 func (o *Object) open(c *Client, r reply, borrow bool) (err error) {
 	defer r.file.Close()
 	switch f := cmp.Or(r.file, c.arena); {
-	case borrow && r.file == nil:
-		o.bytes, err = c.readable.slice(c, r)
+	case borrow && r.file == nil && c.readable.usable(c):
+		o.bytes = c.readable.slice(r)
 	case mappings.Load() >= maxMappings && r.Size < math.MaxInt/2:
 		o.bytes = mem.Uninitialized(int(r.Size))
 		_, err = f.ReadAt(o.bytes, r.Offset)
@@ -135,7 +148,40 @@ func (o *Object) ID() ID { return o.id }
 // Root returns the object's value, to be read lazily. Its tensors and tables are
 // views, which last until Release.
 func (o *Object) Root(opts ...decode.Option) decode.Value {
-	return decode.Parse(o.bytes, append(opts[:len(opts):len(opts)], decode.Owner(o))...)
+	return decode.Parse(o.bytes, append(opts[:len(opts):len(opts)], decode.Owner(backing{o}))...)
+}
+
+// A backing has the store's own bytes of an object. So a checksum can tell the
+// program's writes from damage, and a view need not be summed before it is lent.
+type backing struct{ *Object }
+
+func (b backing) Backs(part []byte) bool {
+	return b.client != nil && b.offset(part) < uintptr(len(b.bytes)) && len(b.bytes) > wire.MaxInline
+}
+
+func (b backing) offset(part []byte) uintptr { return mem.Address(part) - mem.Address(b.bytes) }
+
+func (b backing) Reread(part []byte, w io.Writer) error {
+	fresh, err := b.client.WithContext(context.Background()).get(b.id, wire.Request{Flags: wire.OrHeld}, true)
+	if err != nil {
+		return err
+	}
+	defer fresh.Release()
+	_, err = w.Write(fresh.bytes[b.offset(part):][:len(part)])
+	return err
+}
+
+// Restore puts back an object from [Client.GetAndDelete] that cannot be decoded
+// or used, with its ID, name and owner. It must come before Release, which is
+// still needed. If the name has a newer object by now, or the owner has ended,
+// the object stays deleted. For any other object it does nothing.
+func (o *Object) Restore() error {
+	if err := o.Err(); err != nil || !o.taken {
+		return err
+	}
+	_, err := o.client.call(&wire.Request{Op: wire.Release, Flags: wire.Undo | wire.Keep | wire.Confirm, Tag: o.tag}, nil)
+	o.unrestored.Store(err != nil)
+	return err
 }
 
 // Bytes returns the object's bytes, which start on a multiple of 64. They must

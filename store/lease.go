@@ -42,7 +42,7 @@ func (c *Client) park(l *lease) {
 		return
 	}
 	l.token.Close()
-	c.sendRelease(l.tag)
+	c.sendRelease(l.tag, 0)
 }
 
 // keep remembers a parked lease.

@@ -27,6 +27,7 @@ type link struct {
 	in      *socket.Reader
 	buf     []byte // a request, and then its reply
 	control [64]byte
+	spent   bool // closed because a context ended
 }
 
 type reply struct {
@@ -37,24 +38,28 @@ type reply struct {
 }
 
 // connect begins a client, or joins the one with that ID.
-func connect(address string, client uint64) (*link, reply, error) {
+func connect(ctx context.Context, address string, client uint64) (*link, reply, error) {
 	c, err := socket.Dial(address)
 	if err != nil {
 		return nil, reply{}, err
 	}
 	l := &link{UnixConn: c, in: socket.NewReader(c), buf: make([]byte, 0, wire.MaxRequest)}
 	_ = l.SetDeadline(time.Now().Add(helloTimeout)) // the exchange meets any error again
-	r, err := l.exchange(&wire.Request{Op: wire.Hello, Tag: wire.Magic, ID: client, Size: wire.Version}, nil)
+	r, err := l.exchangeWithin(ctx, &wire.Request{Op: wire.Hello, Tag: wire.Magic, ID: client, Size: wire.Version}, nil)
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		err = fmt.Errorf("nothing answered within %v", helloTimeout)
 	} else if err == nil {
 		err = cmp.Or(r.err(), l.SetDeadline(time.Time{}))
+	}
+	if err == nil && l.spent {
+		err = net.ErrClosed
 	}
 	if err == nil && client == 0 && r.file == nil {
 		err = errNoDescriptor
 	}
 	if err != nil {
 		l.Close()
+		r.file.Close()
 	}
 	return l, r, err
 }
@@ -63,6 +68,21 @@ var errNoDescriptor = errors.New("no descriptor arrived, as when this process ha
 
 // A fillError is the caller's, and not the connection's.
 type fillError struct{ error }
+
+// exchangeWithin is exchange, but closes the connection when ctx ends. The server
+// then cannot send its reply, and so knows that the request was given up.
+func (l *link) exchangeWithin(ctx context.Context, req *wire.Request, fill func([]byte) error) (reply, error) {
+	if ctx.Done() == nil {
+		return l.exchange(req, fill)
+	}
+	stop := context.AfterFunc(ctx, func() { l.Close() })
+	r, err := l.exchange(req, fill)
+	if !stop() {
+		l.spent = true
+		l.Close() // before the caller releases the tag
+	}
+	return r, err
+}
 
 // exchange sends a request, whose payload fill writes, and reads the reply.
 func (l *link) exchange(req *wire.Request, fill func([]byte) error) (r reply, err error) {
@@ -84,7 +104,7 @@ func (l *link) exchange(req *wire.Request, fill func([]byte) error) (r reply, er
 		_, err = io.ReadFull(l, b[n:wire.HeaderSize])
 		n = wire.HeaderSize
 	}
-	if r.Reply = wire.ParseReply(b); err == nil && (r.Status > wire.Failed || r.Place > wire.Leased || r.Payload >= 1<<31) {
+	if r.Reply = wire.ParseReply(b); err == nil && (r.Status > wire.Damaged || r.Place > wire.Leased || r.Payload >= 1<<31) {
 		err = errors.New("what answers is not an offband store")
 	}
 	switch fd := sys.Passed(l.control[:control]); {
@@ -139,12 +159,12 @@ func (c *Client) take() (*link, error) {
 	} else if !open {
 		return nil, errClientClosed
 	}
-	l, _, err := connect(c.address, c.id)
+	l, _, err := connect(c.ctx, c.address, c.id)
 	if errors.Is(err, ErrInvalid) {
 		err = errors.New("the server has been restarted")
 	}
 	if err != nil {
-		return nil, c.unavailable(err)
+		return nil, c.failure(err)
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -169,22 +189,20 @@ func (c *Client) giveBack(l *link, sound bool) bool {
 	return c.links != nil
 }
 
-func (c *Client) call(ctx context.Context, req *wire.Request, fill func([]byte) error) (reply, error) {
+func (c *Client) call(req *wire.Request, fill func([]byte) error) (reply, error) {
 	if len(req.Name) > wire.MaxName {
 		return reply{}, fmt.Errorf("%w: a name has at most %d bytes, not %d", ErrInvalid, wire.MaxName, len(req.Name))
+	}
+	if c.ctx.Err() != nil {
+		return reply{}, c.failure(nil)
 	}
 	l, err := c.take()
 	if err != nil {
 		return reply{}, err
 	}
-	uncancelled := func() bool { return true }
-	if ctx.Done() != nil {
-		// Ending the input ends the wait, and leaves the reply to be read.
-		uncancelled = context.AfterFunc(ctx, func() { _ = l.CloseWrite() })
-	}
-	r, err := l.exchange(req, fill)
+	r, err := l.exchangeWithin(c.ctx, req, fill)
 	mine, isMine := err.(fillError) //nolint:errorlint // exchange does not wrap it
-	open := c.giveBack(l, uncancelled() && (err == nil || isMine))
+	open := c.giveBack(l, !l.spent && (err == nil || isMine))
 	switch {
 	case err == nil:
 		return r, r.err()
@@ -193,5 +211,5 @@ func (c *Client) call(ctx context.Context, req *wire.Request, fill func([]byte) 
 	case !open:
 		return r, errClientClosed
 	}
-	return r, c.unavailable(err)
+	return r, c.failure(err)
 }

@@ -134,7 +134,7 @@ func TestAnyRequestsLeaveOnlySealedObjects(t *testing.T) {
 		for range rapid.IntRange(0, 30).Draw(rt, "count") {
 			req := wire.Request{
 				Op:      wire.Op(rapid.IntRange(int(wire.Put), int(wire.Stats)).Draw(rt, "op")),
-				Flags:   rapid.Uint8Range(0, 127).Draw(rt, "flags"),
+				Flags:   rapid.Uint8().Draw(rt, "flags"),
 				Name:    rapid.SampledFrom([]string{"", "a", "b"}).Draw(rt, "name"),
 				Tag:     rapid.Uint64Range(0, 3).Draw(rt, "tag"),
 				Size:    rapid.SampledFrom([]uint64{0, 1, 100 * kib, 300 * kib, 1 << 40, wire.Forever}).Draw(rt, "size"),

@@ -2,7 +2,6 @@ package store
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"math"
 	"sync/atomic"
@@ -49,7 +48,7 @@ func (c *Client) describe(opts []Option) (req wire.Request, err error) {
 func (c *Client) put(req *wire.Request, size int64, fill func([]byte) error) (ID, error) {
 	if size <= wire.MaxInline {
 		req.Op, req.Payload = wire.Put, uint32(size)
-		r, err := c.call(context.Background(), req, fill)
+		r, err := c.call(req, fill)
 		return ID(r.ID), err
 	}
 	d, err := c.create(req, size, false)
@@ -125,12 +124,12 @@ func (c *Client) create(req *wire.Request, size int64, apart bool) (_ *Draft, er
 		return nil, err
 	}
 	d := &Draft{client: c, tag: req.Tag}
-	r, err := c.call(context.Background(), req, nil)
-	if err == nil && (apart || r.file != nil) {
+	r, err := c.call(req, nil)
+	if err == nil && !apart && r.file == nil && c.writable.usable(c) {
+		d.bytes = c.writable.slice(r)
+	} else if err == nil {
 		d.bytes, d.mapping, err = sys.Map(cmp.Or(r.file, c.arena), r.Offset, size, sys.Shared)
 		r.file.Close()
-	} else if err == nil {
-		d.bytes, err = c.writable.slice(c, r)
 	}
 	if err != nil {
 		d.Abort()
@@ -154,7 +153,7 @@ func (d *Draft) Seal() (ID, error) {
 	if !d.end() {
 		return 0, fmt.Errorf("%w: the draft was sealed or aborted already", ErrInvalid)
 	}
-	r, err := d.client.call(context.Background(), &wire.Request{Op: wire.Seal, Tag: d.tag}, nil)
+	r, err := d.client.call(&wire.Request{Op: wire.Seal, Tag: d.tag}, nil)
 	if err != nil {
 		d.client.release(d.tag)
 		return 0, err

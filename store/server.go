@@ -23,7 +23,8 @@ type Config struct {
 	// no file. The default is a fresh one.
 	Address string
 	// Memory is the size of the arena, which takes memory only while it is used.
-	// The default is a third of what the machine, or the cgroup, has.
+	// The default is a third of what the machine, or the cgroup, has, or less
+	// if the process has limits on its memory or its files.
 	Memory int64
 	// Directory keeps durable and spilled objects. Without it nothing can be
 	// durable, and objects spill to the temporary directory.
@@ -48,13 +49,13 @@ type Server struct {
 	address  string
 	listener *socket.Listener
 	catalog  *catalog.Catalog
-	linger   time.Duration
 	running  sync.WaitGroup
 	done     chan struct{}
 	err      error
 
 	mu     sync.Mutex
 	conns  map[*conn]struct{} // nil once closed
+	linger time.Duration
 	lonely *time.Timer
 }
 
@@ -79,7 +80,7 @@ func serve(config Config) (s *Server, err error) {
 		if err != nil {
 			return nil, err
 		}
-		config.Memory = min(all/3, math.MaxInt/8) &^ (1<<20 - 1)
+		config.Memory = max(min(all/3, math.MaxInt/8, sys.Allowance())&^(sys.HugePage-1), sys.HugePage)
 	}
 	s = &Server{linger: config.Linger, done: make(chan struct{}), conns: map[*conn]struct{}{}}
 	if s.address, err = socket.Absolute(cmp.Or(config.Address, sys.Address("offband-"+rand.Text()[:12]))); err != nil {
@@ -148,6 +149,14 @@ func (s *Server) checkLonely() {
 	if s.linger > 0 && s.conns != nil && len(s.conns) == 0 {
 		s.lonely = time.AfterFunc(s.linger, func() { s.close(true) })
 	}
+}
+
+// Drain makes the server close as soon as it has no client. It does not wait.
+func (s *Server) Drain() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.linger = time.Nanosecond
+	s.checkLonely()
 }
 
 // Close ends the store. Clients' views keep their values, and durable objects

@@ -31,6 +31,9 @@ var (
 	ErrFull = catalog.ErrFull
 	// ErrInvalid means that the store refused a request as it stands.
 	ErrInvalid = catalog.ErrInvalid
+	// ErrDamaged means that a spilled or durable object's file has changed. It
+	// wraps format.ErrCorrupt.
+	ErrDamaged = catalog.ErrDamaged
 	// ErrUnavailable means that there is no store at the address, or no longer.
 	ErrUnavailable = errors.New("the store is unavailable")
 	// ErrInUse means that another server has the address.
@@ -40,7 +43,9 @@ var (
 	ErrClosed = mem.ErrClosed
 )
 
-var statusErrors = map[wire.Status]error{wire.NotFound: ErrNotFound, wire.Full: ErrFull, wire.Invalid: ErrInvalid}
+var statusErrors = map[wire.Status]error{
+	wire.NotFound: ErrNotFound, wire.Full: ErrFull, wire.Invalid: ErrInvalid, wire.Damaged: ErrDamaged,
+}
 
 // A Key finds an object: it is an [ID] or a [Name].
 type Key interface {

@@ -2,12 +2,14 @@ package main
 
 import (
 	"bufio"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"strings"
 	"text/tabwriter"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -24,12 +26,12 @@ func withClient(c *cobra.Command, run func(client *store.Client, args []string) 
 	var address string
 	addressFlag(c, &address)
 	c.RunE = func(_ *cobra.Command, args []string) error {
-		client, err := store.Dial(address)
+		client, err := store.DialContext(c.Context(), address)
 		if err != nil {
 			return fmt.Errorf("%w ('offband serve' starts one)", err)
 		}
 		defer client.Close()
-		return run(client, args)
+		return run(client.WithContext(c.Context()), args)
 	}
 	return c
 }
@@ -45,9 +47,11 @@ func byNameOrID(text string, use func(store.Key) error) error {
 }
 
 func completeNames(c *cobra.Command, _ []string, prefix string) (names []string, _ cobra.ShellCompDirective) {
-	if client, err := store.Dial(c.Flag("address").Value.String()); err == nil {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	if client, err := store.DialContext(ctx, c.Flag("address").Value.String()); err == nil {
 		defer client.Close()
-		objects, _ := client.List() // then there is nothing to offer
+		objects, _ := client.WithContext(ctx).List() // then there is nothing to offer
 		for _, o := range objects {
 			if o.Name != "" && o.Name == show.Text(o.Name) && strings.HasPrefix(o.Name, prefix) {
 				names = append(names, o.Name)

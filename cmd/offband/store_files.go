@@ -61,6 +61,9 @@ func putFile(client *store.Client, f *foreign.File, opts []store.Option) (store.
 	return client.Put(f.Root(), opts...)
 }
 
+// leastWait leaves the time to get an object that is there already.
+const leastWait = 250 * time.Millisecond
+
 func newGet() *cobra.Command {
 	c := &cobra.Command{
 		Use:   "get NAME|ID [FILE]",
@@ -74,7 +77,7 @@ With no FILE, its bytes go to standard output, or with --json its value.`,
 	}
 	wait := c.Flags().Duration("wait", 0, "how long to wait for the name to appear")
 	asJSON := c.Flags().Bool("json", false, "print the value as JSON")
-	return withClient(c, func(client *store.Client, args []string) error {
+	withClient(c, func(client *store.Client, args []string) error {
 		out := c.OutOrStdout()
 		if len(args) > 1 && *asJSON {
 			return usageError{errors.New("give either FILE or --json")}
@@ -82,7 +85,7 @@ With no FILE, its bytes go to standard output, or with --json its value.`,
 		if len(args) == 1 && !*asJSON && isTerminal(out) {
 			return usageError{errors.New("the object is binary: give a FILE, redirect the output, or use --json")}
 		}
-		o, err := fetch(client, args[0], *wait)
+		o, err := fetch(c.Context(), client, args[0], *wait > 0)
 		if err != nil {
 			return err
 		}
@@ -96,13 +99,21 @@ With no FILE, its bytes go to standard output, or with --json its value.`,
 		_, err = out.Write(o.Bytes())
 		return err
 	})
+	get := c.RunE
+	c.RunE = func(c *cobra.Command, args []string) error {
+		if *wait > 0 { // it covers attaching too, as the server may have stalled
+			ctx, cancel := context.WithTimeoutCause(c.Context(), max(*wait, leastWait), fmt.Errorf("nothing came within %v", *wait))
+			defer cancel()
+			c.SetContext(ctx)
+		}
+		return get(c, args)
+	}
+	return c
 }
 
-func fetch(client *store.Client, text string, wait time.Duration) (o *store.Object, err error) {
+func fetch(ctx context.Context, client *store.Client, text string, wait bool) (o *store.Object, err error) {
 	err = byNameOrID(text, func(key store.Key) (err error) { o, err = client.Get(key); return err })
-	if wait > 0 && errors.Is(err, store.ErrNotFound) {
-		ctx, cancel := context.WithTimeoutCause(context.Background(), wait, fmt.Errorf("nothing came within %v", wait))
-		defer cancel()
+	if wait && errors.Is(err, store.ErrNotFound) {
 		return client.Wait(ctx, store.Name(text))
 	}
 	return o, err

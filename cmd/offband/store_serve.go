@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -14,7 +15,7 @@ import (
 
 func newServe() *cobra.Command {
 	var config store.Config
-	var untilEOF bool
+	var untilEOF, drain bool
 	c := &cobra.Command{
 		Use:   "serve",
 		Short: "Run a shared-memory store",
@@ -29,6 +30,9 @@ Only the user who runs it can connect.`,
 			}
 			stop := make(chan os.Signal, 1)
 			signal.Notify(stop, os.Interrupt, syscall.SIGTERM)
+			if drain {
+				signal.Notify(stop, syscall.SIGHUP)
+			}
 			defer signal.Stop(stop)
 			signal.Ignore(syscall.SIGPIPE) // whoever started it may be gone, and it must still clean up
 			server, err := store.Serve(config)
@@ -44,12 +48,24 @@ Only the user who runs it can connect.`,
 					close(eof)
 				}()
 			}
-			select {
-			case <-stop:
-			case <-eof:
-			case <-server.Done():
+			var overdue <-chan time.Time
+			for {
+				select {
+				case <-stop:
+					if !drain {
+						break
+					}
+					server.Drain()
+					if config.Linger > 0 && overdue == nil { // nothing else could end a server that has no parent
+						overdue = time.After(config.Linger)
+					}
+					continue
+				case <-overdue:
+				case <-eof:
+				case <-server.Done():
+				}
+				return server.Close()
 			}
-			return server.Close()
 		},
 	}
 	flags := c.Flags()
@@ -59,6 +75,7 @@ Only the user who runs it can connect.`,
 	flags.Var((*byteSize)(&config.Disk), "disk", "limit on the size of those files (default: none)")
 	flags.DurationVar(&config.Idle, "idle", 0, "how long to keep unused memory for the next object (default 2s)")
 	flags.DurationVar(&config.Linger, "linger", 0, "end after this long with no client (default: never)")
+	flags.BoolVar(&drain, "drain", false, "on a signal to end, go on until the last client has left, or for --linger if that is sooner")
 	flags.BoolVar(&untilEOF, "until-eof", false, "be private to a parent process: take a fresh address, and end when standard input does")
 	return c
 }

@@ -1,10 +1,14 @@
 """What the store's tests share."""
 
+import contextlib
 import os
+import signal
 import subprocess
 import sys
 import textwrap
+import threading
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -51,6 +55,23 @@ def is_running(pid):
             return stat.read().rpartition(")")[2].split()[0] != "Z"
     except OSError:
         return False
+
+
+@contextlib.contextmanager
+def stopped(store):
+    """Stops the store's server for a block, which must not wait for it."""
+    pid = store.stats().pid
+    os.kill(pid, signal.SIGSTOP)
+    until(lambda: all(") T " in path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/stat")))
+    rescue = threading.Timer(20, os.kill, [pid, signal.SIGCONT])
+    rescue.start()
+    try:
+        yield
+        assert rescue.is_alive(), "something waited for the server"
+    finally:
+        rescue.cancel()
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGCONT)
 
 
 def filled(value, size=MIB):

@@ -1,7 +1,8 @@
 """Moves bytes into and out of a store, and ties each hold to the views that need it."""
 
 import weakref
-from typing import Any, NamedTuple, NoReturn
+from collections.abc import Callable
+from typing import Any, NamedTuple, NoReturn, TypeVar
 
 from numpy import frombuffer, uint8
 
@@ -9,7 +10,9 @@ from offband._plan import Plan
 from offband.store import _memory
 from offband.store._errors import StoreError
 from offband.store._holder import Holder
-from offband.store._wire import CREATE, KEEP, MAX_INLINE, PUT, SEAL, Descriptor, Key, request
+from offband.store._wire import AND_DELETE, CREATE, KEEP, MAX_INLINE, PUT, SEAL, Descriptor, Key, request
+
+T = TypeVar("T")
 
 # Below this, a private copy costs less than a mapping and its page faults.
 _SMALL = 64 << 10
@@ -34,19 +37,19 @@ class Client:
     def __init__(self, address: str, server: object = None) -> None:
         self.address = address
         self._server = server  # a private one runs while a Store or a Ref has this client
-        self.holder = holder = Holder(address)
-        self._close_holder = weakref.finalize(self, holder.close)
-        self._close_holder.atexit = False
-        assert holder.arena is not None
-        arena, holder.arena = holder.arena, None
-        # Only page protection keeps a sealed object intact, so readers get a mapping of their own.
-        readable = _memory.map_file(arena.fd, 0, holder.arena_size, "read")
-        writable = _memory.map_file(arena.fd, 0, holder.arena_size, "write")
-        self._base = _memory.address_of(readable)
-        self._arena: tuple[Descriptor, memoryview, memoryview] | None = arena, readable, writable
+        self.holder = holder = Holder(address, self)
+        weakref.finalize(self, holder.close).atexit = False
+        arena, size = holder.open()
+        readable = writable = None
+        if _memory.unlimited():  # else the program needs the addresses more, and each object is mapped by itself
+            # Only page protection keeps a sealed object intact, so readers get a mapping of their own.
+            readable = _memory.map_file(arena.fd, 0, size, "read")
+            writable = _memory.map_file(arena.fd, 0, size, "write")
+            self._base = _memory.address_of(readable)
+        self._arena: tuple[Descriptor, memoryview | None, memoryview | None] | None = arena, readable, writable
 
     def close(self) -> None:
-        self._close_holder()
+        self.holder.close()
         self._arena = None
 
     def _fail(self) -> NoReturn:
@@ -58,6 +61,15 @@ class Client:
         """Returns an object's bytes, or a part of them given as (offset, size)."""
         return self.holder.hold(self._get, key, writable, flags, wait, part)
 
+    def take(self, key: Key, writable: bool, wait: int, decode: Callable[[memoryview], T]) -> T:
+        """Gets, deletes and decodes an object. If any of that fails, the object stays."""
+        tag, view = self.holder.hold(lambda tag: (tag, self._get(tag, key, writable, AND_DELETE, wait, None)))
+        try:
+            return decode(view[:])
+        except BaseException:
+            self.holder.undo(tag)
+            raise
+
     def _get(self, tag: int, key: Key, writable: bool, flags: int, wait: int, part: Any) -> memoryview:
         holder = self.holder
         arena, readable, _ = self._arena or self._fail()
@@ -68,18 +80,23 @@ class Client:
                 raise StoreError(f"{part[1]} bytes at offset {part[0]} are outside an object of {size}")
             start, size = part
             offset += start
-        if file is None and not writable:
-            whole = frombuffer(readable, uint8, size, offset)
+        mapped = readable if file is None and not writable else None
+        if mapped is not None:
+            whole = frombuffer(mapped, uint8, size, offset)
         elif size < _SMALL or _memory.crowded():
             copy = _memory.read_file((file or arena).fd, offset, size)
-            holder.release(tag)
-            return copy if writable else copy.toreadonly()
+            copy = copy if writable else copy.toreadonly()
+            if flags & AND_DELETE:  # it can be put back for as long as `take` has this very memoryview
+                holder.watch(tag, copy)
+            else:
+                holder.release(tag)
+            return copy
         else:
             whole = frombuffer(
                 _memory.map_file((file or arena).fd, offset, size, "copy" if writable else "read"), uint8
             )
         if size >= _SMALL and not writable:
-            holder.spans[tag] = _memory.address_of(whole) if file else self._base + offset, size, id_, start
+            holder.spans[tag] = _memory.address_of(whole) if mapped is None else self._base + offset, size, id_, start
         # Every view is made from this memoryview, so `whole` lives exactly as long as the last of them.
         holder.watch(tag, whole)
         return whole.data
@@ -103,7 +120,7 @@ class Client:
         name, flags, owner = spec
         reply = self.holder.call(request(CREATE, flags, tag, owner, size, name))
         file = reply.file or arena
-        if reply.file or apart:
+        if reply.file or apart or writable is None:
             whole = frombuffer(_memory.map_file(file.fd, reply.offset, size, "write"), uint8)
         else:
             whole = frombuffer(writable, uint8, size, reply.offset)

@@ -12,7 +12,7 @@ class NotFoundError(StoreError, KeyError):
 
 
 class WaitTimeoutError(NotFoundError, TimeoutError):
-    """No object got the name in time."""
+    """No object got the name in time, or the server has stalled."""
 
 
 class FullError(StoreError):

@@ -12,22 +12,28 @@ import threading
 import weakref
 from collections.abc import Callable
 from functools import partial
+from math import inf
 from os import getpid
+from select import POLLIN, POLLOUT
 from socket import SHUT_RDWR
+from time import monotonic
 from typing import Any, TypeVar
 from weakref import ref
 
 from offband.store import _wire
-from offband.store._errors import StoreError, UnavailableError
+from offband.store._deadline import GRACE, deadline, time_left, within
+from offband.store._errors import StoreError, UnavailableError, WaitTimeoutError
 from offband.store._lease import Lease
 from offband.store._wire import (
     CONFIRM,
     GET,
     INHERIT,
+    KEEP,
     LEASE,
     LEASED,
     RELEASE,
-    SEND_FLAGS,
+    SEND_AT_ONCE,
+    UNDO,
     Descriptor,
     Key,
     Link,
@@ -39,19 +45,28 @@ T = TypeVar("T")
 
 _MAX_IDLE = 16
 _MAX_PARKED = 8
+_STALL_SECONDS = 1
+"""For this long after the server has failed to answer, no release waits for it."""
+_FORK_SECONDS = 30
+_NUDGE = request(RELEASE, 0, _wire.FOREVER)
+"""It releases nothing, but any input ends the server's wait for a name."""
 
 holders: "set[Holder]" = set()
 """Those that are open or still hold something."""
 fork_lock = threading.RLock()
 """Held across a fork, and while making a descriptor that a forked child must close."""
-_forking = False
+_forking: set[bool] = set()
+"""Not empty during a fork."""
+_heirs: "dict[Holder, tuple[Link, int] | None]" = {}
+"""During a fork: the connection and ID of the child's own client, or None if it could not have one."""
 
 
 class Holder:
     """What the server knows as a client. It outlasts its `Client` for as long as any view does."""
 
-    def __init__(self, address: str) -> None:
+    def __init__(self, address: str, client: Any) -> None:
         self.address = address
+        self.client = ref(client)
         self.closed = False
         self._holds: dict[int, tuple[ref[object], ...]] = {}
         """By tag: what watches the object that needs the hold, once there is one."""
@@ -60,7 +75,10 @@ class Holder:
         self.owners = {0}
         """The tags that hold owners. The client itself is one."""
         self._due: dict[int, object] = {}
-        """Tags to release. Noting one takes no call, so Ctrl-C cannot stop it, and the next request sees to it."""
+        """Tags to release. Noting one takes no call, so Ctrl-C cannot stop it, and the next request sees to it.
+
+        The value is `UNDO` for a call that failed.
+        """
         self._tags = itertools.count(1, 2)  # the next is for a lease
         self._parked: list[Lease] = []  # oldest first
         self._leased: dict[int, Lease] = {}
@@ -68,13 +86,18 @@ class Holder:
         self._pid = getpid()
         self._idle: list[Link] = []
         self._links: weakref.WeakSet[Link] = weakref.WeakSet()
-        self._heir: tuple[Link, int] | None = None
         self._forfeit: set[int] = set()
+        self._stalled_until = 0.0
+
+    def open(self) -> tuple[Descriptor, int]:
+        """Connects, and returns the arena and its size."""
         with fork_lock:
             # The holds last as long as this connection. No request waits on it, so it need never be dropped.
             self._anchor, hello = self._connect(0)
-            self.id, self.arena_size, self.arena = hello.id, hello.size, hello.file
+            self.id = hello.id
             holders.add(self)
+        assert hello.file is not None
+        return hello.file, hello.size
 
     def _catch_up(self) -> None:
         self.enter_child()
@@ -89,7 +112,7 @@ class Holder:
         except IndexError:
             link = self._join()
         try:
-            reply = _wire.exchange(link, message)
+            reply = _wire.exchange(link, message, None if deadline.at == inf else self._wait)
         except BaseException as error:
             try:  # noqa: SIM105 - it must come before the release of the tag, and any Python call could be interrupted
                 link.shutdown(SHUT_RDWR)
@@ -107,6 +130,18 @@ class Holder:
             raise _wire.refusal(reply)
         return reply
 
+    def _wait(self, link: Link, event: int) -> None:
+        """Past the deadline, it waits only while the server answers others: checking a large file takes a while."""
+        while not link.ready(event, time_left() + GRACE):
+            if event == POLLIN and not time_left():
+                with contextlib.suppress(BlockingIOError):
+                    link.send(_NUDGE, SEND_AT_ONCE)
+            self._connect(self.id)
+
+    def has_stalled(self) -> bool:
+        """Whether the server has just failed to answer in time."""
+        return monotonic() < self._stalled_until
+
     def ping(self) -> None:
         self.call(request(INHERIT, id_=self.id))
 
@@ -120,6 +155,9 @@ class Holder:
     def _connect(self, client: int) -> tuple[Link, Reply]:
         try:
             return _wire.connect(self.address, client)
+        except WaitTimeoutError:
+            self._stalled_until = monotonic() + _STALL_SECONDS
+            raise
         except TimeoutError:  # from the caller's own signal handler
             raise
         except OSError as error:
@@ -140,13 +178,16 @@ class Holder:
         return UnavailableError(f"the store at {self.address} is unavailable: {getattr(cause, 'strerror', 0) or cause}")
 
     def hold(self, take: Callable[..., T], *args: Any) -> T:
-        """Calls `take` with a new tag, which it must `watch` or `release`. If it fails, the tag is released."""
+        """Calls `take` with a new tag, which it must `watch` or `release`. If it fails, the tag is released.
+
+        An object that a get with the tag has deleted is then put back.
+        """
         tag = next(self._tags)
         self._holds[tag] = ()
         try:
             return take(tag, *args)
         except BaseException:
-            self._due[tag] = None
+            self._due[tag] = UNDO
             self.release(tag)
             raise
 
@@ -164,6 +205,11 @@ class Holder:
             self.watch(tag + 1, lease)
             self._keep(lease)
         return id_, offset, size, file
+
+    def undo(self, tag: int) -> None:
+        """Puts back the object that the get with this tag has deleted."""
+        if not self._confirm(request(RELEASE, UNDO | KEEP | CONFIRM, tag)):
+            self._tell(request(RELEASE, UNDO | KEEP, tag))
 
     def _unpark(self, key: Key) -> Lease | None:
         for lease in self._parked:
@@ -204,20 +250,46 @@ class Holder:
             return self.forget(tag)
         if tag in self.owners:  # until the server has deleted its objects, leases go on finding them
             self.owners.discard(tag)
-            with contextlib.suppress(StoreError):
-                self.call(request(RELEASE, CONFIRM, tag))
+            if self._confirm(request(RELEASE, CONFIRM, tag)):
                 return self.forget(tag)
-        message = request(RELEASE, 0, tag)
+            self._parked.clear()
+        sent = self._tell(request(RELEASE, UNDO if self._due.get(tag) == UNDO else 0, tag))
+        if sent or self.closed:  # after a close no request follows, and the hold ends with the connection
+            self.forget(tag)
+        else:
+            self._due.setdefault(tag)
+
+    def _confirm(self, message: bytes) -> bool:
+        """Makes a request unless the server has stalled, and returns whether it was carried out."""
+        with contextlib.suppress(StoreError):
+            return not self.has_stalled() and bool(within(0, self.call, message))
+        return False
+
+    def _tell(self, message: bytes) -> bool:
+        """Sends a request that has no reply. Returns False if the server has stalled, and has no room for it."""
         try:  # where this thread's next request will follow it
             link = self._idle.pop()
             try:
-                link.send(message, SEND_FLAGS)
+                self._send(link, message)
             finally:
                 self._idle.append(link)
         except (IndexError, OSError):
-            with contextlib.suppress(OSError):  # then the server has ended, and the hold with it
-                self._anchor.send(message, SEND_FLAGS)
-        self.forget(tag)
+            try:
+                self._send(self._anchor, message)
+            except OSError as error:  # any other means that the server has ended, and the hold with it
+                return not isinstance(error, BlockingIOError)
+        return True
+
+    def _send(self, link: Link, message: bytes) -> None:
+        while True:
+            try:
+                link.send(message, SEND_AT_ONCE)
+                return
+            except BlockingIOError:
+                if self.has_stalled():
+                    raise
+            if not link.ready(POLLOUT, 2 * GRACE):
+                self._stalled_until = monotonic() + _STALL_SECONDS
 
     def forget(self, tag: int) -> None:
         self._holds.pop(tag, None)
@@ -228,7 +300,7 @@ class Holder:
 
     def close(self) -> None:
         """Deletes what the client owns and ends its requests. What it holds stays until the views are gone."""
-        if self.closed:
+        if self not in holders:
             return
         for tag in self.owners.copy():
             self.release(tag)
@@ -237,47 +309,49 @@ class Holder:
             _wire.hang_up(link)
         self._idle.clear()
         self._parked.clear()
+        self._catch_up()
         self.forget(0)
 
     def prepare_fork(self) -> None:
         """Begins the child's own client, with its own holds on all that it will see."""
+        self.enter_child()
+        if self not in _heirs:
+            try:
+                _heirs[self] = within(_FORK_SECONDS, self._begin_heir)
+            except (ConnectionError, FileNotFoundError, WaitTimeoutError):
+                _heirs[self] = None
+
+    def _begin_heir(self) -> tuple[Link, int] | None:
         tags = [tag for tag, watch in self._holds.copy().items() if watch]
         link, hello = _wire.connect(self.address)
         step = _wire.MAX_INLINE // 8
-        try:
-            for start in range(0, max(len(tags), 1), step):
-                some = tags[start : start + step]
-                payload = struct.pack(f"<{len(some)}Q", *some)
-                if _wire.exchange(link, request(INHERIT, id_=self.id, payload=payload)).status:
-                    return
-            self._heir = link, hello.id
-        finally:
-            if not self._heir:
-                link.close()
+        for start in range(0, max(len(tags), 1), step):
+            some = tags[start : start + step]
+            payload = struct.pack(f"<{len(some)}Q", *some)
+            if _wire.exchange(link, request(INHERIT, id_=self.id, payload=payload), self._wait).status:
+                return None
+        return link, hello.id
 
     def resume_parent(self) -> None:
-        if self._heir:
-            self._heir[0].close()
-            self._heir = None
-        else:  # the child's views rest on the parent's holds
+        if not _heirs.get(self):  # the child's views rest on the parent's holds
             self._forfeit.update(self._holds.copy().keys() - self.owners)
 
     def enter_child(self) -> None:
         """Runs before a forked child's first use of the store, which a finalizer may make before the fork hooks."""
-        if self._pid == getpid():
+        pid = getpid()
+        if self._pid == pid:
             return
-        links, anchor = list(self._links), self._anchor
-        self._idle = []
-        if self._heir:
-            (self._anchor, self.id), self._heir, self._forfeit = self._heir, None, set()
-            links.append(anchor)
+        anchor, heir, links, parked = self._anchor, _heirs.get(self), list(self._links), self._parked
+        # No call comes between these assignments, so neither can a signal handler.
+        self._idle, self._parked = [], []
+        if heir:
+            (self._anchor, self.id), self._forfeit, self._pid = heir, set(), pid
         else:  # keeping the parent's connection keeps the parent's holds
-            self.closed, self._forfeit = True, {0, *self._holds}
-            self._holds[0] = ()
-        self._pid = getpid()
-        for link in links:
+            self.closed, self._forfeit, self._holds[0], self._pid = True, {0, *self._holds}, (), pid
+        _heirs.pop(self, None)
+        for link in [*links, anchor] if heir else links:
             link.close()
-        self._parked.clear()  # their tokens are the parent's
+        parked.clear()  # their tokens are the parent's
         for tag, watch in self._holds.copy().items():
             if not watch or watch[0]() is None:
                 self.release(tag)
@@ -291,25 +365,28 @@ def _each(step: Callable[[Holder], None]) -> None:
             step(holder)
 
 
-def _before_fork() -> None:
-    global _forking
-    fork_lock.acquire()
-    _forking = True
-    _each(Holder.prepare_fork)
+def _register_fork_hooks() -> None:
+    """An exception from a signal handler ends the hook that it strikes, and the fork goes on.
 
-
-def _after_fork(step: Callable[[Holder], None]) -> None:
-    global _forking
-    try:
-        _each(step)
-    finally:
-        _forking = False
-        fork_lock.release()
+    So what must not be missed is done by hooks with no Python code, and the others run twice. Hooks before a fork run
+    last to first.
+    """
+    for _ in range(2):
+        os.register_at_fork(
+            before=partial(_each, Holder.prepare_fork),
+            after_in_parent=partial(_each, Holder.resume_parent),
+            after_in_child=partial(_each, Holder.enter_child),
+        )
+    os.register_at_fork(after_in_parent=_heirs.clear)
+    os.register_at_fork(
+        before=partial(_forking.add, True), after_in_parent=_forking.clear, after_in_child=_forking.clear
+    )
+    os.register_at_fork(
+        before=fork_lock.acquire,
+        after_in_parent=fork_lock.release,
+        after_in_child=fork_lock._at_fork_reinit,  # type: ignore[attr-defined]
+    )
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_before_fork,
-        after_in_parent=lambda: _after_fork(Holder.resume_parent),
-        after_in_child=lambda: _after_fork(Holder.enter_child),
-    )
+    _register_fork_hooks()

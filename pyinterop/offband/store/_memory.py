@@ -35,10 +35,17 @@ def crowded() -> bool:
     return len(_mappings) >= _MAX_MAPPINGS
 
 
-def reserve(size: int, protection: int) -> mmap.mmap:
-    """Returns zeros that take addresses but no memory."""
+def unlimited() -> bool:
+    """Whether this process may take any number of addresses, which `ulimit -v` forbids."""
+    import resource  # Windows has none
+
+    return resource.getrlimit(resource.RLIMIT_AS)[0] == resource.RLIM_INFINITY
+
+
+def reserve(size: int, protection: int, shared: bool = False) -> mmap.mmap:
+    """Returns zeros that take addresses but no memory. If they are `shared`, `ulimit -d` does not count them."""
     try:
-        return mmap.mmap(-1, size, mmap.MAP_PRIVATE | MAP_NORESERVE, protection)
+        return mmap.mmap(-1, size, (mmap.MAP_SHARED if shared else mmap.MAP_PRIVATE) | MAP_NORESERVE, protection)
     except (OSError, OverflowError) as error:
         raise StoreError(f"cannot map {size} bytes: {error}") from error
 
@@ -49,7 +56,8 @@ def map_file(fd: int, offset: int, size: int, mode: Mode) -> memoryview:
         return memoryview(b"" if mode == "read" else bytearray())
     skip = offset % mmap.PAGESIZE
     slack = _HUGE_PAGE if size >= _HUGE_PAGE else 0
-    room = reserve(skip + size + slack, _protection(mode))  # it owns the addresses, and the file is laid over them
+    # It owns the addresses, and the file is laid over them.
+    room = reserve(skip + size + slack, _protection(mode), shared=mode == "write")
     start = (offset - skip - address_of(room)) % _HUGE_PAGE if slack else 0
     view = memoryview(room)[start + skip : start + skip + size]
     remap(view, fd, offset, mode)

@@ -1,7 +1,11 @@
 """Starts `offband serve`."""
 
+import contextlib
 import operator
 import os
+import re
+import signal
+import socket
 import subprocess
 import weakref
 
@@ -12,7 +16,11 @@ from offband.store._holder import fork_lock
 Path = str | os.PathLike[str]
 Process = subprocess.Popen[bytes]
 
-_private: weakref.WeakSet[Process] = weakref.WeakSet()
+_STOP_SECONDS = 2
+_FRESH_ADDRESS = re.compile(rb"(@|/tmp/)offband-\w+(\.sock)?$")
+
+_private: weakref.WeakKeyDictionary[Process, socket.socket] = weakref.WeakKeyDictionary()
+"""Each private server, and the other end of its input."""
 
 
 def options(memory: int | str | None, directory: Path | None, disk: int | str | None) -> list[str]:
@@ -29,40 +37,50 @@ def options(memory: int | str | None, directory: Path | None, disk: int | str | 
 
 
 class PrivateServer:
-    """A server that ends when this process does, however it does: it reads a pipe that only this process writes."""
+    """A server that ends when this process does, however it does: it reads a socket that only this process has."""
 
     def __init__(self, flags: list[str]) -> None:
+        command = [*_serve(), "--until-eof", *flags]
         with fork_lock:
-            process = _spawn([_command(), "serve", "--until-eof", *flags], subprocess.PIPE)
-            _private.add(process)
-        self.stop = weakref.finalize(self, _stop, process, os.getpid())
+            lifeline, its_end = socket.socketpair()
+            with its_end:
+                process = _spawn(command, its_end.fileno())
+            _private[process] = lifeline
+        self.stop = weakref.finalize(self, _stop, process, lifeline, os.getpid())
         try:
-            self.address = _await_address(process)
+            self.address = _await_address(process, _FRESH_ADDRESS)
         except BaseException:
             self.stop()
             raise
 
 
-def _stop(process: Process, parent: int) -> None:
-    if parent == os.getpid():
-        process.terminate()  # a child forked by C code may have the pipe too
-        _let_go(process)
-        process.wait()
-
-
-def _let_go(process: Process) -> None:
-    assert process.stdin is not None
-    process.stdin.close()
-    process.poll()
+def _stop(process: Process, lifeline: socket.socket, parent: int) -> None:
+    if parent != os.getpid():
+        return
+    with lifeline, contextlib.suppress(OSError):
+        lifeline.shutdown(socket.SHUT_WR)  # closing is not enough: a child forked by C code may have it too
+    # After setuid, this process may not signal its own server.
+    with contextlib.suppress(PermissionError, subprocess.TimeoutExpired):
+        process.send_signal(signal.SIGCONT)
+        try:
+            process.wait(_STOP_SECONDS)
+        except subprocess.TimeoutExpired:
+            process.kill()
+            process.wait(_STOP_SECONDS)
 
 
 def start_shared(address: str, linger: float, flags: list[str]) -> None:
     """Starts a server that is nobody's child, and ends when it has had no client for `linger` seconds."""
-    serve = [_command(), "serve", f"--address={address}", f"--linger={linger:f}s", *flags]
+    serve = [*_serve(), f"--address={address}", f"--linger={linger:f}s", *flags]
     with fork_lock:
         shell = _spawn(["/bin/sh", "-c", '"$@" &', "sh", *serve], subprocess.DEVNULL)
     with shell:
-        _await_address(shell)
+        _await_address(shell, re.compile(re.escape(os.fsencode(address.lstrip("/"))) + b"$"))
+
+
+def _serve() -> list[str]:
+    # A scheduler signals every process of a job, and a program that handles that still needs its store.
+    return [_command(), "serve", "--drain"]
 
 
 def _command() -> str:
@@ -79,20 +97,25 @@ def _spawn(arguments: list[str], stdin: int) -> Process:
     )
 
 
-def _await_address(process: Process) -> str:
+def _await_address(process: Process, address: re.Pattern[bytes]) -> str:
+    """Reads up to the server's address. The shell and the dynamic loader may print warnings first."""
     assert process.stdout is not None
+    said = b""
     with process.stdout as output:
-        line = output.readline()
-        if line.startswith((b"@", b"/")):
-            return os.fsdecode(line[:-1])
-        message = (line + output.read()).decode(errors="replace").strip().removeprefix("offband: ")
-    raise StoreError(message or "the store's server ended as it started")
+        for line in output:
+            found = address.search(line)
+            if found and not line.startswith(b"offband: "):
+                return os.fsdecode(found[0])
+            said += line.removeprefix(b"offband: ")
+    raise StoreError(said.decode(errors="replace").strip() or "the store's server ended as it started")
 
 
 def _disown() -> None:
-    for process in list(_private):
-        _let_go(process)
+    for process, lifeline in list(_private.items()):
+        lifeline.close()
+        process.poll()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_disown)
+    for _ in range(2):  # an exception from a signal handler may end the first
+        os.register_at_fork(after_in_child=_disown)

@@ -3,16 +3,19 @@ import operator
 import os
 import sys
 import time
-from collections.abc import Sequence
-from typing import Any, Literal, Self, Unpack
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, Literal, Self, TypeVar, Unpack
 
 import numpy as np
 
 from offband._encode import plan
+from offband._errors import DecodeError
 from offband._lazy import view
 from offband._load import loads
 from offband.store import _server, _wire
 from offband.store._client import Client, Spec
+from offband.store._deadline import within
 from offband.store._draft import Draft, draft_array
 from offband.store._errors import NotFoundError, StoreError, UnavailableError, WaitTimeoutError
 from offband.store._refs import Owner, Reading, Ref
@@ -20,7 +23,16 @@ from offband.store._report import Info, Stats
 from offband.store._server import Path
 from offband.store._wire import Key, encode_name, request
 
+T = TypeVar("T")
+
 _START_TRIES = 5
+
+
+class _Unset(int):
+    """The default timeout. Like 0 it waits for no name, but it gives the server all the time that it needs."""
+
+
+_UNSET = _Unset()
 
 
 class Store:
@@ -132,37 +144,55 @@ class Store:
         key: Ref | str,
         *,
         writable: bool = False,
-        timeout: float | None = 0,
+        timeout: float | None = _UNSET,
         delete: bool = False,
         **options: Unpack[Reading],
     ) -> Any:
         """Returns a value whose arrays are views of shared memory. They stay valid whatever is deleted or closed.
 
         They are read-only, or with `writable`, copy-on-write. A name is waited for up to `timeout` seconds, or without
-        limit if that is None. With `delete` the object is deleted in the same step, so only one caller gets it.
+        limit if that is None. A timeout that is given holds even if the server has stalled. With `delete` the object
+        is deleted in the same step, so only one caller gets it; if the call fails, the object stays.
         The other options are those of `offband.loads`.
         """
-        return loads(self.get_bytes(key, writable=writable, timeout=timeout, delete=delete), **options)
+        return self._get(key, writable, timeout, delete, partial(loads, **options) if options else loads)
 
-    def open(self, key: Ref | str, *, timeout: float | None = 0, **options: Unpack[Reading]) -> Any:
+    def open(self, key: Ref | str, *, timeout: float | None = _UNSET, **options: Unpack[Reading]) -> Any:
         """Returns a value lazily, as `offband.open` does for a file."""
         return view(self.get_bytes(key, timeout=timeout), **options)
 
     def get_bytes(
-        self, key: Ref | str, *, writable: bool = False, timeout: float | None = 0, delete: bool = False
+        self, key: Ref | str, *, writable: bool = False, timeout: float | None = _UNSET, delete: bool = False
     ) -> memoryview:
         """As `get`, but returns the object's bytes, which start on a multiple of 64."""
-        flags = _wire.AND_DELETE if delete else 0
-        if isinstance(key, Ref):
-            return self._client.get(_key(key), writable, flags)
+        return self._get(key, writable, timeout, delete, memoryview)
+
+    def _get(
+        self, key: Ref | str, writable: bool, timeout: float | None, delete: bool, decode: Callable[[memoryview], T]
+    ) -> T:
+        client, found = self._client, _key(key)
+        if timeout is _UNSET:
+            return client.take(found, writable, 0, decode) if delete else decode(client.get(found, writable))
         wait = _wire.FOREVER if timeout is None else int(max(0, min(timeout * 1e9, _wire.FOREVER)))
-        try:
-            return self._client.get(_key(key), writable, flags, wait)
-        except NotFoundError:
-            if not wait:
-                raise
-        self._client.holder.ping()  # a store that closes ends the wait too
-        raise WaitTimeoutError(f"no object was named {key!r} within {timeout} seconds")
+        arrived = False
+
+        def read(data: memoryview) -> T:
+            nonlocal arrived
+            arrived = True
+            return decode(data)
+
+        def fetch() -> T:
+            try:
+                return (
+                    client.take(found, writable, wait, read) if delete else read(client.get(found, writable, 0, wait))
+                )
+            except NotFoundError as error:
+                if arrived or not wait or isinstance(key, Ref) or isinstance(error, WaitTimeoutError):
+                    raise
+            client.holder.ping()  # a store that closes ends the wait too
+            raise WaitTimeoutError(f"no object was named {key!r} within {timeout} seconds")
+
+        return within(timeout, fetch)
 
     def delete(self, key: Ref | str) -> None:
         """Deletes an object. Its memory is reused once no process has a view of it."""
@@ -173,6 +203,10 @@ class Store:
         """Whether a `get` would find the object now."""
         try:
             self._client.get(_key(key), part=(0, 0))
+        except DecodeError:  # it is there, but damaged
+            return True
+        except WaitTimeoutError:
+            raise
         except NotFoundError:
             return False
         return True

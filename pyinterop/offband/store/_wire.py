@@ -6,16 +6,19 @@ import select
 import socket
 import struct
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable
 from functools import partial
 from itertools import starmap
+from operator import itemgetter
 from time import perf_counter
 from typing import NamedTuple
 
-from offband.store._errors import FullError, NotFoundError, StoreError
+from offband._errors import DecodeError, Error
+from offband.store._deadline import GRACE, time_left
+from offband.store._errors import FullError, NotFoundError, StoreError, WaitTimeoutError
 
 HELLO, PUT, CREATE, SEAL, GET, RELEASE, DELETE, OWN, INHERIT, LIST, STATS = range(1, 12)
-DURABLE, KEEP, AND_DELETE, OR_HELD, LEASE, CONFIRM = 1, 2, 4, 8, 32, 64
+DURABLE, KEEP, AND_DELETE, OR_HELD, LEASE, CONFIRM, UNDO = 1, 2, 4, 8, 32, 64, 128
 IN_FILE, LEASED = 1, 3
 MAX_NAME = 4096
 MAX_INLINE = 64 << 10
@@ -25,14 +28,22 @@ Key = tuple[int, bytes]
 """An object's ID and its encoded name, of which one is given."""
 
 
+_to_int = partial(int.from_bytes, byteorder=sys.byteorder)
+
+
 class Descriptor:
-    """Closed with its last reference, so never while another thread is using it."""
+    """One that the server passes. It is closed with its last reference, so never while another thread is using it.
 
-    __slots__ = ("__del__", "fd")
+    Ctrl-C can cut any Python code short. So this is made before the descriptor arrives, and runs none to close it.
+    """
 
-    def __init__(self, fd: int) -> None:
-        self.fd = fd
-        self.__del__ = partial(os.close, fd)  # no Python, which Ctrl-C could cut short
+    __slots__ = ("__del__", "control", "fd")
+    fd: int
+
+    def __init__(self) -> None:
+        self.control: list[tuple[int, int, bytes]] = []
+        """The control message that brings it."""
+        self.__del__ = partial(list, map(os.close, map(_to_int, map(itemgetter(2), self.control))))
 
 
 class Reply(NamedTuple):
@@ -46,18 +57,19 @@ class Reply(NamedTuple):
 
 
 _MAGIC, _VERSION = int.from_bytes(b"OFBSTORE", "little"), 1
-_FAILED = 4
+_FAILED, _DAMAGED = 4, 5
 _HELLO_SECONDS = 30
 # Waking a sleeping core takes longer than the server does. So once this many replies in a row have come within this
 # many seconds, a request spins for that long before it sleeps.
 _STREAK, _PATIENCE = 8, 100e-6
 # A spin that overruns has lost its core to other work, and on a busy machine sleeping is quicker.
 _OVERRUN, _REST = 5 * _PATIENCE, 0.25
-_ERRORS: dict[int, type[StoreError]] = {1: NotFoundError, 2: FullError}
+_ERRORS: dict[int, type[Error]] = {1: NotFoundError, 2: FullError, _DAMAGED: DecodeError}
 _pack = struct.Struct("<BBHIQQQ").pack
 _unpack = struct.Struct("<BBxxIQQQ").unpack
 # Plain ints, which are quicker to pass than enum members.
-SEND_FLAGS = int(getattr(socket, "MSG_NOSIGNAL", 0))
+_SEND = int(getattr(socket, "MSG_NOSIGNAL", 0))
+SEND_AT_ONCE = _SEND | int(getattr(socket, "MSG_DONTWAIT", 0))
 _RECEIVE = [(32, 32, int(getattr(socket, "MSG_WAITALL", 0) | getattr(socket, "MSG_CMSG_CLOEXEC", 0)))]
 _NO_DESCRIPTOR = b"no descriptor arrived, as when this process has too many files open"
 
@@ -80,14 +92,17 @@ def encode_name(name: str) -> bytes:
     return data
 
 
-def refusal(reply: Reply) -> StoreError:
+def refusal(reply: Reply) -> Error:
     return _ERRORS.get(reply.status, StoreError)(reply.payload.decode(errors="replace"))
 
 
-class Link(socket.socket):
+class Link(socket.SocketType):
     """A connection, used by one request at a time."""
 
-    __slots__ = ("control", "poll", "rest_until", "wary")
+    __slots__ = ("__weakref__", "poll", "rest_until", "spare", "wary")
+
+    # This gives no warning, as an interrupt may drop a link. Nor is it Python code, which one could cut short.
+    __del__ = socket.SocketType.close
 
     def __init__(self) -> None:
         super().__init__(socket.AF_UNIX)
@@ -97,47 +112,52 @@ class Link(socket.socket):
         self.poll = poller.poll
         self.wary = _STREAK
         self.rest_until = 0.0
-        self.control: Sequence[tuple[int, int, bytes]] = ()
+        self.spare = Descriptor()
 
-    def passed(self) -> Descriptor:
-        """Takes the descriptor that came with a reply."""
-        fd, self.control = int.from_bytes(self.control[0][2], sys.byteorder), ()
-        return Descriptor(fd)
-
-    def __del__(self) -> None:
-        if getattr(self, "control", None):
-            self.passed()
-        self.close()  # without a warning: an interrupt may drop one, and a ref's stay open until the process ends
+    def ready(self, event: int, seconds: float) -> bool:
+        """Waits until it can be read or written, as `event` says, and returns whether it can."""
+        poller = select.poll()
+        poller.register(self, event)
+        return bool(poller.poll(min(seconds * 1000, 2**31 - 1)))
 
 
-def exchange(link: Link, message: bytes, seconds: float = 0) -> Reply:
+def exchange(link: Link, message: bytes, wait: Callable[[Link, int], None] | None = None) -> Reply:
+    """Sends a request and reads its reply. Any `wait` returns once the link is ready for an event, or raises."""
     start = perf_counter()
-    link.sendall(message, SEND_FLAGS)
+    if wait is None:
+        link.sendall(message, _SEND)
+    else:
+        while message:
+            wait(link, select.POLLOUT)
+            message = message[link.send(message, SEND_AT_ONCE) :]
     if not link.wary and start > link.rest_until:
         while not link.poll(0) and perf_counter() - start < _PATIENCE:
             os.sched_yield()
         if perf_counter() - start > _OVERRUN:
             link.rest_until = start + _REST
-    if seconds and not link.poll(seconds * 1000):
-        raise ConnectionError(f"nothing answered within {seconds} seconds")
+    if wait:
+        wait(link, select.POLLIN)
     # After a plain call, Ctrl-C would strike before the result is stored, and a descriptor in it would stay open.
-    [(header, link.control, _, _)] = starmap(link.recvmsg, _RECEIVE)
+    [(header, link.spare.control[:], _, _)] = starmap(link.recvmsg, _RECEIVE)
     if perf_counter() - start >= _PATIENCE:
         link.wary = _STREAK
     elif link.wary:
         link.wary -= 1
-    file = link.passed() if link.control else None
+    file = None
+    if link.spare.control:
+        file, link.spare = link.spare, Descriptor()
+        file.fd = _to_int(file.control[0][2])
     if len(header) < 32:
         header += _receive(link, 32 - len(header))
     status, place, length, id_, offset, size = _unpack(header)
     if place == IN_FILE and file is None:
         return Reply(_FAILED, 0, 0, 0, 0, _NO_DESCRIPTOR, None)
-    if status > _FAILED:
+    if status > _DAMAGED:
         raise ConnectionError("what answers is not an offband store")
     return tuple.__new__(Reply, (status, place, id_, offset, size, _receive(link, length) if length else b"", file))
 
 
-def _receive(link: socket.socket, size: int) -> bytes:
+def _receive(link: Link, size: int) -> bytes:
     parts = []
     while size:
         parts.append(link.recv(size, socket.MSG_WAITALL))
@@ -151,28 +171,42 @@ def connect(address: str, client: int = 0) -> tuple[Link, Reply]:
     """Begins a client, or joins the one with that ID."""
     link = Link()
     try:
+        link.setblocking(time_left() > _HELLO_SECONDS)  # a stalled server's queue fills up
         _dial(link, address)
+        link.setblocking(True)
         if (user := _peer_user(link)) != os.geteuid():
             raise PermissionError(f"a store serves only its own user, and this one is user {user}'s")
-        reply = exchange(link, request(HELLO, 0, _MAGIC, client, _VERSION), _HELLO_SECONDS)
+        reply = exchange(link, request(HELLO, 0, _MAGIC, client, _VERSION), partial(_await_hello, address))
         if reply.status:
             raise ConnectionError("the server has been restarted" if client else refusal(reply))
         if not client and reply.file is None:
             raise ConnectionError(_NO_DESCRIPTOR.decode())
-    except BaseException:
+    except BaseException as error:
         link.close()
+        if isinstance(error, BlockingIOError):
+            raise stalled(address) from None
         raise
     return link, reply
 
 
-def hang_up(link: socket.socket) -> None:
+def _await_hello(address: str, link: Link, event: int) -> None:
+    seconds = min(time_left() + GRACE, _HELLO_SECONDS)
+    if not link.ready(event, seconds):
+        raise ConnectionError(f"nothing answered within {seconds} seconds") if time_left() else stalled(address)
+
+
+def stalled(address: str) -> WaitTimeoutError:
+    return WaitTimeoutError(f"the store at {address} has stalled: it did not answer in time")
+
+
+def hang_up(link: Link) -> None:
     """Closes a connection even if another thread is reading it, or a forked child has a copy."""
     with contextlib.suppress(OSError):
         link.shutdown(socket.SHUT_RDWR)
     link.close()
 
 
-def _dial(link: socket.socket, address: str) -> None:
+def _dial(link: Link, address: str) -> None:
     if address.startswith("@"):
         link.connect("\0" + address[1:])
     elif len(os.fsencode(address)) < 108 or sys.platform != "linux":
@@ -185,7 +219,7 @@ def _dial(link: socket.socket, address: str) -> None:
             os.close(directory)
 
 
-def _peer_user(link: socket.socket) -> int:
+def _peer_user(link: Link) -> int:
     # The user is the second field of both struct ucred and macOS's struct xucred.
     if sys.platform == "linux":
         credentials = link.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)

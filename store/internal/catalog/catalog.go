@@ -18,6 +18,7 @@ var (
 	ErrNotFound = errors.New("no such object")
 	ErrFull     = errors.New("the store is full")
 	ErrInvalid  = errors.New("invalid request")
+	ErrDamaged  = disk.ErrDamaged
 )
 
 type state uint8

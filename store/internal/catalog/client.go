@@ -22,7 +22,8 @@ type hold struct {
 	object *object
 	owner  *owner
 	lease  *lease
-	writer bool // it may seal the object, which goes with it otherwise
+	taking *Taking // set if the get deleted the object
+	writer bool    // it may seal the object, which goes with it otherwise
 }
 
 // An owner's objects are deleted when it ends.

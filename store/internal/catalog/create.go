@@ -193,9 +193,12 @@ func (c *Catalog) file(o *object) error {
 
 // seal publishes a pinned draft or else discards it, unpins it, and unlocks.
 func (c *Catalog) seal(o *object) (err error) {
+	if o.filed {
+		err = c.unlocked(func() error { return c.disk.Sum(o.key()) })
+	}
 	if o.state != draft {
 		err = errNoOwner
-	} else if o.durable {
+	} else if err == nil && o.durable {
 		err = c.commit(o)
 	}
 	if err == nil {

@@ -33,6 +33,8 @@ type Location struct {
 	File         *os.File
 	// Token, which the receiver closes too, is that of a new lease.
 	Token *os.File
+	// Taking, which the receiver settles, is set if the get deleted the object.
+	Taking *Taking
 }
 
 // GetOptions vary a Get.
@@ -55,12 +57,12 @@ func (cl *Client) Get(tag uint64, k Key, opts GetOptions) (Location, error) {
 		c.mu.Unlock()
 		return Location{}, err
 	}
-	cl.hold(tag, hold{object: o})
-	o.fetched = true
-	if opts.Delete && o.state == sealed {
-		c.remove(o)
-	}
 	at, block := Location{ID: o.id, Size: o.size}, o.block
+	if opts.Delete && o.state == sealed {
+		at.Taking = c.take(o)
+	}
+	cl.hold(tag, hold{object: o, taking: at.Taking})
+	o.fetched = true
 	if block != nil {
 		at.Offset = block.Offset
 		if opts.LeaseFrom != 0 && o.size >= opts.LeaseFrom {
@@ -71,9 +73,11 @@ func (cl *Client) Get(tag uint64, k Key, opts GetOptions) (Location, error) {
 		at.File, err = c.disk.Open(o.key())
 	}
 	if err != nil {
+		c.Settle(at.Taking, false)
 		cl.Release(tag)
+		return Location{}, err
 	}
-	return at, err
+	return at, nil
 }
 
 // Delete deletes an object. Those who hold it can go on reading.

@@ -15,9 +15,10 @@ const maxLeases = 8
 // may end it whenever it is parked, so it keeps no memory from being reused.
 // The kernel decides, through the token, which of the two was first.
 type lease struct {
-	tag    uint64
-	object *object
-	token  sys.Token
+	tag      uint64
+	object   *object
+	token    sys.Token
+	recalled bool
 }
 
 // offerLease returns the token of a new, parked lease, or nil. It offers one for
@@ -38,7 +39,7 @@ func (cl *Client) offerLease(tag uint64, o *object) *os.File {
 	if err != nil { // the client goes on asking
 		return nil
 	}
-	l := &lease{tag, o, token}
+	l := &lease{tag: tag, object: o, token: token}
 	o.leases++
 	cl.leases = append(cl.leases, l)
 	cl.hold(tag, hold{object: o, lease: l})
@@ -48,7 +49,7 @@ func (cl *Client) offerLease(tag uint64, o *object) *os.File {
 // reclaim ends a lease if it is parked, and reports whether it was.
 func (cl *Client) reclaim(l *lease) bool {
 	// A recalled lease is its client's to release.
-	if l.object.state != sealed || !l.token.Reclaim() {
+	if l.recalled || !l.token.Reclaim() {
 		return false
 	}
 	l.object.fetched = true
@@ -82,7 +83,11 @@ func (c *Catalog) recallLeases(o *object) {
 		return
 	}
 	c.eachLease(func(cl *Client, l *lease) {
-		if l.object == o && l.token.Recall() {
+		if l.object != o || l.recalled {
+			return
+		}
+		l.recalled = true
+		if l.token.Recall() {
 			cl.release(l.tag)
 		}
 	})

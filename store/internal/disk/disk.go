@@ -4,23 +4,16 @@ package disk
 
 import (
 	"cmp"
-	"crypto/rand"
-	"errors"
 	"fmt"
+	"hash/crc32"
 	"os"
 	"path/filepath"
-	"regexp"
 	"sync"
 	"sync/atomic"
 	"syscall"
 
 	"github.com/offband-format/offband/store/internal/sys"
 )
-
-const spillPrefix = "offband-spill-"
-
-// Only a name that no person would choose may be swept away.
-var spillName = regexp.MustCompile("^" + spillPrefix + "[A-Z2-7]{26,}$")
 
 // A Key says which file holds an object. Only its number goes into the path.
 type Key struct {
@@ -34,21 +27,22 @@ type Disk struct {
 	base    string
 	limit   int64
 	used    atomic.Int64
-	durable *os.File // the locked directory, or nil
+	durable claim    // empty if there is no directory
+	sums    sync.Map // of *sum, by ID
 	order   atomic.Uint64
 	swept   sync.WaitGroup
 
-	mu      sync.Mutex
-	spill   string // made when first needed
-	lock    *os.File
-	dismiss func()
+	mu         sync.Mutex
+	spill      string // made when first needed
+	spillClaim claim
+	dismiss    func()
 }
 
 // Open returns the files under dir, and the durable objects among them, oldest
 // first. With no dir there are none, and objects spill to the temporary
 // directory. A limit of 0 is no limit.
 func Open(dir string, limit int64) (*Disk, []Record, error) {
-	base, err := filepath.Abs(cmp.Or(dir, os.TempDir()))
+	base, err := filepath.Abs(cmp.Or(dir, sys.TempDir()))
 	if err != nil {
 		return nil, nil, err
 	}
@@ -66,65 +60,6 @@ func Open(dir string, limit int64) (*Disk, []Record, error) {
 
 // Used returns the size of all files.
 func (d *Disk) Used() int64 { return d.used.Load() }
-
-// sweep removes the spill directories that no running server has locked.
-func (d *Disk) sweep() {
-	entries, _ := os.ReadDir(d.base) // what is missed now is found by the next server
-	for _, entry := range entries {
-		if !entry.IsDir() || !spillName.MatchString(entry.Name()) {
-			continue
-		}
-		if dir, err := lockDir(filepath.Join(d.base, entry.Name())); err == nil {
-			os.RemoveAll(dir.Name())
-			dir.Close()
-		}
-	}
-}
-
-func lockDir(path string) (*os.File, error) {
-	dir, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	info, err := dir.Stat()
-	if err == nil && !sys.Mine(info) {
-		err = fmt.Errorf("%s belongs to another user", path)
-	}
-	if err == nil {
-		var locked bool
-		if locked, err = sys.TryLock(dir); locked {
-			return dir, nil
-		}
-	}
-	dir.Close()
-	return nil, cmp.Or(err, fmt.Errorf("another store is using %s", path))
-}
-
-func (d *Disk) spillDir() (string, error) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.spill != "" {
-		return d.spill, nil
-	}
-	// It gets the name that others sweep only once it is locked.
-	fresh, err := os.MkdirTemp(d.base, "offband-")
-	if err != nil {
-		return "", err
-	}
-	path := filepath.Join(d.base, spillPrefix+rand.Text())
-	lock, err := lockDir(fresh)
-	if err == nil {
-		err = os.Rename(fresh, path)
-	}
-	if err != nil {
-		lock.Close()
-		os.Remove(fresh)
-		return "", err
-	}
-	d.spill, d.lock = path, lock
-	d.dismiss, _ = sys.RemoveAtExit(path) // with no shell, the next server sweeps it
-	return path, nil
-}
 
 func (d *Disk) path(k Key) (string, error) {
 	if k.Durable {
@@ -157,10 +92,13 @@ func (d *Disk) Write(k Key, data []byte) error {
 	if err != nil {
 		return err
 	}
-	if err = f.Close(); err != nil {
+	if err := f.Close(); err != nil {
 		d.Remove(k)
+		return err
 	}
-	return err
+	crc := crc32.ChecksumIEEE(data)
+	d.setSum(k.ID, &crc)
+	return nil
 }
 
 func (d *Disk) create(k Key, fill func(*os.File) error) (*os.File, error) {
@@ -184,26 +122,25 @@ func (d *Disk) create(k Key, fill func(*os.File) error) (*os.File, error) {
 	return f, nil
 }
 
-// Open opens k's file for reading. It checks the length, because reading a
-// mapping past the end of its file is fatal.
+// Open opens k's file for reading, or returns an error that wraps [ErrDamaged].
 func (d *Disk) Open(k Key) (*os.File, error) {
-	path, err := d.path(k)
+	f, err := d.open(k)
 	if err != nil {
 		return nil, err
 	}
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	info, err := f.Stat()
-	if err == nil && info.Size() != k.Size {
-		err = fmt.Errorf("%s has %d bytes, and was written with %d", path, info.Size(), k.Size)
-	}
-	if err != nil {
+	if err := d.sumOf(k.ID).check(f, k.Size); err != nil {
 		f.Close()
 		return nil, err
 	}
 	return f, nil
+}
+
+func (d *Disk) open(k Key) (*os.File, error) {
+	path, err := d.path(k)
+	if err != nil {
+		return nil, err
+	}
+	return os.Open(path)
 }
 
 // Remove removes k's file. One that resists goes with the spill directory, or
@@ -212,6 +149,7 @@ func (d *Disk) Remove(k Key) {
 	if path, err := d.path(k); err == nil {
 		os.Remove(path)
 	}
+	d.sums.Delete(k.ID)
 	d.used.Add(-k.Size)
 }
 
@@ -219,13 +157,12 @@ func (d *Disk) Remove(k Key) {
 func (d *Disk) Close() (err error) {
 	d.swept.Wait()
 	if d.spill != "" {
-		err = errors.Join(os.RemoveAll(d.spill), d.lock.Close())
+		err = removeSpill(d.spill)
+		d.spillClaim.release()
 	}
 	if d.dismiss != nil {
 		d.dismiss()
 	}
-	if d.durable != nil {
-		d.durable.Close()
-	}
+	d.durable.release()
 	return err
 }

@@ -24,13 +24,15 @@ type Record struct {
 	// Order decides between two objects of one name, as a crash in the middle of
 	// a replacement leaves.
 	Order uint64 `json:"order"`
+	// CRC is the CRC-32 of the whole file. A record may lack it.
+	CRC *uint32 `json:"crc32,omitempty"`
 }
 
 // HasDurable reports whether there is a directory for durable objects.
-func (d *Disk) HasDurable() bool { return d.durable != nil }
+func (d *Disk) HasDurable() bool { return d.durable.dir != nil }
 
 func (d *Disk) durablePath(id uint64, suffix string) string {
-	return filepath.Join(d.durable.Name(), fileName(id, suffix))
+	return filepath.Join(d.durable.dir.Name(), fileName(id, suffix))
 }
 
 func (d *Disk) recover() (records []Record, err error) {
@@ -38,13 +40,17 @@ func (d *Disk) recover() (records []Record, err error) {
 	if err := os.MkdirAll(path, 0o700); err != nil {
 		return nil, err
 	}
-	if d.durable, err = lockDir(path); err != nil {
+	d.durable.dir, err = lock(path, os.O_RDONLY)
+	if err == nil {
+		d.durable.file, err = lockBeside(path, os.O_CREATE)
+	}
+	if err != nil {
 		return nil, err
 	}
 	if err := syncPath(d.base); err != nil {
 		return nil, err
 	}
-	names, err := d.durable.Readdirnames(0)
+	names, err := d.durable.dir.Readdirnames(0)
 	if err != nil {
 		return nil, err
 	}
@@ -66,6 +72,7 @@ func (d *Disk) recover() (records []Record, err error) {
 			return nil, fmt.Errorf("reading %s: %w", d.durablePath(id, recordSuffix), err)
 		}
 		records = append(records, r)
+		d.setSum(id, r.CRC)
 		d.used.Add(r.Size)
 		d.order.Store(max(d.order.Load(), r.Order))
 	}
@@ -75,11 +82,12 @@ func (d *Disk) recover() (records []Record, err error) {
 
 // Commit makes the object in k's file outlast a crash of the server or machine.
 func (d *Disk) Commit(k Key, name string) error {
-	if err := errors.Join(syncPath(d.durablePath(k.ID, dataSuffix)), d.durable.Sync()); err != nil {
+	if err := errors.Join(syncPath(d.durablePath(k.ID, dataSuffix)), d.durable.dir.Sync()); err != nil {
 		return err
 	}
+	record := Record{Name: name, Size: k.Size, Order: d.order.Add(1), CRC: d.sumOf(k.ID).crc}
 	return atomicfile.Write(d.durablePath(k.ID, recordSuffix), func(f *os.File) error {
-		return errors.Join(f.Chmod(0o600), json.NewEncoder(f).Encode(Record{Name: name, Size: k.Size, Order: d.order.Add(1)}))
+		return errors.Join(f.Chmod(0o600), json.NewEncoder(f).Encode(record))
 	})
 }
 
@@ -88,7 +96,7 @@ func (d *Disk) Forget(k Key) error {
 	if err := os.Remove(d.durablePath(k.ID, recordSuffix)); err != nil && !errors.Is(err, os.ErrNotExist) {
 		return err
 	}
-	return d.durable.Sync()
+	return d.durable.dir.Sync()
 }
 
 func syncPath(path string) error {

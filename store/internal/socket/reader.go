@@ -66,6 +66,13 @@ func (r *Reader) Ready() bool {
 	return ready
 }
 
+// TrySend writes a short message if that needs no waiting, and reports whether
+// it did. Nothing else may be writing.
+func (r *Reader) TrySend(message []byte) (sent bool) {
+	_ = r.raw.Control(func(fd uintptr) { sent = sys.TrySend(fd, message) }) // fails only once closed
+	return sent
+}
+
 // Read drops any descriptors that are passed.
 func (r *Reader) Read(b []byte) (int, error) {
 	r.begin()

@@ -16,6 +16,9 @@ func Address(name string) string { return "/tmp/" + name + ".sock" }
 // ShortPath returns the path to name in the open directory dir.
 func ShortPath(dir *os.File, name string) string { return filepath.Join(dir.Name(), name) }
 
+// TempDir returns where objects spill by default.
+func TempDir() string { return os.TempDir() }
+
 // SharedFile returns a sparse file with no name.
 func SharedFile(size int64) (*os.File, error) {
 	f, err := os.CreateTemp("", "offband-arena-")

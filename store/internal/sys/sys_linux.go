@@ -22,6 +22,19 @@ func ShortPath(dir *os.File, name string) string {
 	return fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), name)
 }
 
+// TempDir returns where objects spill by default. Spilling to a /tmp that is in
+// memory would free none, and such systems keep /var/tmp on disk.
+func TempDir() string {
+	inMemory := func(path string) bool {
+		var st unix.Statfs_t
+		return unix.Statfs(path, &st) == nil && st.Type == unix.TMPFS_MAGIC
+	}
+	if os.TempDir() == "/tmp" && inMemory("/tmp") && !inMemory("/var/tmp") && unix.Access("/var/tmp", unix.W_OK) == nil {
+		return "/var/tmp"
+	}
+	return os.TempDir()
+}
+
 // SharedFile returns a sparse file with no name, which no client can resize.
 func SharedFile(size int64) (*os.File, error) {
 	fd, err := unix.MemfdCreate("offband", unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
@@ -34,6 +47,9 @@ func SharedFile(size int64) (*os.File, error) {
 	}
 	if err != nil {
 		f.Close()
+		if errors.Is(err, unix.EFBIG) {
+			err = fmt.Errorf("%d bytes of memory are one file, and ulimit -f allows less: %w", size, err)
+		}
 		return nil, err
 	}
 	return f, nil

@@ -14,6 +14,11 @@ import (
 
 var errNoStore = fmt.Errorf("the store runs on Linux and macOS, not on %s: %w", runtime.GOOS, errors.ErrUnsupported)
 
+const NoFollow = 0
+
+func Allowance() int64                            { return 0 }
+func TrySend(uintptr, []byte) bool                { return false }
+func TempDir() string                             { return os.TempDir() }
 func Supported() error                            { return errNoStore }
 func overlay([]byte, *os.File, int64, Mode) error { return errNoStore }
 func Rights(*os.File) []byte                      { return nil }
@@ -22,7 +27,7 @@ func CheckPeer(*net.UnixConn) error               { return errNoStore }
 func Mine(fs.FileInfo) bool                       { return false }
 func TryLock(*os.File) (bool, error)              { return false, errNoStore }
 func Available(*os.File) (int64, error)           { return 0, errNoStore }
-func RemoveAtExit(string) (func(), error)         { return nil, errNoStore }
+func RemoveAtExit(...string) (func(), error)      { return nil, errNoStore }
 func Address(name string) string                  { return name }
 func ShortPath(_ *os.File, name string) string    { return name }
 func SharedFile(int64) (*os.File, error)          { return nil, errNoStore }

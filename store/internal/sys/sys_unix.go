@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"net"
 	"os"
 	"os/exec"
@@ -17,6 +18,28 @@ import (
 
 // Supported returns an error on a system that has no store.
 func Supported() error { return nil }
+
+// NoFollow keeps os.OpenFile from following a link.
+const NoFollow = unix.O_NOFOLLOW
+
+// Allowance returns the largest arena that suits this process's resource limits.
+func Allowance() int64 {
+	limit := func(resource int) uint64 {
+		var l unix.Rlimit
+		if unix.Getrlimit(resource, &l) != nil {
+			return math.MaxInt64
+		}
+		return min(l.Cur, math.MaxInt64)
+	}
+	// The arena is one file, and its mapping must leave room for the rest of the program.
+	return int64(min(limit(unix.RLIMIT_FSIZE), limit(unix.RLIMIT_AS)/4, limit(unix.RLIMIT_DATA)/4))
+}
+
+// TrySend writes a short message if that needs no waiting, and reports whether it did.
+func TrySend(fd uintptr, message []byte) bool {
+	n, _ := unix.Write(int(fd), message)
+	return n == len(message)
+}
 
 // Rights returns the control message that passes f.
 func Rights(f *os.File) []byte { return unix.UnixRights(int(f.Fd())) }
@@ -76,10 +99,12 @@ func Available(f *os.File) (int64, error) {
 	return int64(st.Bavail * uint64(st.Bsize)), nil
 }
 
-// RemoveAtExit starts a process that removes dir when this one ends, even by
-// SIGKILL. The function returned dismisses it.
-func RemoveAtExit(dir string) (dismiss func(), err error) {
-	cmd := exec.Command("/bin/sh", "-c", `read -r _ || command -p rm -rf -- "$1"`, "offband-cleaner", dir)
+// RemoveAtExit starts a process that removes these paths when this one ends, even
+// by SIGKILL. The function returned dismisses it.
+func RemoveAtExit(paths ...string) (dismiss func(), err error) {
+	// A scheduler that ends a job signals every process in it.
+	const script = `trap '' HUP INT TERM USR1 USR2; read -r _ || command -p rm -rf -- "$@"`
+	cmd := exec.Command("/bin/sh", append([]string{"-c", script, "offband-cleaner"}, paths...)...)
 	cmd.Dir = "/"
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	lifeline, err := cmd.StdinPipe()

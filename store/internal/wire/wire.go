@@ -42,12 +42,13 @@ const (
 // The flags of requests.
 const (
 	Durable   = 1 << iota // Put, Create: survive the server
-	Keep                  // Seal: go on holding the object
+	Keep                  // Seal, Release, Get with Copy: go on holding the object
 	AndDelete             // Get: delete the object as well
 	OrHeld                // Get: a deleted object will do while somebody holds it
 	Copy                  // Get: send a small object in the reply
 	Lease                 // Get: a lease on the object is welcome
 	Confirm               // Release: reply when it is done
+	Undo                  // Release: first put back the object that the get deleted
 )
 
 // A Status says how a request ended.
@@ -60,6 +61,7 @@ const (
 	Full
 	Invalid
 	Failed
+	Damaged
 )
 
 // A Place says where an object's bytes are.
