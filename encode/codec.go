@@ -28,8 +28,10 @@ type codec struct {
 	typ reflect.Type
 	// one appends the value at p to the tree.
 	one func(e *encoder, p mem.Ptr) error
-	// form lets [encoder.value] do without one.
+	// form may let [encoder.run] do without one.
 	form form
+	// fixed is set for a struct that always has all its fields.
+	fixed *structure
 	// column stores many values at once. If it is nil or returns nil, they are packed.
 	column func(e *encoder, r rows) (*format.Column, error)
 	// dtype is set for numbers and bools, whose slices are tensors.
@@ -188,7 +190,7 @@ func (e *encoder) named(n *value.Named) error {
 // wrap puts c's values under a name.
 func (c *codec) wrap(name string) {
 	inner := *c
-	c.dtype, c.form = tensor.DType{}, otherForm
+	c.dtype, c.form, c.fixed = tensor.DType{}, otherForm, nil
 	c.one = func(e *encoder, p mem.Ptr) error {
 		if err := e.name(name); err != nil {
 			return err

@@ -29,7 +29,7 @@ func (e *encoder) column(c *codec, r rows) (*format.Column, error) {
 	defer func() { e.tree, e.spare = outer, append(e.spare, e.tree[:0]) }()
 	ends := make([]int, r.Len)
 	for i := range ends {
-		if err := e.value(c, r.at(i)); err != nil {
+		if err := c.one(e, r.at(i)); err != nil {
 			return nil, err
 		}
 		ends[i] = len(e.tree)

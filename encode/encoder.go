@@ -129,7 +129,7 @@ func (e *encoder) dynamic(x *any) error {
 		own.Elem().Set(reflect.ValueOf(*x))
 		return c.one(e, mem.PtrOf(own))
 	}
-	return e.value(c, mem.Boxed(x, c.indirect))
+	return c.one(e, mem.Boxed(x, c.indirect))
 }
 
 // enter goes one level down. Unless it fails, the caller goes up with leave.

@@ -1,6 +1,7 @@
 package encode
 
 import (
+	"fmt"
 	"math"
 	"reflect"
 
@@ -22,6 +23,14 @@ type sequence struct {
 	length int
 	// of is the codec of the sequence itself.
 	of *codec
+	// steps writes one element.
+	steps []step
+	// nilable is set if a nil slice is stored as nil, and not as an empty list.
+	nilable bool
+}
+
+func newSequence(of, elem *codec, length int) *sequence {
+	return &sequence{elem, elem.typ.Size(), length, of, []step{{codec: elem}}, false}
 }
 
 func (s *sequence) items(p mem.Ptr) mem.Rows {
@@ -38,7 +47,7 @@ func (s *sequence) memory(p mem.Ptr) []byte {
 }
 
 func (c *codec) sequence(elem *codec, list bool) {
-	s := &sequence{elem, elem.typ.Size(), -1, c}
+	s := newSequence(c, elem, -1)
 	if c.typ.Kind() == reflect.Array {
 		s.length, c.hasMethods = c.typ.Len(), elem.hasMethods
 	}
@@ -46,8 +55,9 @@ func (c *codec) sequence(elem *codec, list bool) {
 	case list || elem.dtype == tensor.DType{}:
 		c.list(s)
 		if s.length < 0 {
+			s.nilable = true
 			c.nilable()
-			c.one = s.listOrNil
+			c.one = s.list // it looks for nil itself
 		}
 		return
 	case elem.dtype == tensor.Uint8:
@@ -86,45 +96,52 @@ func (c *codec) nilable() {
 	}
 }
 
-func (c *codec) list(s *sequence) { s.of, c.one, c.column = c, s.list, s.lists }
-
-func (s *sequence) listOrNil(e *encoder, p mem.Ptr) error {
-	if p.Deref().IsNil() {
-		return e.null()
-	}
-	return s.list(e, p)
-}
+func (c *codec) list(s *sequence) { c.one, c.column = s.list, s.lists }
 
 func (s *sequence) list(e *encoder, p mem.Ptr) error {
 	items := rows{Rows: s.items(p)}
-	if e.depth < cycleDepth {
-		return e.list(s.elem, items)
+	if s.nilable && items.First.IsNil() {
+		return e.null()
 	}
-	return e.follow(visit{items.First, items.Len, s.of}, func() error { return e.list(s.elem, items) })
+	if e.depth < cycleDepth {
+		return e.list(s.steps, items)
+	}
+	return e.follow(visit{items.First, items.Len, s.of}, func() error { return e.list(s.steps, items) })
 }
 
 func (s *sequence) lists(e *encoder, r rows) (*format.Column, error) {
-	total := 0
-	for i := range r.Len {
-		total += s.items(r.at(i)).Len
+	total := int64(r.Len) * int64(s.length)
+	if s.length < 0 {
+		total = r.totalLength()
 	}
-	ends, all, end := e.offsets(r.Len, total), e.places(total), 0
-	for i := range r.Len {
-		items := s.items(r.at(i))
-		for j := range items.Len {
-			all[end+j] = items.At(j)
-		}
-		end += items.Len
-		ends.set(i, end)
+	if total > math.MaxInt/16 {
+		return nil, fmt.Errorf("%d items of lists %w", total, errAddresses)
 	}
+	ends, all := e.offsets(r.Len, int(total)), e.places(int(total))
+	s.flatten(all, ends, r)
 	child, err := e.nested(s.elem, listed(all))
 	return e.spans(format.ListColumn, ends, child), err
 }
 
-func (e *encoder) list(elem *codec, items rows) error {
+// flatten lists the items of all the rows.
+func (s *sequence) flatten(all []mem.Ptr, ends offsets, r rows) {
+	end := 0
+	for i := range r.Len {
+		items := s.items(r.at(i))
+		for j := range items.Len {
+			all[end] = items.At(j)
+			end++
+		}
+		ends.set(i, end)
+	}
+}
+
+// list writes items, for each of which there is the one step.
+func (e *encoder) list(steps []step, items rows) error {
 	if err := e.enter(); err != nil {
 		return err
 	}
+	elem := steps[0].codec
 	if e.wantsColumns(items.Len) {
 		column, err := e.column(elem, items)
 		if err == nil {
@@ -133,10 +150,17 @@ func (e *encoder) list(elem *codec, items rows) error {
 		return e.leave(err)
 	}
 	e.head(arrayHead, items.Len)
-	for i := range items.Len {
-		if err := e.value(elem, items.at(i)); err != nil {
-			return at(i, err)
-		}
+	var row int
+	var err error
+	switch {
+	case items.Len == 0:
+	case elem.fixed != nil:
+		row, err = elem.fixed.run(e, items)
+	default:
+		row, _, err = e.run(steps, items)
+	}
+	if err != nil {
+		return at(row, err)
 	}
 	return e.leave(nil)
 }
@@ -144,7 +168,7 @@ func (e *encoder) list(elem *codec, items rows) error {
 // anyList compiles a []any under a name. It is never nil.
 func (cc compiler) anyList(c *codec, name string) {
 	elem := cc.codec(reflect.TypeFor[any](), false)
-	c.list(&sequence{elem, elem.typ.Size(), -1, c})
+	c.list(newSequence(c, elem, -1))
 	if list := c.one; name != names.Tuple {
 		c.column = nil
 		c.one = func(e *encoder, p mem.Ptr) error {

@@ -10,8 +10,9 @@ import (
 	"github.com/offband-format/offband/value"
 )
 
-// pairs writes a map whose keys and values are in order.
-func (e *encoder) pairs(key, elem *codec, keys, values rows) error {
+// pairs writes a map. Each of its entries starts with a key, and has two steps.
+func (e *encoder) pairs(steps []step, keys rows) error {
+	key, elem := steps[0].codec, steps[1].codec
 	if err := e.enter(); err != nil {
 		return err
 	}
@@ -21,37 +22,31 @@ func (e *encoder) pairs(key, elem *codec, keys, values rows) error {
 		if columns.Keys, err = e.column(key, keys); err != nil {
 			return err
 		}
-		if columns.Values, err = e.column(elem, values); err != nil {
+		if columns.Values, err = e.column(elem, keys.field(steps[1].offset)); err != nil {
 			return err
 		}
 		e.tree = columns.Append(e.tree)
 		return e.leave(nil)
 	}
 	e.head(mapHead, keys.Len)
-	for i := range keys.Len {
-		if err := e.value(key, keys.at(i)); err != nil {
-			return err
-		}
-		if err := e.value(elem, values.at(i)); err != nil {
-			step := keys.at(i).Value(key.typ)
-			if step.Kind() == reflect.String {
-				return at(step.String(), err)
-			}
-			return at(step.Interface(), err)
-		}
+	row, failed, err := e.run(steps, keys)
+	if err == nil || failed == 0 {
+		return e.leave(err)
 	}
-	return e.leave(nil)
+	name := keys.at(row).Value(key.typ)
+	if name.Kind() == reflect.String {
+		return at(name.String(), err)
+	}
+	return at(name.Interface(), err)
 }
 
 func (cc compiler) dict(c *codec) {
-	dynamic, stride := cc.codec(reflect.TypeFor[any](), false), c.typ.Elem().Size()
+	dynamic := cc.codec(reflect.TypeFor[any](), false)
+	steps := []step{{codec: dynamic}, {codec: dynamic, offset: c.typ.Elem().Field(1).Offset}}
 	c.one = func(e *encoder, p mem.Ptr) error {
 		d := *mem.As[value.Dict](p)
-		ks, vs := mem.Rows{Stride: stride, Len: len(d)}, mem.Rows{Stride: stride, Len: len(d)}
-		if len(d) > 0 {
-			ks.First, vs.First = mem.PtrTo(&d[0].Key), mem.PtrTo(&d[0].Value)
-		}
-		if err := e.follow(visit{ks.First, ks.Len, c}, func() error { return e.pairs(dynamic, dynamic, rows{Rows: ks}, rows{Rows: vs}) }); err != nil {
+		items := rows{Rows: mem.RowsOf(d)}
+		if err := e.follow(visit{items.First, items.Len, c}, func() error { return e.pairs(steps, items) }); err != nil {
 			return err
 		}
 		return keys.Distinct(len(d), func(i int) any { return d[i].Key })
@@ -60,27 +55,32 @@ func (cc compiler) dict(c *codec) {
 
 type goMap struct {
 	mem.Map
-	of, key, elem *codec
-	keyKind       reflect.Kind
-	valueOffset   uintptr
-	isSet         bool
+	of, key *codec
+	steps   []step
+	keyKind reflect.Kind
+	isSet   bool
 	// plainKeys is set if keys that differ in Go also differ in the blob.
 	plainKeys bool
 }
 
 func (cc compiler) goMap(c *codec, list bool) {
-	m := &goMap{Map: mem.MapOf(c.typ), of: c, key: cc.key(c.typ.Key()), elem: cc.codec(c.typ.Elem(), list)}
-	m.keyKind, m.valueOffset, m.isSet = m.key.typ.Kind(), m.ValueOffset(), m.elem.typ == reflect.TypeFor[struct{}]()
+	key, elem := cc.key(c.typ.Key()), cc.codec(c.typ.Elem(), list)
+	m := &goMap{Map: mem.MapOf(c.typ), of: c, key: key, keyKind: key.typ.Kind(), isSet: elem.typ == reflect.TypeFor[struct{}]()}
+	m.steps = []step{{codec: key}, {codec: elem, offset: m.ValueOffset()}}
 	m.plainKeys = m.key.column != nil && (m.keyKind <= reflect.Float64 || m.keyKind == reflect.String)
 	c.one = m.one
 }
 
-func (m *goMap) one(e *encoder, p mem.Ptr) (err error) {
+func (m *goMap) one(e *encoder, p mem.Ptr) error {
 	if p.Deref().IsNil() {
 		return e.null()
 	}
 	used, entries := len(e.pointers), m.Entries(p, &e.entries)
-	ks := listed(e.sorted(entries, m.key.typ, m.keyKind))
+	places, err := e.sorted(entries, m.key.typ, m.keyKind)
+	if err != nil {
+		return err
+	}
+	ks := listed(places)
 	if e.depth < cycleDepth {
 		err = m.write(e, ks)
 	} else {
@@ -96,12 +96,12 @@ func (m *goMap) one(e *encoder, p mem.Ptr) (err error) {
 
 func (m *goMap) write(e *encoder, ks rows) error {
 	if !m.isSet {
-		return e.pairs(m.key, m.elem, ks, ks.field(m.valueOffset))
+		return e.pairs(m.steps, ks)
 	}
 	if err := e.name(names.Set); err != nil {
 		return err
 	}
-	return e.leave(e.list(m.key, ks))
+	return e.leave(e.list(m.steps[:1], ks))
 }
 
 // key compiles a key type. An array is a tuple there, as Python cannot hash a list.
@@ -110,7 +110,7 @@ func (cc compiler) key(t reflect.Type) *codec {
 		return cc.codec(t, false)
 	}
 	c := &codec{typ: t}
-	c.list(&sequence{cc.key(t.Elem()), t.Elem().Size(), t.Len(), c})
+	c.list(newSequence(c, cc.key(t.Elem()), t.Len()))
 	c.wrap(names.Tuple)
 	return c
 }

@@ -31,6 +31,14 @@ func (r rows) field(offset uintptr) rows {
 	return rows{r.Rows, r.inner + offset}
 }
 
+// totalLength adds up the lengths of rows that are strings or slices.
+func (r rows) totalLength() (total int64) {
+	for i := range r.Len {
+		total += int64(len(*mem.As[string](r.at(i))))
+	}
+	return total
+}
+
 func listed(list []mem.Ptr) rows { return rows{mem.RowsOf(list), 1} }
 
 // places returns room to list n rows. It is given back when the column or map
@@ -64,32 +72,39 @@ func (e *encoder) targets(r rows) rows {
 
 // offsets is a buffer of offsets that is being filled.
 type offsets struct {
-	data  []byte
-	width int
+	first mem.Ptr
+	rows  int
+	wide  bool
 }
 
 // offsets starts the offsets of n rows, the last of which ends at end or before.
 func (e *encoder) offsets(n, end int) offsets {
-	o := offsets{width: 4}
-	if uint64(end) > math.MaxUint32 {
-		o.width = 8
-	}
-	o.data = e.alloc((n + 1) * o.width)
-	o.set(-1, 0)
+	o := offsets{rows: n, wide: uint64(end) > math.MaxUint32}
+	data := e.alloc((n + 1) * o.width())
+	clear(data[:o.width()])
+	o.first = mem.RowsOf(data).First
 	return o
 }
 
-// set says where a row ends.
+func (o offsets) width() int {
+	if o.wide {
+		return 8
+	}
+	return 4
+}
+
+// set says where a row ends. The row must be one of those that o was started for.
 func (o offsets) set(row, end int) {
-	if o.width == 4 {
-		binary.LittleEndian.PutUint32(o.data[4*row+4:4*row+8], uint32(end))
+	if o.wide {
+		binary.LittleEndian.PutUint64(mem.As[[8]byte](o.first.Add(8*uintptr(row) + 8))[:], uint64(end))
 	} else {
-		binary.LittleEndian.PutUint64(o.data[8*row+8:], uint64(end))
+		binary.LittleEndian.PutUint32(mem.As[[4]byte](o.first.Add(4*uintptr(row) + 4))[:], uint32(end))
 	}
 }
 
 func (e *encoder) spans(kind format.ColumnKind, o offsets, children ...*format.Column) *format.Column {
-	return &format.Column{Kind: kind, Rows: len(o.data)/o.width - 1, Width: o.width, Index: e.addBytes(o.data), Children: children}
+	index := e.addBytes(mem.Slice[byte](o.first, (o.rows+1)*o.width()))
+	return &format.Column{Kind: kind, Rows: o.rows, Width: o.width(), Index: index, Children: children}
 }
 
 // A presence says which values are nil or left out: those with zero in a word
@@ -112,18 +127,27 @@ func (k presence) has(p mem.Ptr) bool {
 	return *mem.As[uintptr](p.Add(k.word)) != 0
 }
 
+func (k presence) hasAll(r rows) bool {
+	row := 0
+	if k.test == nil { // a loop that may make a call keeps nothing in registers
+		for row < r.Len && *mem.As[uintptr](r.at(row).Add(k.word)) != 0 {
+			row++
+		}
+		return row == r.Len
+	}
+	for row < r.Len && k.test(r.at(row)) {
+		row++
+	}
+	return row == r.Len
+}
+
 // sparse makes a nullable or optional column, whose child is made of the rows
 // that are present. If all are, it is just that child.
 func (e *encoder) sparse(kind format.ColumnKind, r rows, k presence, child func(rows) (*format.Column, error)) (*format.Column, error) {
-	count := 0
-	for count < r.Len && k.has(r.at(count)) {
-		count++
-	}
-	if count == r.Len {
+	if k.hasAll(r) {
 		return child(r)
 	}
-	ends, present := e.offsets(r.Len, r.Len), e.places(r.Len)
-	count = 0
+	ends, present, count := e.offsets(r.Len, r.Len), e.places(r.Len), 0
 	for i := range present {
 		p := r.at(i)
 		step := 0 // not a branch, which the processor would mispredict

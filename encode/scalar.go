@@ -21,15 +21,18 @@ func (c *codec) scalar() {
 	c.dtype, _ = tensor.DTypeFor(c.typ)
 	switch c.dtype.WithByteOrder(false) {
 	case tensor.Bool:
-		c.quickNumber(boolForm)
+		c.form = boolForm
+		c.number(func(b []byte, p mem.Ptr) []byte { return msgp.AppendBool(b, *mem.As[bool](p)) })
 	case tensor.Int8:
 		c.number(signed[int8])
 	case tensor.Int16:
 		c.number(signed[int16])
 	case tensor.Int32:
-		c.quickNumber(int32Form)
+		c.form = int32Form
+		c.number(signed[int32])
 	case tensor.Int64:
-		c.quickNumber(int64Form)
+		c.form = int64Form
+		c.number(signed[int64])
 	case tensor.Uint8:
 		c.number(unsigned[uint8])
 	case tensor.Uint16:
@@ -41,7 +44,8 @@ func (c *codec) scalar() {
 	case tensor.Float32:
 		c.number(func(b []byte, p mem.Ptr) []byte { return msgp.AppendFloat32(b, *mem.As[float32](p)) })
 	case tensor.Float64:
-		c.quickNumber(float64Form)
+		c.form = float64Form
+		c.number(func(b []byte, p mem.Ptr) []byte { return msgp.AppendFloat64(b, *mem.As[float64](p)) })
 	default:
 		c.otherScalar()
 	}
@@ -74,21 +78,12 @@ func unsigned[T constraints.Unsigned](b []byte, p mem.Ptr) []byte {
 }
 
 func (c *codec) number(appendTo func([]byte, mem.Ptr) []byte) {
+	dtype := c.dtype.WithByteOrder(false)
 	c.one = func(e *encoder, p mem.Ptr) error {
 		e.tree = appendTo(e.tree, p)
 		return nil
 	}
-	c.column = numberColumn(c.dtype.WithByteOrder(false))
-}
-
-func (c *codec) quickNumber(f form) {
-	bare := &codec{form: f} // c itself may yet be put under a name
-	c.form, c.column = f, numberColumn(c.dtype.WithByteOrder(false))
-	c.one = func(e *encoder, p mem.Ptr) error { return e.value(bare, p) }
-}
-
-func numberColumn(dtype tensor.DType) func(*encoder, rows) (*format.Column, error) {
-	return func(e *encoder, r rows) (*format.Column, error) {
+	c.column = func(e *encoder, r rows) (*format.Column, error) {
 		data := e.alloc(r.Len * dtype.Size())
 		gathers[dtype.Size()](data, r)
 		return e.numbers(dtype, data), nil
@@ -130,10 +125,7 @@ var errAddresses = errors.New("do not fit in this program's memory")
 
 // strings stores rows that are strings, or byte slices, which start alike.
 func (e *encoder) strings(kind format.ColumnKind, r rows) (*format.Column, error) {
-	total := int64(r.Len)
-	for i := range r.Len {
-		total += int64(len(*mem.As[string](r.at(i))))
-	}
+	total := int64(r.Len) + r.totalLength()
 	if total > math.MaxInt-format.Alignment { // rows that share their memory, with 32 bits
 		return nil, fmt.Errorf("%d bytes of strings %w", total, errAddresses)
 	}
@@ -141,12 +133,14 @@ func (e *encoder) strings(kind format.ColumnKind, r rows) (*format.Column, error
 	if kind == format.BytesColumn && size/bufferBytes > r.Len {
 		return nil, nil // each is better off in a buffer of its own
 	}
-	data, ends, end := e.alloc(size), e.offsets(r.Len, size), 0
-	for i := range r.Len {
-		end += copy(data[end:], *mem.As[string](r.at(i)))
-		data[end] = 0
-		end++
-		ends.set(i, end)
+	data, ends := e.alloc(size), e.offsets(r.Len, size)
+	for row, end := 0, 0; row < r.Len; {
+		if row, end = joinShort(data, ends, r, row, end); row < r.Len {
+			end += copy(data[end:], *mem.As[string](r.at(row))) + 1
+			data[end-1] = 0
+			ends.set(row, end)
+			row++
+		}
 	}
 	// The NULs keep one row's bytes from completing another's.
 	if kind == format.StrColumn && !utf8.Valid(data) {
@@ -155,4 +149,34 @@ func (e *encoder) strings(kind format.ColumnKind, r rows) (*format.Column, error
 	column := e.spans(kind, ends)
 	column.Buffer = e.addBytes(data)
 	return column, nil
+}
+
+// joinShort copies strings to data from end on, each with a NUL, until it meets
+// a long one. It makes no call, so that all it needs stays in registers.
+func joinShort(data []byte, ends offsets, r rows, row, end int) (_, _ int) {
+	for ; row < r.Len; row++ {
+		s := *mem.As[string](r.at(row))
+		n := uintptr(len(s))
+		if n > 32 {
+			break
+		}
+		data[end+len(s)] = 0
+		switch dst, src := mem.RowsOf(data).First.Add(uintptr(end)), mem.StringData(s); {
+		case n > 16:
+			*mem.As[[16]byte](dst), *mem.As[[16]byte](dst.Add(n - 16)) = *mem.As[[16]byte](src), *mem.As[[16]byte](src.Add(n - 16))
+		case n >= 8:
+			mem.Copy8(dst, src)
+			mem.Copy8(dst.Add(n-8), src.Add(n-8))
+		case n >= 4:
+			mem.Copy4(dst, src)
+			mem.Copy4(dst.Add(n-4), src.Add(n-4))
+		case n > 0:
+			mem.Copy1(dst, src)
+			mem.Copy1(dst.Add(n/2), src.Add(n/2))
+			mem.Copy1(dst.Add(n-1), src.Add(n-1))
+		}
+		end += len(s) + 1
+		ends.set(row, end)
+	}
+	return row, end
 }

@@ -7,6 +7,7 @@ import (
 	"math/bits"
 	"reflect"
 	"slices"
+	"sync/atomic"
 
 	"github.com/offband-format/offband/internal/mem"
 )
@@ -27,20 +28,22 @@ type sorter struct {
 	// text is set if the keys are strings, which may differ beyond their numbers.
 	text  bool
 	ranks []rank
+	// faulted is set if another thread has found a key's memory gone.
+	faulted atomic.Bool
 }
 
 // Insertion is the quickest way to sort this many.
 const fewKeys = 24
 
 // sorted lists where the keys, of type t, are in order.
-func (e *encoder) sorted(keys mem.Rows, t reflect.Type, kind reflect.Kind) []mem.Ptr {
+func (e *encoder) sorted(keys mem.Rows, t reflect.Type, kind reflect.Kind) ([]mem.Ptr, error) {
 	places := e.places(keys.Len)
 	if kind != reflect.String && (kind < reflect.Int || kind > reflect.Uint64) {
 		for i := range places {
 			places[i] = keys.At(i)
 		}
 		slices.SortFunc(places, func(a, b mem.Ptr) int { return compare(a.Value(t), b.Value(t)) })
-		return places
+		return places, nil
 	}
 	s := &e.sorter
 	if len(s.ranks) < 2*keys.Len {
@@ -55,12 +58,24 @@ func (e *encoder) sorted(keys mem.Rows, t reflect.Type, kind reflect.Kind) []mem
 	} else {
 		rankIntegers(ranks, keys, t.Size(), kind <= reflect.Int64)
 	}
-	s.sort(ranks, s.ranks[keys.Len:2*keys.Len], 0)
+	depth := 0
+	if s.text && keys.Len > fewKeys {
+		// Bytes that all the keys start with would waste the numbers' room.
+		if shared := bits.LeadingZeros64(differingBits(ranks)) / 8; shared > 1 {
+			depth = shared
+			s.advance(ranks, depth)
+		}
+	}
+	s.sort(ranks, s.ranks[keys.Len:2*keys.Len], depth)
 	for i, r := range ranks {
 		places[i] = keys.At(r.row)
 	}
 	s.keys = mem.Rows{}
-	return places
+	if s.faulted.Load() {
+		s.faulted.Store(false)
+		return nil, mem.ErrFault
+	}
+	return places, nil
 }
 
 func rankIntegers(ranks []rank, keys mem.Rows, size uintptr, signed bool) {
@@ -141,19 +156,44 @@ func (s *sorter) deal(ranks, spare []rank, depth int, differing uint64, ends []i
 		ranks[*end] = r
 		*end++
 	}
-	// Small piles that follow each other are finished in one pass.
-	start, small := 0, 0
-	if largest > fewKeys {
-		for _, end := range ends {
-			if end-start > fewKeys {
-				s.insert(ranks[small:start])
-				s.sort(ranks[start:end], spare, depth)
-				small = end
-			}
-			start = end
-		}
+	threads := mem.Threads(int64(len(ranks)) * keyWork)
+	switch {
+	case largest <= fewKeys:
+		s.insert(ranks)
+	case threads == 1:
+		s.finish(ranks, spare, depth, 0, ends)
+	default:
+		s.finishInParallel(ranks, spare, depth, slices.Clone(ends), threads)
 	}
-	s.insert(ranks[small:])
+}
+
+// Sorting a key takes about as long as copying this many bytes.
+const keyWork = 128
+
+// finish sorts the piles from start on. Small ones that follow each other take one pass.
+func (s *sorter) finish(ranks, spare []rank, depth, start int, ends []int) {
+	small := start
+	for _, end := range ends {
+		if end-start > fewKeys {
+			s.insert(ranks[small:start])
+			s.sort(ranks[start:end], spare[start:end], depth)
+			small = end
+		}
+		start = end
+	}
+	s.insert(ranks[small:start])
+}
+
+func (s *sorter) finishInParallel(ranks, spare []rank, depth int, ends []int, threads int) {
+	const piles = 8
+	starts := append([]int{0}, ends...)
+	err := mem.Parallel(len(ends)/piles, threads, func(i int) error {
+		s.finish(ranks, spare, depth, starts[i*piles], ends[i*piles:][:piles])
+		return nil
+	})
+	if err != nil {
+		s.faulted.Store(true)
+	}
 }
 
 func differingBits(ranks []rank) (differing uint64) {

@@ -12,9 +12,6 @@ import (
 
 type field struct {
 	fields.Field
-	// key is the name as MessagePack, and short its start, which is copied without a call.
-	key   []byte
-	short [shortItem]byte
 	codec *codec
 	// filled says whether omitempty keeps the field.
 	filled presence
@@ -23,6 +20,8 @@ type field struct {
 type structure struct {
 	typ    reflect.Type
 	fields []field
+	// steps has one for each field. Unless optional is set, the first also writes the map's head.
+	steps []step
 	// optional is set if the number of keys varies.
 	optional bool
 }
@@ -33,18 +32,30 @@ func (cc compiler) structure(c *codec) {
 		c.refuse(err)
 		return
 	}
-	s := &structure{typ: c.typ}
+	s := &structure{typ: c.typ, optional: len(list) == 0}
 	flat := len(list) > 0
 	for _, f := range list {
-		next := field{Field: f, key: msgp.AppendString(nil, f.Name), codec: cc.codec(f.Type, f.List), filled: filled(f.Type)}
+		next := field{Field: f, codec: cc.codec(f.Type, f.List), filled: filled(f.Type)}
 		if fields.Builtin(c.typ) && f.Type.Kind() == reflect.Slice {
 			next.codec = neverNil(next.codec)
 		}
-		copy(next.short[:], next.key)
 		s.fields = append(s.fields, next)
 		s.optional = s.optional || f.OmitEmpty || f.Indirect
 		c.hasMethods = c.hasMethods || next.codec.hasMethods
 		flat = flat && !f.Indirect
+	}
+	for i, f := range s.fields {
+		var head []byte
+		if i == 0 && !s.optional {
+			head = msgp.AppendMapHeader(nil, uint32(len(list)))
+		}
+		if f.Indirect {
+			f.Offset = 0 // its step is given the field itself
+		}
+		s.steps = append(s.steps, newStep(msgp.AppendString(head, f.Name), f.Offset, f.codec))
+	}
+	if !s.optional && !fields.Builtin(c.typ) {
+		c.fixed = s
 	}
 	switch {
 	case fields.Builtin(c.typ):
@@ -106,35 +117,51 @@ func (s *structure) find(f *field, p mem.Ptr) mem.Ptr {
 	return p
 }
 
+// run writes structs that have all their fields. If it fails, it says at which.
+func (s *structure) run(e *encoder, r rows) (int, error) {
+	if err := e.enter(); err != nil {
+		return 0, err
+	}
+	row, failed, err := e.run(s.steps, r)
+	if err != nil {
+		return row, at(s.fields[failed].Name, err)
+	}
+	return 0, e.leave(nil)
+}
+
 func (s *structure) one(e *encoder, p mem.Ptr) error {
+	if !s.optional {
+		_, err := s.run(e, single(p))
+		return err
+	}
 	if err := e.enter(); err != nil {
 		return err
 	}
-	count := len(s.fields)
-	if s.optional {
-		for i := range s.fields {
-			if s.find(&s.fields[i], p).IsNil() {
-				count--
-			}
+	// A span is neighbouring fields that are all there, and their steps' row.
+	type span struct {
+		from, to int
+		row      mem.Ptr
+	}
+	spans, count := make([]span, 0, 8), 0
+	for i := range s.fields {
+		row := s.find(&s.fields[i], p)
+		if row.IsNil() {
+			continue
+		}
+		if !s.fields[i].Indirect {
+			row = p
+		}
+		count++
+		if last := len(spans) - 1; last >= 0 && spans[last].to == i && spans[last].row == row {
+			spans[last].to++
+		} else {
+			spans = append(spans, span{i, i + 1, row})
 		}
 	}
 	e.head(mapHead, count)
-	for i := range s.fields {
-		f := &s.fields[i]
-		var place mem.Ptr
-		if !s.optional {
-			place = p.Add(f.Offset)
-		} else if place = s.find(f, p); place.IsNil() {
-			continue
-		}
-		if len(f.key) <= shortItem {
-			*e.room() = f.short
-			e.advance(len(f.key))
-		} else {
-			e.tree = append(e.tree, f.key...)
-		}
-		if err := e.value(f.codec, place); err != nil {
-			return at(f.Name, err)
+	for _, span := range spans {
+		if _, failed, err := e.run(s.steps[span.from:span.to], single(span.row)); err != nil {
+			return at(s.fields[span.from+failed].Name, err)
 		}
 	}
 	return e.leave(nil)

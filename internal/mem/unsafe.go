@@ -43,6 +43,9 @@ func String(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b))
 // StringBytes returns the bytes of s, which must not be changed.
 func StringBytes(s string) []byte { return unsafe.Slice(unsafe.StringData(s), len(s)) }
 
+// StringData returns where the bytes of s are.
+func StringData(s string) Ptr { return PtrTo(unsafe.StringData(s)) }
+
 // Uninitialized returns n bytes of old garbage that start on a multiple of 64.
 // The caller must overwrite them all. Zeroing first would cost a third as much
 // again as the copy that follows.
