@@ -37,9 +37,9 @@ func TestNoWayOfReadingDropsAnUnknownName(t *testing.T) {
 		}
 		require.Equal(t, x.Name, v.Name())
 	}
-	err := parse(under("ordereddict", under("x.delta", Dict("a", 1)))).Unmarshal(new(map[string]int))
+	err := parse(under("ordereddict", under("offband.delta", Dict("a", 1)))).Unmarshal(new(map[string]int))
 	require.ErrorIs(t, err, format.ErrVersion)
-	require.ErrorContains(t, err, `"x.delta"`)
+	require.ErrorContains(t, err, `"offband.delta"`)
 }
 
 func TestANameOfALaterVersionIsInertAndAUsersIsPassedThrough(t *testing.T) {

@@ -13,8 +13,9 @@ import (
 )
 
 // freeKeys are the keys of the standard names' maps that hold any value, or a list
-// or map of any values. Every other key expects a certain type.
-var freeKeys = []string{"name", "names", "items", "missing", "metadata", "attrs", "fill"}
+// or map of any values, and "data", which its type checks. Every other key expects
+// a certain type.
+var freeKeys = []string{"name", "names", "items", "missing", "metadata", "attrs", "fill", "data"}
 
 // standardPart returns c as the codec of a key in a standard name's map. It looks
 // through no name, and reads nil as the zero value unless the key has no empty form.
@@ -82,10 +83,11 @@ func (r *reader) member(key string) error {
 }
 
 func misplaced(name string) error {
-	if names.IsKnown(name) {
-		return format.Corrupt("a %.80q value stands where a standard name expects another type", name)
+	kind := format.ErrCorrupt
+	if names.IsNewer(name) {
+		kind = format.ErrVersion
 	}
-	return fmt.Errorf("%w: the unknown name %.80q stands where a standard name expects a certain type", format.ErrVersion, name)
+	return fmt.Errorf("%w: a %.80q value stands where a standard name expects another type", kind, name)
 }
 
 // anyNamed is any for a named value.
