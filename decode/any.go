@@ -31,13 +31,19 @@ func (r *reader) any() (any, error) {
 	case format.Bool:
 		return r.Bits != 0, nil
 	case format.Int:
-		return int64(r.Bits), nil
+		if r.Bits <= math.MaxUint8 { // these need no allocation
+			return int64(r.Bits), nil
+		}
+		return r.boxBits(int64(0)), nil
 	case format.Uint:
 		return r.Bits, nil
 	case format.Float:
-		return math.Float64frombits(r.Bits), nil
+		return r.boxBits(0.0), nil
 	case format.Str:
-		return r.text()
+		s, err := r.text()
+		box := &r.strings.Take(1)[0]
+		*box = s
+		return mem.Box("", box), err
 	case format.Bin:
 		return r.bytes()
 	case format.Array:
@@ -48,6 +54,13 @@ func (r *reader) any() (any, error) {
 		return r.view()
 	}
 	return r.anyNamed()
+}
+
+// boxBits returns the token's bits as the type of like.
+func (r *reader) boxBits(like any) any {
+	box := &r.words.Take(1)[0]
+	*box = r.Bits
+	return mem.Box(like, box)
 }
 
 func (r *reader) nextAny() (any, error) {

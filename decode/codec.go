@@ -30,8 +30,12 @@ type codec struct {
 	spread func(r *reader, t *tensor.Tensor, rows mem.Rows) error
 	// dtype is set for numbers and bools.
 	dtype tensor.DType
-	// isScalar is set for numbers, bools and strings.
-	isScalar bool
+	// form may let [reader.run] do without one.
+	form form
+	// short, if not nil, is one for a list or map of n whose head was one byte,
+	// shortHead + n. There is no token.
+	short     func(r *reader, p mem.Ptr, n int) error
+	shortHead byte
 	// name is what the type is registered as.
 	name string
 }
@@ -186,7 +190,7 @@ func (c *codec) marshaled() {
 func (c *codec) registered(name string) {
 	inner, builtin := c.one, fields.Builtin(c.typ)
 	if c.name = name; builtin {
-		c.bulk, c.spread = nil, nil
+		c.bulk, c.spread, c.short, c.form = nil, nil, nil, otherForm
 	}
 	c.one = func(r *reader, p mem.Ptr) error {
 		if r.Type != namedType && !builtin {

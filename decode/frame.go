@@ -35,6 +35,11 @@ func (r *reader) push(f frame) {
 	r.at = f
 }
 
+func (r *reader) pop() {
+	last := len(r.stack) - 1
+	r.at, r.stack[last], r.stack = r.stack[last], frame{}, r.stack[:last]
+}
+
 func (r *reader) pushRows(c *format.Column, start, end int) {
 	r.Type, r.Bits = format.Array, uint64(end-start)
 	r.push(frame{kind: rowsFrame, left: end - start, column: c, row: start})
@@ -59,11 +64,10 @@ func (r *reader) resume() error {
 		if err := r.at.overrun(); err != nil {
 			return err
 		}
-		last := len(r.stack) - 1
-		if last < 0 {
+		if len(r.stack) == 0 {
 			break
 		}
-		r.at, r.stack[last], r.stack = r.stack[last], frame{}, r.stack[:last]
+		r.pop()
 	}
 	return nil
 }

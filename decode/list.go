@@ -23,7 +23,8 @@ func (c *codec) sequence(elem *codec) {
 	kind := elem.typ.Kind()
 	s := &sequence{c.typ, elem, kind == reflect.Slice || kind == reflect.Array || kind == reflect.Interface ||
 		elem.typ == reflect.TypeFor[*tensor.Tensor]()}
-	if c.one = s.one; c.typ.Kind() == reflect.Slice {
+	c.one, c.short, c.shortHead = s.one, s.list, arrayHead
+	if c.typ.Kind() == reflect.Slice {
 		c.bulk = s.bulk
 	}
 }
@@ -107,11 +108,7 @@ func (s *sequence) one(r *reader, p mem.Ptr) error {
 	}
 	switch {
 	case r.Type == format.Array:
-		rows, err := s.fill(r, p, int(r.Bits))
-		if err != nil {
-			return err
-		}
-		return r.items(s.elem, rows)
+		return s.list(r, p, int(r.Bits))
 	case r.Type == tensorType:
 		return s.tensor(r, p)
 	case r.Type == format.Nil && s.isSlice():
@@ -126,6 +123,14 @@ func (s *sequence) one(r *reader, p mem.Ptr) error {
 		return s.fillWith(r, p, r.Data)
 	}
 	return r.mismatch(s.typ)
+}
+
+func (s *sequence) list(r *reader, p mem.Ptr, n int) error {
+	rows, err := s.fill(r, p, n)
+	if err != nil {
+		return err
+	}
+	return r.items(s.elem, rows)
 }
 
 // holds reports whether the bytes of such a tensor are those of a flat sequence.

@@ -13,7 +13,7 @@ func (c *codec) goMap(key, elem *codec) {
 	isSet := elem.typ == reflect.TypeFor[struct{}]() || elem.typ.Kind() == reflect.Bool
 	mayHoldSlices := key.typ.Kind() > reflect.Complex128 && key.typ.Kind() != reflect.String
 	m, entrySize := mem.MapOf(c.typ), key.typ.Size()+elem.typ.Size()+8
-	valueOffset := m.ValueOffset()
+	steps := []step{{codec: key}, {codec: elem, offset: m.ValueOffset()}}
 	c.one = func(r *reader, p mem.Ptr) error {
 		if err := r.unwrap(); err != nil {
 			return err
@@ -37,10 +37,10 @@ func (c *codec) goMap(key, elem *codec) {
 		keys := m.Blank(n, &r.entries)
 		values := keys
 		if n > 0 {
-			values = keys.Field(valueOffset)
+			values = keys.Field(steps[1].offset)
 		}
 		if hasValues {
-			err = r.pairs(key, elem, keys, values)
+			err = r.pairs(steps, keys, values)
 		} else {
 			err = r.members(key, keys, elem.typ, values)
 		}
@@ -55,7 +55,8 @@ func (c *codec) goMap(key, elem *codec) {
 	}
 }
 
-func (r *reader) pairs(key, elem *codec, keys, values mem.Rows) error {
+func (r *reader) pairs(steps []step, keys, values mem.Rows) error {
+	key, elem := steps[0].codec, steps[1].codec
 	if f := r.at; !r.inline && f.kind == pairsFrame && !r.noBulk {
 		r.usedBulk, r.at.left = true, 0
 		if err := r.rows(key, f.column, f.row, keys); err != nil {
@@ -63,12 +64,23 @@ func (r *reader) pairs(key, elem *codec, keys, values mem.Rows) error {
 		}
 		return r.rows(elem, f.values, f.row, values)
 	}
-	for i := range keys.Len {
-		if err := r.nextInto(key, keys.At(i)); err != nil {
-			return fmt.Errorf("key %d: %w", i, err)
+	blame := func(row, step int, err error) error {
+		switch {
+		case err == nil:
+			return nil
+		case step == 0:
+			return fmt.Errorf("key %d: %w", row, err)
 		}
-		if err := r.nextInto(elem, values.At(i)); err != nil {
-			return at(keys.At(i).Value(key.typ).Interface(), err)
+		return at(keys.At(row).Value(key.typ).Interface(), err)
+	}
+	if r.inline {
+		return blame(r.run(steps, keys))
+	}
+	for row := range keys.Len {
+		for i, s := range steps {
+			if err := r.nextInto(s.codec, keys.At(row).Add(s.offset)); err != nil {
+				return blame(row, i, err)
+			}
 		}
 	}
 	return nil

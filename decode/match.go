@@ -1,7 +1,6 @@
 package decode
 
 import (
-	"encoding/binary"
 	"fmt"
 	"unicode"
 	"unicode/utf8"
@@ -80,19 +79,12 @@ func (s *structure) matchAll(names []string) (matched []*field, contested bool, 
 	return matched, contested, err
 }
 
-func (f *field) startsWithKey(data []byte) bool {
-	if n := len(f.key); n <= 8 && len(data) >= 8 {
-		return binary.LittleEndian.Uint64(data)<<(64-8*n) == f.word
-	}
-	return len(data) >= len(f.key) && string(data[:len(f.key)]) == f.key
-}
-
-// takeKey passes over the next value if it is f's key. Only a packed frame has data.
-func (r *reader) takeKey(f *field) bool {
-	if r.at.left == 0 || !f.startsWithKey(r.at.data) {
+// takeKey passes over the next value if it is the step's key. Only a packed frame has data.
+func (r *reader) takeKey(s *step) bool {
+	if r.at.left == 0 || !s.startsWithKey(r.at.data) {
 		return false
 	}
-	r.at.data, r.at.left = r.at.data[len(f.key):], r.at.left-1
+	r.at.data, r.at.left = r.at.data[len(s.key):], r.at.left-1
 	return true
 }
 

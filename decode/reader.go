@@ -78,6 +78,9 @@ type call struct {
 	copies
 	// places is room for [reader.sparseRows].
 	places []int
+	// words and strings are for what interfaces and short slices hold.
+	words   mem.Slab[uint64]
+	strings mem.Slab[string]
 
 	// typed is set where a standard name expects a certain type.
 	typed bool
@@ -347,7 +350,7 @@ func (r *reader) sharedText() (string, error) {
 func (r *reader) view() (_ *tensor.Tensor, err error) {
 	if r.tensor == nil {
 		if err = r.budget.Spend(128 + 16*int64(len(r.ref.Shape))); err == nil {
-			r.tensor, err = r.src.tensor(&r.ref)
+			r.tensor, err = r.src.tensor(&r.ref, r.eager)
 		}
 	}
 	return r.tensor, err

@@ -14,6 +14,9 @@ func (r *reader) makeRows(c *codec, n int) (mem.Rows, error) {
 	if err := r.budget.SpendTyped(n, c.typ.Size()); err != nil {
 		return mem.Rows{}, err
 	}
+	if c.form == stringForm && n > 0 {
+		return mem.RowsOf(r.strings.Take(n)), nil
+	}
 	return c.newRows(n), nil
 }
 
@@ -26,7 +29,13 @@ func (r *reader) items(c *codec, rows mem.Rows) error {
 		r.usedBulk, f.left = true, 0
 		return r.leave(r.rows(c, f.column, f.row, rows))
 	}
-	return r.leave(r.each(c, rows))
+	if !r.inline {
+		return r.leave(r.each(c, rows))
+	}
+	if row, _, err := r.run([]step{{codec: c}}, rows); err != nil {
+		return at(row, err)
+	}
+	return r.leave(nil)
 }
 
 func (r *reader) each(c *codec, rows mem.Rows) error {
@@ -55,6 +64,9 @@ func (r *reader) rows(c *codec, column *format.Column, start int, rows mem.Rows)
 		if done, err := c.bulk(r, column, start, rows); done {
 			return err
 		}
+	}
+	if column.Kind == format.PackedColumn {
+		return r.packedRows(c, column, start, rows)
 	}
 	r.push(frame{kind: rowsFrame, left: rows.Len, column: column, row: start})
 	return r.each(c, rows)

@@ -15,8 +15,8 @@ import (
 )
 
 func (c *codec) scalar() {
-	if c.isScalar = true; c.typ.Kind() == reflect.String {
-		c.one, c.bulk = c.string, bulkStrings
+	if c.typ.Kind() == reflect.String {
+		c.one, c.bulk, c.form = c.string, bulkStrings, stringForm
 		return
 	}
 	var ok bool
@@ -27,6 +27,7 @@ func (c *codec) scalar() {
 	c.bulk, c.spread = c.bulkNumbers, c.spreadNumbers
 	switch c.dtype.WithByteOrder(false) {
 	case tensor.Bool:
+		c.form = boolForm
 		c.one = func(r *reader, p mem.Ptr) error {
 			if r.Type != format.Bool {
 				return c.number(r, p)
@@ -41,7 +42,7 @@ func (c *codec) scalar() {
 	case tensor.Int32:
 		c.one = integer[int32]{c}.one
 	case tensor.Int64:
-		c.one = integer[int64]{c}.one
+		c.one, c.form = integer[int64]{c}.one, int64Form
 	case tensor.Uint8:
 		c.one = integer[uint8]{c}.one
 	case tensor.Uint16:
@@ -53,7 +54,7 @@ func (c *codec) scalar() {
 	case tensor.Float32:
 		c.one = float[float32]{c}.one
 	case tensor.Float64:
-		c.one = float[float64]{c}.one
+		c.one, c.form = float[float64]{c}.one, float64Form
 	default:
 		c.one = c.number
 	}

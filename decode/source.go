@@ -1,12 +1,9 @@
 package decode
 
 import (
-	"fmt"
-	"slices"
 	"sync"
 
 	"github.com/offband-format/offband/format"
-	"github.com/offband-format/offband/tensor"
 )
 
 // A source is an input, and what its values have found out about it.
@@ -15,21 +12,14 @@ type source struct {
 	blob format.Blob
 	sums *sums
 
-	mu sync.Mutex
-	// tensors keeps a tensor that is stored once as one *tensor.Tensor.
-	tensors map[tensorKey]*tensor.Tensor
+	mu      sync.Mutex
+	tensors madeTensors
 	columns map[*byte]*format.Columns
 	indexes map[indexKey]index
 	scanned int
 	// lengths has the bytes of each long container that a deep look-up has passed.
 	lengths map[*byte]int
 	grids   []grid
-}
-
-type tensorKey struct {
-	buffer, offset int
-	// layout is empty for the first tensor met at this place.
-	layout string
 }
 
 // The cache of columns is emptied at this size.
@@ -59,42 +49,6 @@ func (s *source) checkMetadata() error {
 		return err
 	}
 	return s.blob.CheckTable()
-}
-
-func (s *source) tensor(ref *format.Tensor) (*tensor.Tensor, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	key := tensorKey{buffer: ref.Buffer, offset: ref.Offset}
-	t := s.tensors[key]
-	if t != nil && (!t.DType().Equal(ref.DType) || !slices.Equal(t.Shape(), ref.Shape) || !hasOrder(t, ref.Order)) {
-		key.layout = fmt.Sprintf("%x %v %v", format.AppendDType(nil, ref.DType), ref.Shape, ref.Order)
-		t = s.tensors[key]
-	}
-	if t != nil {
-		return t, nil
-	}
-	t, err := tensor.FromBytes(ref.Data, ref.DType, slices.Clone(ref.Shape), ref.Order)
-	if err != nil {
-		return nil, err
-	}
-	t.SetOwner(s.owner)
-	if s.sums != nil {
-		buffer, err := s.sums.buffer(ref.Buffer)
-		if err != nil {
-			return nil, err
-		}
-		t.SetOwner(buffer)
-	}
-	if s.tensors == nil {
-		s.tensors = map[tensorKey]*tensor.Tensor{}
-	}
-	s.tensors[key] = t
-	return t, nil
-}
-
-func hasOrder(t *tensor.Tensor, want tensor.Order) bool {
-	order, _ := t.Order()
-	return order == want
 }
 
 // parseColumns parses each columns ext once, however often it is looked into.

@@ -17,9 +17,6 @@ type field struct {
 	fields.Field
 	codec  *codec
 	number int
-	// key is the name as MessagePack, and word a short key in the top of a number.
-	key  string
-	word uint64
 }
 
 type structure struct {
@@ -29,8 +26,10 @@ type structure struct {
 	exact, loose map[string]*field
 	// required is the keys of a standard name that have no empty form.
 	required []string
-	// leading is how many of the first fields are numbers and strings.
-	leading int
+	// steps has one for each field, and direct counts those before any that an
+	// embedded pointer holds.
+	steps  []step
+	direct int
 }
 
 func (cc compiler) structure(c *codec) {
@@ -39,14 +38,10 @@ func (cc compiler) structure(c *codec) {
 		c.refuse(err)
 		return
 	}
-	s := &structure{c.typ, make([]field, len(list)), map[string]*field{}, map[string]*field{}, nil, 0}
+	s := &structure{typ: c.typ, fields: make([]field, len(list)), exact: map[string]*field{}, loose: map[string]*field{}}
 	flat := true
 	for i, f := range list {
-		key := msgp.AppendString(make([]byte, 8), f.Name)
-		s.fields[i] = field{f, cc.codec(f.Type), i, string(key[8:]), binary.LittleEndian.Uint64(key[len(key)-8:])}
-		if c := s.fields[i].codec; s.leading == i && !f.Indirect && c.isScalar && c.name == "" {
-			s.leading++
-		}
+		s.fields[i] = field{f, cc.codec(f.Type), i}
 		if fields.Builtin(c.typ) && f.Type.Kind() == reflect.Int64 {
 			s.required = append(s.required, f.Name)
 		}
@@ -60,9 +55,15 @@ func (cc compiler) structure(c *codec) {
 		} else if !f.Tagged {
 			s.loose[folded] = &s.fields[i]
 		}
+		key := msgp.AppendString(make([]byte, 8), f.Name)
+		s.steps = append(s.steps, step{string(key[8:]), binary.LittleEndian.Uint64(key[len(key)-8:]), f.Offset, s.fields[i].codec})
 		flat = flat && !f.Indirect
+		if flat {
+			s.direct++
+		}
 	}
-	if c.one, c.spread = s.one, s.spread; flat {
+	c.one, c.spread, c.short, c.shortHead = s.one, s.spread, s.entries, mapHead
+	if flat {
 		c.bulk = s.bulk
 	}
 }
@@ -93,16 +94,30 @@ func (s *structure) one(r *reader, p mem.Ptr) error {
 	if r.Type != format.Map {
 		return s.other(r, p)
 	}
+	return s.entries(r, p, int(r.Bits))
+}
+
+func (s *structure) entries(r *reader, p mem.Ptr, entries int) (err error) {
 	if err := r.enter(); err != nil {
 		return err
 	}
-	start, entries := r.at.data, int(r.Bits)
-	done, err := s.scalars(r, p, entries)
-	if err != nil || (done == entries && s.required == nil) {
-		return r.leave(err)
+	start, left, done := r.at.data, r.at.left, 0
+	inline := r.inline
+	if inline { // keys usually come in the order of the fields
+		steps := s.steps[:min(entries, s.direct)]
+		row, stop, err := r.run(steps, mem.Rows{First: p, Len: 1})
+		if err != nil {
+			return at(s.fields[stop].Name, err)
+		}
+		done = row*len(steps) + stop
 	}
-	keys := keyList{at: r.at, entries: entries}
-	keys.at.data, keys.at.left = start, r.at.left+2*done
+	if done == entries && s.required == nil {
+		return r.leave(nil)
+	}
+	keys := keyList{at: frame{data: start, left: left}, entries: entries}
+	if !inline {
+		keys.at = r.at
+	}
 	for _, name := range s.required {
 		if !keys.has(r.src, name) {
 			return format.Corrupt("the key %q is missing", name)
@@ -111,7 +126,7 @@ func (s *structure) one(r *reader, p mem.Ptr) error {
 	for left, fields := entries-done, s.fields[done:]; left > 0; left-- {
 		var f *field
 		// Keys usually come in the order of the fields.
-		if len(fields) > 0 && r.takeKey(&fields[0]) {
+		if len(fields) > 0 && r.takeKey(&s.steps[fields[0].number]) {
 			f = &fields[0]
 		} else if f, err = s.nextField(r, &keys); err != nil {
 			return err
@@ -124,30 +139,6 @@ func (s *structure) one(r *reader, p mem.Ptr) error {
 		fields = s.fields[f.number+1:]
 	}
 	return r.leave(nil)
-}
-
-// scalars reads the leading entries that are numbers and strings in the order of
-// the fields, and returns how many. It is quicker than [reader.next], as it keeps
-// its place in registers.
-func (s *structure) scalars(r *reader, p mem.Ptr, entries int) (done int, err error) {
-	data, leading := r.at.data, s.fields[:min(entries, s.leading)]
-	r.origin, r.owned, r.inline = nil, false, false
-	for ; done < len(leading); done++ {
-		f := &leading[done]
-		if !f.startsWithKey(data) {
-			break
-		}
-		rest, bad := r.Read(data[len(f.key):])
-		if bad != nil || r.Type >= format.Array {
-			break
-		}
-		if err := f.codec.one(r, p.Add(f.Offset)); err != nil {
-			return done, at(f.Name, err)
-		}
-		data = rest
-	}
-	r.at.data, r.at.left = data, r.at.left-2*done
-	return done, nil
 }
 
 // other reads a map under a name, or one record.

@@ -42,7 +42,23 @@ func (p *payload) next(want Type, what string) bool {
 	return p.err == nil
 }
 
+// takeSmall passes over the next byte and returns what it has above first, if
+// that is below limit. Most items of a descriptor have such a head.
+func (p *payload) takeSmall(first, limit byte) (int, bool) {
+	if len(p.rest) == 0 || p.rest[0]-first >= limit || p.err != nil {
+		return 0, false
+	}
+	n := p.rest[0] - first
+	p.rest = p.rest[1:]
+	return int(n), true
+}
+
 func (p *payload) array() int {
+	if len(p.rest) > 0 && int(p.rest[0]&0x0f) < len(p.rest) {
+		if n, ok := p.takeSmall(0x90, 16); ok {
+			return n
+		}
+	}
 	p.next(Array, "an array")
 	return int(p.item.Bits)
 }
@@ -57,6 +73,9 @@ func (p *payload) expectItems(got, want int) {
 }
 
 func (p *payload) size() int {
+	if n, ok := p.takeSmall(0, 128); ok {
+		return n
+	}
 	if p.next(Int, "a size") && p.item.Bits > math.MaxInt {
 		p.fail(Corrupt("size %d is out of range", int64(p.item.Bits)))
 		return 0
@@ -72,6 +91,21 @@ func (p *payload) word() string {
 		p.fail(ErrUTF8)
 	}
 	return mem.String(p.item.Data)
+}
+
+// takeWord passes over the next item if it is that short str.
+func (p *payload) takeWord(word string) bool {
+	n := len(word)
+	if n >= min(32, len(p.rest)) || p.rest[0] != 0xa0|byte(n) || p.err != nil {
+		return false
+	}
+	for i := range n {
+		if p.rest[1+i] != word[i] {
+			return false
+		}
+	}
+	p.rest = p.rest[1+n:]
+	return true
 }
 
 func (p *payload) end() error {

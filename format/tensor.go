@@ -105,10 +105,16 @@ func (b *Blob) locate(t *Tensor, size int) error {
 
 // layout reads a dtype, shape and order, and returns the tensor's size in bytes.
 func (p *payload) layout(l *Layout) int {
-	l.DType, l.Shape = p.dtype(1), p.shape(l.Shape[:0], 0)
+	// l often has the dtype already, from the tensor before.
+	if kind := l.DType.Kind(); kind == 0 || kind > tensor.KindComplex || !p.takeWord(l.DType.String()) {
+		l.DType = p.dtype(1)
+	}
+	l.Shape, l.Order = p.shape(l.Shape[:0], 0), tensor.C
+	if p.takeWord("C") {
+		return p.bytes(l)
+	}
 	switch p.word() {
 	case "C":
-		l.Order = tensor.C
 	case "F":
 		l.Order = tensor.Fortran
 	default:
