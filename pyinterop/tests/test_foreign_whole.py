@@ -2,6 +2,7 @@
 
 import bz2
 import collections
+import functools
 import gzip
 import itertools
 import json
@@ -25,6 +26,7 @@ import safetensors.numpy
 import offband
 from foreign_driver import Refused
 from foreign_driver import foreign as foreign
+from offband.store import Store
 
 MIB = 1 << 20
 
@@ -108,7 +110,7 @@ COMPRESSED = {
     "joblib": lambda path, x: joblib.dump({"arr_0": x}, path, compress=6),
     "gzip-2": pickler(gzip.open, 2),
     "gzip-4": pickler(gzip.open, 4),
-    "xz-5": pickler(lambda path, mode: lzma.open(path, mode, preset=0), 5),
+    "xz-5": pickler(functools.partial(lzma.open, preset=0), 5),
     "bzip2-5": pickler(bz2.open, 5),
 }
 MASKS = {"ones": lambda: np.ones((384, 512, 512), bool), "nan": lambda: np.full(84 * MIB // 8, np.nan)}
@@ -181,14 +183,44 @@ def test_each_member_has_its_size_and_crc_in_front(our_npz):
     assert names == zipfile.ZipFile(our_npz).namelist() == ["w.npy", "größe.npy", "none.npy", "objects.npy"]
 
 
-@pytest.mark.skipif(not shutil.which("javac"), reason="needs a JDK")
-def test_java_reads_it_as_a_stream(our_npz, tmp_path):
-    (tmp_path / "Sizes.java").write_text("""
+def sizes_in_java(path, folder):
+    (folder / "Sizes.java").write_text("""
         class Sizes {
             public static void main(String[] args) throws Exception {
                 var zip = new java.util.zip.ZipInputStream(System.in);
-                while (zip.getNextEntry() != null) System.out.println(zip.readAllBytes().length);
+                while (zip.getNextEntry() != null)
+                    System.out.println(zip.transferTo(java.io.OutputStream.nullOutputStream()));
             }
         }""")
-    sizes = subprocess.check_output(["java", tmp_path / "Sizes.java"], input=our_npz.read_bytes())
-    assert list(map(int, sizes.split())) == [info.file_size for info in zipfile.ZipFile(our_npz).infolist()]
+    with path.open("rb") as file:
+        return list(map(int, subprocess.check_output(["java", folder / "Sizes.java"], stdin=file).split()))
+
+
+@pytest.mark.skipif(not shutil.which("javac"), reason="needs a JDK")
+def test_java_reads_it_as_a_stream(our_npz, tmp_path):
+    assert sizes_in_java(our_npz, tmp_path) == [info.file_size for info in zipfile.ZipFile(our_npz).infolist()]
+
+
+@pytest.mark.large
+def test_a_member_of_more_than_4_gib(foreign, tmp_path):
+    with offband.Writer(tmp_path / "x.ofb", checksums=False) as writer:
+        writer.reserve("large", (4 << 30) + 1, "u1")[-1] = 7
+        writer.set("after", np.arange(3))
+    out = foreign.convert(tmp_path / "x.ofb", ".npz")
+    assert np.load(out)["after"].tolist() == [0, 1, 2]
+    assert zipfile.ZipFile(out).testzip() is None
+    assert foreign.ask(out).verify == ""
+    if shutil.which("javac"):
+        assert sizes_in_java(out, tmp_path) == [(4 << 30) + 129, 152]
+    out.unlink()
+    (tmp_path / "x.ofb").unlink()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a store")
+def test_metadata_goes_through_a_store(command, tmp_path):
+    safetensors.numpy.save_file({"w": np.ones(3)}, tmp_path / "x.safetensors", {"license": "MIT"})
+    with Store() as store:
+        for arguments in ["put", "x.safetensors", "model"], ["get", "model", "y.safetensors"]:
+            subprocess.run([command, *arguments, "--address", store.address], cwd=tmp_path, check=True)
+        assert list(store.get("model")) == ["w"]
+    assert safetensors.safe_open(tmp_path / "y.safetensors", "np").metadata() == {"license": "MIT"}
