@@ -15,37 +15,39 @@ func (e *encoder) wantsColumns(n int) bool {
 
 // column stores the rows in the best kind of column that their type has.
 func (e *encoder) column(c *codec, r rows) (*format.Column, error) {
-	if c.column != nil && !c.recursive {
+	// One level of a type is at most four of columns: optional, nullable, named and its own.
+	if c.column != nil && !c.recursive && e.depth < format.MaxColumnDepth/4-1 {
 		used := len(e.pointers)
 		column, err := c.column(e, r)
 		if e.freePlaces(used); column != nil || err != nil {
 			return column, err
 		}
 	}
-	outer := e.tree
+	outer, outerTexts := e.tree, e.texts
+	e.texts = texts{}
 	if e.tree = nil; len(e.spare) > 0 {
 		e.tree, e.spare = e.spare[len(e.spare)-1], e.spare[:len(e.spare)-1]
 	}
-	defer func() { e.tree, e.spare = outer, append(e.spare, e.tree[:0]) }()
+	defer func() { e.tree, e.texts, e.spare = outer, outerTexts, append(e.spare, e.tree[:0]) }()
 	ends := make([]int, r.Len)
 	for i := range ends {
 		if err := c.one(e, r.at(i)); err != nil {
 			return nil, err
 		}
-		ends[i] = len(e.tree)
+		ends[i] = len(e.tree) + int(e.texts.size)
 	}
 	data := e.alloc(len(e.tree))
 	copy(data, e.tree)
-	return e.packed(data, ends), nil
+	return e.packed(e.texts.within(data), ends), nil
 }
 
-func (e *encoder) packed(data []byte, ends []int) *format.Column {
-	o := e.offsets(len(ends), len(data))
+func (e *encoder) packed(data buffer, ends []int) *format.Column {
+	o := e.offsets(len(ends), int(data.size))
 	for i, end := range ends {
 		o.set(i, end)
 	}
 	column := e.spans(format.PackedColumn, o)
-	column.Buffer = e.addBytes(data)
+	column.Buffer = e.add(data)
 	return column
 }
 

@@ -76,7 +76,7 @@ func New(v any, opts ...Option) (*Plan, error) {
 	if err := e.plan(v); err != nil {
 		return nil, err
 	}
-	p := &Plan{e.header, slices.Clone(e.tree), slices.Clone(e.buffers)}
+	p := &Plan{e.header, slices.Clone(e.tree), e.texts, slices.Clone(e.buffers)}
 	if len(e.scratch) > 0 {
 		e.scratch = nil // the plan's columns are in it
 	}
@@ -94,7 +94,7 @@ func Marshal(v any, opts ...Option) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(e.buffers) == 0 && !e.checksums {
+	if len(e.buffers) == 0 && !e.checksums && e.textBytes <= copiedText {
 		if blob := format.Plain(e.tree); blob != nil {
 			return blob, nil
 		}

@@ -2,6 +2,7 @@ package encode
 
 import (
 	"cmp"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -47,6 +48,7 @@ type encoder struct {
 	spare           [][]byte
 	depth, standIns int
 	followed        int
+	textBytes       int64
 	mark            visit
 	// A column does not know which row an error belongs to, so a value that
 	// fails is encoded again without columns.
@@ -75,6 +77,9 @@ func newEncoder(opts []Option) *encoder {
 func (e *encoder) reset() {
 	e.root = nil
 	e.tree = e.tree[:0]
+	if e.textBytes > 0 {
+		e.texts, e.textBytes = texts{}, 0
+	}
 	e.entries.Reset()
 	e.depth, e.standIns, e.noColumns, e.madeColumns = 0, 0, false, false
 	if len(e.buffers)+len(e.pointers)+len(e.scratch)+len(e.tensors)+e.followed == 0 {
@@ -174,6 +179,15 @@ func (e *encoder) string(s string) error {
 	}
 	if uint64(len(s)) > math.MaxUint32 {
 		return errors.New("a string of 4 GiB or more; store it as []byte")
+	}
+	if len(s) >= longText {
+		if refers, err := e.refers(int64(len(s))); err != nil {
+			return err
+		} else if refers {
+			e.tree = binary.BigEndian.AppendUint32(append(e.tree, 0xdb), uint32(len(s))) // a str 32
+			e.texts.add(len(e.tree), s)
+			return nil
+		}
 	}
 	e.tree = msgp.AppendString(e.tree, s)
 	return nil

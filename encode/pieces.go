@@ -105,7 +105,8 @@ func (p *Plan) inPieces() (*Plan, error) {
 		s.buffers = append(s.buffers, p.buffers[last])
 	}
 	var err error
-	s.tree, err = s.rewrite(nil, p.tree)
+	s.texts = texts{}
+	s.tree, err = s.rewrite(nil, p.wholeTree())
 	s.header.Minor, s.header.Buffers, s.header.TreeSize = format.PiecesMinor, int64(len(s.buffers)), int64(len(s.tree))
 	return &s.Plan, err
 }
@@ -173,6 +174,13 @@ func (s *splitter) rewriteColumns(descriptor []byte) (err error) {
 }
 
 func (s *splitter) rewriteRows(width int, ends, rows *buffer) (err error) {
+	if rows.into != nil { // it refers to long strings
+		whole := buffer{size: rows.size, data: make([]byte, rows.size)}
+		if err := rows.produce(whole.data); err != nil {
+			return err
+		}
+		*rows = whole
+	}
 	var data []byte
 	var start uint64
 	moved := make([]byte, width, len(ends.data))

@@ -19,7 +19,15 @@ import (
 type Plan struct {
 	header  format.Header
 	tree    []byte
+	texts   texts
 	buffers []buffer
+}
+
+func (p *Plan) wholeTree() []byte {
+	if p.texts.list == nil {
+		return p.tree
+	}
+	return p.texts.appendTo(nil, p.tree)
 }
 
 // A buffer's bytes are data, unless write produces them.
@@ -60,7 +68,7 @@ func (p *Plan) place(checksums, notes bool) {
 	h := &p.header
 	*h = format.Header{
 		Minor: format.Minor, Checksums: checksums, Metadata: format.HeaderSize,
-		Buffers: int64(len(p.buffers)), TreeSize: int64(len(p.tree)),
+		Buffers: int64(len(p.buffers)), TreeSize: int64(len(p.tree)) + p.texts.size,
 	}
 	if notes {
 		h.Minor, h.Notes = format.NotesMinor, true
@@ -75,13 +83,18 @@ func (p *Plan) place(checksums, notes bool) {
 
 // putHead writes the header and the metadata with its padding.
 func (p *Plan) putHead(dst []byte) {
+	b := p.texts.appendTo(p.putTable(dst), p.tree)
+	clear(dst[len(b):format.Align(int64(len(b)))])
+}
+
+// putTable writes the header and the buffer table, and returns that part of dst.
+func (p *Plan) putTable(dst []byte) []byte {
 	p.header.Put(dst)
 	b := dst[:format.HeaderSize]
 	for i := range p.buffers {
 		b = format.AppendEntry(b, p.buffers[i].offset, p.buffers[i].size)
 	}
-	b = append(b, p.tree...)
-	clear(dst[len(b):format.Align(int64(len(b)))])
+	return b
 }
 
 // Size returns the length of the blob.
@@ -165,16 +178,20 @@ func (p *Plan) WriteTo(w io.Writer) (int64, error) {
 		}
 		return bytes.NewReader(blob).WriteTo(w)
 	}
-	head := make([]byte, format.Align(p.header.MetadataEnd()))
-	p.putHead(head)
-	s := newStream(w, p.header.Checksums)
+	head := p.putTable(make([]byte, format.HeaderSize+format.EntrySize*len(p.buffers)))
+	s, sum := newStream(w, p.header.Checksums), crc32.NewIEEE()
 	s.raw(head)
+	_, _ = sum.Write(head[format.HeaderSize:])
+	if err := mem.Guard(nil, func() error { return p.texts.write(io.MultiWriter(s.out, sum), p.tree) }); err != nil {
+		return s.written, err
+	}
+	s.pad(p.header.MetadataEnd())
 	for i := range p.buffers {
 		if err := s.buffer(&p.buffers[i]); err != nil {
 			return s.written, err
 		}
 	}
-	err := s.finish(head[format.HeaderSize:p.header.MetadataEnd()])
+	err := s.finish(sum.Sum32())
 	return s.written, err
 }
 
@@ -186,7 +203,7 @@ func (p *Plan) Frames() (blob []byte, buffers [][]byte, err error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	head := Plan{p.header, p.tree, make([]buffer, len(p.buffers))}
+	head := Plan{p.header, p.tree, p.texts, make([]buffer, len(p.buffers))}
 	buffers = make([][]byte, len(p.buffers))
 	for i := range p.buffers {
 		b := &p.buffers[i]

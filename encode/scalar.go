@@ -133,6 +133,13 @@ func (e *encoder) strings(kind format.ColumnKind, r rows) (*format.Column, error
 	if kind == format.BytesColumn && size/bufferBytes > r.Len {
 		return nil, nil // each is better off in a buffer of its own
 	}
+	if kind == format.StrColumn && size/longText > r.Len {
+		if refers, err := e.refers(total); err != nil {
+			return nil, err
+		} else if refers {
+			return e.longStrings(r, size)
+		}
+	}
 	data, ends := e.alloc(size), e.offsets(r.Len, size)
 	for row, end := 0, 0; row < r.Len; {
 		if row, end = joinShort(data, ends, r, row, end); row < r.Len {
@@ -148,6 +155,22 @@ func (e *encoder) strings(kind format.ColumnKind, r rows) (*format.Column, error
 	}
 	column := e.spans(kind, ends)
 	column.Buffer = e.addBytes(data)
+	return column, nil
+}
+
+// longStrings is strings for a column that only refers to its rows.
+func (e *encoder) longStrings(r rows, size int) (*format.Column, error) {
+	all, ends := texts{list: make([]text, 0, r.Len)}, e.offsets(r.Len, size)
+	for row := range r.Len {
+		s := *mem.As[string](r.at(row))
+		if !utf8.Valid(mem.StringBytes(s)) {
+			return nil, errors.New("a string is not valid UTF-8")
+		}
+		all.add(row, s)
+		ends.set(row, int(all.size)+row+1)
+	}
+	column := e.spans(format.StrColumn, ends)
+	column.Buffer = e.add(all.within(make([]byte, r.Len)))
 	return column, nil
 }
 

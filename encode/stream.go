@@ -71,9 +71,9 @@ func (s *stream) buffer(b *buffer) error {
 }
 
 // finish writes the checksums and flushes.
-func (s *stream) finish(metadata []byte) error {
+func (s *stream) finish(metadataSum uint32) error {
 	if s.checksums {
-		s.sums[0] = crc32.ChecksumIEEE(metadata)
+		s.sums[0] = metadataSum
 		_ = binary.Write(s.out, binary.LittleEndian, s.sums)
 		s.pad(4 * int64(len(s.sums)))
 	}

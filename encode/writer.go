@@ -166,13 +166,13 @@ func (w *Writer) write(encode func(*encoder) error, keep func(tree []byte)) erro
 			return w.err
 		}
 	}
-	keep(e.tree)
+	keep(e.wholeTree())
 	return nil
 }
 
 // root encodes the list or map of what has been added.
 func (w *Writer) root(e *encoder) (err error) {
-	root := format.Columns{Type: format.Array, Values: e.packed(w.values, w.ends)}
+	root := format.Columns{Type: format.Array, Values: e.packed(texts{}.within(w.values), w.ends)}
 	if len(w.keys) > 0 || len(w.ends) == 0 {
 		root.Type = format.Map
 		root.Keys, err = e.strings(format.StrColumn, rows{Rows: mem.RowsOf(w.keys)})
@@ -207,7 +207,7 @@ func (w *Writer) Commit() error {
 	metadata := append(w.table, tree...)
 	w.out.raw(metadata)
 	w.out.pad(int64(len(metadata)))
-	if err := w.out.finish(metadata); err != nil {
+	if err := w.out.finish(crc32.ChecksumIEEE(metadata)); err != nil {
 		return err
 	}
 	var header [format.HeaderSize]byte

@@ -12,6 +12,9 @@ import (
 	"github.com/offband-format/offband/tensor"
 )
 
+// MaxColumnDepth is how far the descriptors in one columns ext may nest.
+const MaxColumnDepth = 256
+
 // ColumnKind says how a column stores its rows.
 type ColumnKind uint8
 
@@ -179,6 +182,9 @@ func (p *columnParser) column(depth int, inRecord bool) *Column {
 		p.fail(Corrupt("an optional column stands outside a record"))
 	default:
 		p.expectItems(items, columnKinds[c.Kind].items)
+		if depth > MaxColumnDepth {
+			p.fail(fmt.Errorf("%w: columns nest deeper than the format's depth limit of %d", ErrLimit, MaxColumnDepth))
+		}
 		if p.fail(p.limits.CheckDepth(depth)); p.err == nil {
 			p.body(c, depth+1)
 		}

@@ -116,11 +116,21 @@ func (p *payload) layout(l *Layout) int {
 	switch p.word() {
 	case "C":
 	case "F":
-		l.Order = tensor.Fortran
+		if hasTwoLongAxes(l.Shape) { // or else the orders are one, and a tensor reports C
+			l.Order = tensor.Fortran
+		}
 	default:
 		p.fail(Corrupt("a tensor's order is neither C nor F"))
 	}
 	return p.bytes(l)
+}
+
+func hasTwoLongAxes(shape []int) bool {
+	long := 0
+	for _, n := range shape {
+		long += min(n, 2) / 2
+	}
+	return long > 1 && !slices.Contains(shape, 0)
 }
 
 // bytes returns the size of a tensor.
