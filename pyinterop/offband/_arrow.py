@@ -33,7 +33,7 @@ def describe(obj: object) -> tuple[str, object] | None:
             return "arrow.array", _write_column(obj, [obj])
         if isinstance(obj, pa.RecordBatch):
             obj.validate()
-            return "arrow.batch", stream(obj.schema, [(len(obj), obj.columns)])
+            return "arrow.batch", stream(obj.schema, [obj])
         if isinstance(obj, pa.Schema):
             return "arrow.schema", stream(obj, [])
     except pa.ArrowException as error:
@@ -43,12 +43,12 @@ def describe(obj: object) -> tuple[str, object] | None:
 
 def write_table(table: pa.Table, categories: bool = True) -> Stream:
     table.validate()
-    return stream(table.schema, [(len(batch), batch.columns) for batch in table.to_batches()], categories)
+    return stream(table.schema, table.to_batches(), categories)
 
 
 def _write_column(column: Any, chunks: list[pa.Array]) -> Stream:
     column.validate()
-    return stream(pa.schema([("", column.type)]), [(len(chunk), [chunk]) for chunk in chunks])
+    return stream(pa.schema([("", column.type)]), chunks)
 
 
 class _Known(NamedTuple):
@@ -91,7 +91,7 @@ def read(payload: Any, *forbidden: bytes) -> tuple[pa.Schema, list[pa.RecordBatc
     """
     in_pieces = type(payload) is list
     for piece in payload if in_pieces else (payload,):
-        if type(piece) is not ndarray or piece.ndim != 1 or piece.dtype != UINT8:
+        if type(piece) is not ndarray or piece.ndim != 1 or (piece.dtype is not UINT8 and piece.dtype != UINT8):
             raise ValueError("an Arrow stream must be a 1-D uint8 tensor, or a list of them")
     state = reading()
     try:

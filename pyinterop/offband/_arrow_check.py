@@ -1,6 +1,7 @@
 """Validates the contents of Arrow data whose buffers are known to be long enough."""
 
-import contextlib
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +12,7 @@ from offband._reading import spend
 
 # From this many rows, numpy checks offsets and indices sooner than pyarrow does.
 _MANY_ROWS = 8192
+_STEP = 1 << 17  # the rows of text in one test
 # As an int8, a byte that continues a character is below this.
 _FIRST_LEAD = -64
 _DICTIONARY = pa.dictionary(pa.int8(), pa.int8()).id
@@ -73,54 +75,72 @@ def validate(schema: pa.Schema, batches: list[pa.RecordBatch]) -> None:
                     column = pa.DictionaryArray.from_arrays(column.indices, blank, safe=False)
             slow.append((column, batch.field(i).name))
     if slow:
-        _threads.share(_validate_column, iter(slow), sum(column.get_total_buffer_size() for column, _ in slow))
+        _validate_columns(slow)
 
 
-def _validate_column(job: tuple[pa.Array, str]) -> None:
-    column, name = job
-    try:
-        validate_fully(column)
-    except pa.ArrowInvalid as error:
-        raise ValueError(f"Arrow column {name!r:.80}: {error}") from None
+def _validate_columns(columns: list[tuple[pa.Array, str]]) -> None:
+    """Quick tests, shared among threads, pass what is plainly valid. pyarrow judges the rest, and names the fault."""
+    tests: list[tuple[int, Callable[[], bool]]] = []
+    for i, (column, _) in enumerate(columns):
+        layout = column.type.id
+        if len(column) < _MANY_ROWS or (layout not in _OFFSETS and layout != _DICTIONARY):
+            tests.append((i, partial(_is_valid, column)))
+        elif layout == _DICTIONARY:
+            tests.append((i, partial(_in_range, column)))
+        else:
+            tests += [(i, partial(_is_text, column, start)) for start in range(0, len(column), _STEP)]
+    doubtful: set[int] = set()
+
+    def run(test: tuple[int, Callable[[], bool]]) -> None:
+        if test[0] not in doubtful and not test[1]():
+            doubtful.add(test[0])
+
+    _threads.share(
+        run, iter(tests), sum([column.get_total_buffer_size() for column, _ in columns]) if len(tests) > 1 else 0
+    )
+    for i in sorted(doubtful):
+        column, name = columns[i]
+        plain = _plain(column.type)
+        try:
+            (column if plain == column.type else column.view(plain)).validate(full=True)
+        except pa.ArrowInvalid as error:
+            raise ValueError(f"Arrow column {name!r:.80}: {error}") from None
 
 
-def validate_fully(column: pa.Array) -> None:
-    """Checks one array. The quick tests only pass what is valid; pyarrow judges the rest, and says what is wrong."""
-    kind = column.type
-    if len(column) >= _MANY_ROWS and (kind.id in _OFFSETS or kind.id == _DICTIONARY):
-        column.validate()
-        if _is_text(column) if kind.id in _OFFSETS else _in_range(column):
-            if kind.id == _DICTIONARY:
-                validate_fully(column.dictionary)
-            if column.null_count:  # any array of bools will do to have the bitmap counted
-                bitmap = column.buffers()[0]
-                bools = pa.Array.from_buffers(pa.bool_(), len(column), [bitmap] * 2, column.null_count, column.offset)
-                bools.validate(full=True)
-            return
+def validate_strings(column: pa.Array) -> None:
+    column.validate(full=len(column) < _MANY_ROWS)
+    if len(column) >= _MANY_ROWS:
+        _validate_columns([(column, "")])
+
+
+def _is_valid(column: pa.Array) -> bool:
     try:
         column.validate(full=True)
     except pa.ArrowInvalid:
-        plain = _plain(kind)
-        if plain == kind:
-            raise
-        column.view(plain).validate(full=True)
+        return False
+    return True
 
 
-def _is_text(column: pa.Array) -> bool:
-    """pyarrow checks UTF-8 string by string. Text that is valid as a whole only has to be cut between characters."""
+def _counts_its_nulls(column: pa.Array) -> bool:
+    """Any array of bools will do to have the bitmap counted."""
+    nulls, bitmap = column.null_count, column.buffers()[0]
+    return not nulls or _is_valid(pa.Array.from_buffers(pa.bool_(), len(column), [bitmap] * 2, nulls, column.offset))
+
+
+def _is_text(column: pa.Array, start: int) -> bool:
+    """Tests some rows. pyarrow goes string by string, but text that is valid as a whole need only be cut well."""
     _, buffer, text = column.buffers()
-    dtype = np.dtype(_OFFSETS[column.type.id])
-    offsets = np.frombuffer(buffer, dtype, len(column) + 1, column.offset * dtype.itemsize)
+    dtype, count = np.dtype(_OFFSETS[column.type.id]), min(_STEP, len(column) - start)
+    offsets = np.frombuffer(buffer, dtype, count + 1, (column.offset + start) * dtype.itemsize)
     data = np.frombuffer(text or b"", np.int8)
     if offsets[0] < 0 or offsets[-1] > len(data) or (offsets[1:] < offsets[:-1]).any():
         return False
+    if not start and not _counts_its_nulls(column):
+        return False
     if data[offsets[0] : offsets[-1]].min(initial=0) >= 0:  # ASCII
         return True
-    with contextlib.suppress(pa.ArrowInvalid):
-        ends = pa.py_buffer(offsets[[0, -1]])
-        pa.Array.from_buffers(column.type, 1, [None, ends, text]).validate(full=True)
-        return bool(data.take(offsets[: offsets.searchsorted(offsets[-1])]).min() >= _FIRST_LEAD)
-    return False
+    whole = pa.Array.from_buffers(column.type, 1, [None, pa.py_buffer(offsets[[0, -1]]), text])
+    return _is_valid(whole) and bool(data.take(offsets[: offsets.searchsorted(offsets[-1])]).min() >= _FIRST_LEAD)
 
 
 def _in_range(column: pa.Array) -> bool:
@@ -128,7 +148,8 @@ def _in_range(column: pa.Array) -> bool:
     kind = column.type.index_type
     width = kind.byte_width
     indices = np.frombuffer(column.buffers()[1], f"u{width}", len(column), column.offset * width)
-    return int(indices.max()) < min(len(column.dictionary), 1 << (8 * width - pa.types.is_signed_integer(kind)))
+    limit = min(len(column.dictionary), 1 << (8 * width - pa.types.is_signed_integer(kind)))
+    return int(indices.max()) < limit and _counts_its_nulls(column) and _is_valid(column.dictionary)
 
 
 def _plain(kind: pa.DataType) -> pa.DataType:

@@ -4,7 +4,6 @@ import struct
 import sys
 from collections.abc import Callable, Iterator
 from itertools import compress
-from typing import NamedTuple
 
 from offband._errors import DecodeError
 from offband._format import ALIGNMENT, PADDING
@@ -47,17 +46,9 @@ def header(
     return head + vectors + padding
 
 
-class Batch(NamedTuple):
-    """A message that holds a record batch or a dictionary."""
-
-    dictionary: int | None
-    rows: int
-    nodes: tuple[int, ...]
-    """The length and then the null count of each array."""
-    sizes: tuple[int, ...]
-    variadic: tuple[int, ...]
-    pieces: list[Array]
-    """The buffers that are not empty, if the stream is in pieces."""
+Batch = tuple[int | None, int, tuple[int, ...], tuple[int, ...], tuple[int, ...], list[Array]]
+"""A message in pieces: the number of its dictionary, if it is one; its rows; the length and null count of each array;
+the size of each buffer; how many buffers of data each array of views has; and the buffers that are not empty."""
 
 
 class Scan:
@@ -158,9 +149,7 @@ class Scan:
                 inflated = sum(max(0, _i64(body, at)[0]) for at in compress(buffers[::2], sizes))
         else:
             pieces = _body(body, buffers, size)
-            self.batches.append(
-                Batch(number, rows and _i64(meta, rows)[0], _counts(meta, nodes, 2), sizes, counts, pieces)
-            )
+            self.batches.append((number, rows and _i64(meta, rows)[0], _counts(meta, nodes, 2), sizes, counts, pieces))
             if compression:
                 inflated = sum(max(0, _i64(piece.data)[0]) for piece in pieces)
         if compression or delta:

@@ -4,6 +4,7 @@ pyarrow's writer is not used: it pads a slice with its neighbours' bytes, writes
 to 8 bytes only.
 """
 
+import struct
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -26,25 +27,37 @@ _MAX_INLINE = 12
 _MAX_RUNS = 256
 
 
-def stream(schema: pa.Schema, batches: Sequence[tuple[int, Sequence[pa.Array]]], categories: bool = True) -> Stream:
-    """Returns a stream of batches, each given as its number of rows and its columns.
+def stream(schema: pa.Schema, batches: Sequence[pa.RecordBatch | pa.Array], categories: bool = True) -> Stream:
+    """Returns a stream of batches. An array stands for a batch of one column.
 
     `categories` says whether an unordered dictionary is part of the value, as it is to pyarrow and pandas.
     """
-    out = _Stream(schema, batches, categories)
-    for length, columns in batches:
-        if _checksums.watched:  # the bitmaps and offsets of a slice are copied
-            _checksums.check_views([buffer for column in columns for buffer in column.buffers() if buffer])
+    out = _Stream(schema, sum(map(len, batches)), categories)
+    for source in batches:
         out.dictionary = 0
         batch = _Batch(out, 0)
-        batch.arrays(columns)
-        out.send(batch, length, None)
+        array = source if isinstance(source, pa.Array) else source.to_struct_array()
+        if _checksums.watched:  # the bitmaps and offsets of a slice are copied
+            _checksums.check_views(filter(None, array.buffers()))
+        if array is source:
+            batch.array(array)
+        else:
+            batch.arrays(_parts(array)[5], source.column)
+        out.send(batch, len(source), None)
     if out.extensions and not pa.ipc.read_schema(schema.serialize()).equals(schema):
         raise EncodeError("its Arrow extension type is not registered: call pyarrow.register_extension_type")
     if out.metadata and out.pieces:
         out.pieces.append(frombuffer(b"".join(out.metadata), UINT8))
         out.metadata.clear()
     return Stream(out.pieces, b"".join([*out.metadata, END]))
+
+
+def _parts(array: pa.Array) -> Any:
+    """Returns the type, length, null count, offset, buffers, children and dictionary, as a pickle has them.
+
+    For a batch's columns, this one call takes a quarter of the time of asking each for them.
+    """
+    return array.__reduce__()[1][0]
 
 
 def is_flat(kind: pa.DataType) -> bool:
@@ -59,12 +72,12 @@ def identity(array: pa.Array) -> object:
 class _Stream:
     __slots__ = ("categories", "dictionary", "extensions", "metadata", "pieces", "rows", "sent", "size")
 
-    def __init__(self, schema: pa.Schema, batches: Sequence[tuple[int, object]], categories: bool) -> None:
+    def __init__(self, schema: pa.Schema, rows: int, categories: bool) -> None:
         first = schema.serialize()
         self.pieces: list[Any] = []
         self.metadata: list[Any] = [first]  # since the last buffer
         self.size: int = first.size
-        self.rows, self.categories = sum([length for length, _ in batches]), categories
+        self.rows, self.categories = rows, categories
         self.extensions = False
         self.dictionary = 0  # the next one's number: a schema numbers them depth first
         self.sent: dict[int, pa.Array] = {}
@@ -121,8 +134,10 @@ class _Batch:
         self.add(numbers.nbytes, numbers.reshape(-1).view(UINT8))
 
     def add_bits(self, buffer: pa.Buffer, start: int, count: int) -> None:
-        if not count or not (start % 8 or (count % 8 and memoryview(buffer)[(start + count) // 8] >> count % 8)):
-            self.add_part(buffer, start // 8, (count + 7) // 8)
+        if not count:
+            self.add(0, [])
+        elif not (start % 8 or (count % 8 and buffer[(start + count) // 8] >> count % 8)):
+            self.add((count + 7) // 8, frombuffer(buffer, UINT8, (count + 7) // 8, start // 8))
         else:
             self.add_numbers(np.packbits(_bits(buffer, start, count), bitorder="little"))
 
@@ -138,62 +153,71 @@ class _Batch:
         return buffers
 
     def array(self, array: pa.Array) -> None:
-        self.arrays((array,))
+        writer = _WRITERS.get(array.type.id)
+        if writer:
+            writer(self, array, array.type)
+        else:
+            self.arrays([_parts(array)], lambda _: array)
 
-    def arrays(self, arrays: Iterable[pa.Array]) -> None:
-        for array in arrays:
-            kind = array.type
-            writer = _WRITERS.get(kind.id)
-            if writer:
-                writer(self, array, kind)
+    def arrays(self, arrays: list[Any], column: Callable[[int], pa.Array]) -> None:
+        """Adds arrays, given their parts. Only those that are not flat are asked of `column`."""
+        nodes, places, pieces = self.nodes, self.buffers, self.pieces
+        for i, (kind, length, nulls, offset, buffers, _, _) in enumerate(arrays):
+            layout = kind.id
+            if layout in _WRITERS:
+                _WRITERS[layout](self, column(i), kind)
                 continue
-            # Most columns have items of one width, and a call for each step would double their cost.
-            length, nulls, width = len(array), array.null_count, kind.byte_width
-            bitmap, data = array.buffers()
-            self.nodes += length, nulls
+            if nulls < 0:  # they have not been counted
+                nulls = column(i).null_count
+            nodes += length, nulls
             if nulls:
-                self.add_bits(bitmap, array.offset, length)
+                self.add_bits(buffers[0], offset, length)
             else:
-                self.buffers += self.size, 0
-            size = length * width
-            self.buffers += self.size, size
+                places += self.size, 0
+            if layout == _BOOL:
+                self.add_bits(buffers[1], offset, length)
+                continue
+            if layout in _TEXT:
+                start, size = self.offsets(buffers[1], offset, length, layout)
+            else:
+                width = kind.byte_width
+                start, size = offset * width, length * width
+            places += self.size, size
             if size:
-                self.pieces.append(frombuffer(data, UINT8, size, array.offset * width))
+                pieces.append(frombuffer(buffers[-1], UINT8, size, start))
                 self.size += (size + ALIGNMENT - 1) & -ALIGNMENT
 
     def children(self, arrays: Iterable[pa.Array]) -> None:
         self.depth += 1
         if self.depth >= MAX_DEPTH:
             raise EncodeError(f"its Arrow types nest more than {MAX_DEPTH} deep")
-        self.arrays(arrays)
+        for array in arrays:
+            self.array(array)
         self.depth -= 1
 
     def null(self, array: pa.Array, kind: pa.DataType) -> None:
         self.nodes += len(array), len(array)
 
-    def boolean(self, array: pa.Array, kind: pa.DataType) -> None:
-        self.add_bits(self.start(array)[1], array.offset, len(array))
-
-    def offsets(self, array: pa.Array, kind: pa.DataType, buffer: pa.Buffer) -> tuple[int, int]:
+    def offsets(self, buffer: pa.Buffer, start: int, count: int, layout: int) -> tuple[int, int]:
         """Adds offsets that start at zero, and returns the start and count of the items that they span."""
-        width, code = (8, "q") if kind.id in _LARGE else (4, "i")
-        if not len(array):
+        width, number = (8, _INT64) if layout in _LARGE else (4, _INT32)
+        if not count:
             self.add(width, np.zeros(width, UINT8))
             return 0, 0
-        start, size = array.offset * width, (len(array) + 1) * width
-        offsets = memoryview(buffer)[start : start + size].cast(code)  # type: ignore[call-overload]
-        if first := offsets[0]:
-            self.add_numbers(np.frombuffer(offsets, code) - first)
+        offsets = frombuffer(buffer, UINT8, (count + 1) * width, start * width)
+        (first,), (last,) = (
+            number.unpack_from(buffer, start * width),
+            number.unpack_from(buffer, (start + count) * width),
+        )
+        if first:
+            self.add_numbers(offsets.view(number.format) - first)
         else:
-            self.add_part(buffer, start, size)
-        return first, offsets[-1] - first
-
-    def text(self, array: pa.Array, kind: pa.DataType) -> None:
-        _, offsets, data = self.start(array)
-        self.add_part(data, *self.offsets(array, kind, offsets))
+            self.add(len(offsets), offsets)
+        return first, last - first
 
     def lists(self, array: pa.Array, kind: pa.DataType) -> None:
-        self.children([array.values.slice(*self.offsets(array, kind, self.start(array)[1]))])
+        items = self.offsets(self.start(array)[1], array.offset, len(array), kind.id)
+        self.children([array.values.slice(*items)])
 
     def fixed_lists(self, array: pa.Array, kind: pa.DataType) -> None:
         self.start(array)
@@ -367,14 +391,15 @@ def _join(array: pa.Array, starts: Array, ends: Array) -> pa.Array:
     return parts[0] if len(parts) == 1 else pa.concat_arrays(parts)
 
 
+_INT32, _INT64 = struct.Struct("i"), struct.Struct("q")
 _ANY = pa.int32()
+_BOOL = pa.bool_().id
+_TEXT = {kind.id for kind in (pa.string(), pa.binary(), pa.large_string(), pa.large_binary())}
 _LARGE = {kind.id for kind in (pa.large_string(), pa.large_binary(), pa.large_list(_ANY), pa.large_list_view(_ANY))}
 _WRITERS: dict[int, Callable[[_Batch, pa.Array, pa.DataType], None]] = {
     kind.id: writer
     for writer, kinds in {
         _Batch.null: [pa.null()],
-        _Batch.boolean: [pa.bool_()],
-        _Batch.text: [pa.string(), pa.binary(), pa.large_string(), pa.large_binary()],
         _Batch.views: [pa.string_view(), pa.binary_view()],
         _Batch.lists: [pa.list_(_ANY), pa.large_list(_ANY), pa.map_(_ANY, _ANY)],
         _Batch.list_views: [pa.list_view(_ANY), pa.large_list_view(_ANY)],

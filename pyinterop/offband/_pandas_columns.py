@@ -211,7 +211,7 @@ def _string_dtype(storage: str, missing: str) -> Any:
 def _flat_strings(offsets: Any, data: Any) -> Any:
     import pyarrow as pa
 
-    from offband._arrow_check import validate_fully
+    from offband._arrow_check import validate_strings
 
     offsets, data = vector(offsets, "i", "offsets"), vector(data, "u", "string data")
     if offsets.itemsize != 8 or data.itemsize != 1 or not len(offsets):
@@ -220,7 +220,7 @@ def _flat_strings(offsets: Any, data: Any) -> Any:
     values = pa.Array.from_buffers(
         pa.large_string(), len(offsets) - 1, [None, pa.py_buffer(offsets), pa.py_buffer(data)]
     )
-    (pa.Array.validate if trusted() else validate_fully)(values)
+    (pa.Array.validate if trusted() else validate_strings)(values)
     return values
 
 

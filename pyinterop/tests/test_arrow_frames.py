@@ -282,7 +282,7 @@ def test_go_and_python_refuse_the_same_damage(go):
     assert set(verdicts) == {(True, True), (False, False)}, [i for i, (a, b) in enumerate(verdicts) if a != b]
 
 
-@pytest.mark.parametrize("rows", [100, 20_000])
+@pytest.mark.parametrize("rows", [100, 20_000, 300_000])
 def test_few_rows_and_many_are_checked_alike(rows):
     numbers = np.arange(rows)
     nulls = numbers % 9 == 1
@@ -294,6 +294,7 @@ def test_few_rows_and_many_are_checked_alike(rows):
         (words, 2, 12, 4, "UTF8"),  # sound as a whole, but cut within a character
         (words, 2, 11, 0x7F, "out of bounds"),
         (words, 3, 1, 0x41, "UTF8"),
+        (words, 3, -1, 0xC3, "UTF8"),
         (kinds, 2, 2, 0xFF, "UTF8"),
         (kinds, 4, 5, 0, "null_count"),
         (kinds, 5, 0, 3, "out of bounds"),
