@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { readdirSync, readFileSync } from "node:fs";
 import test from "node:test";
-import { crc32, FormatError, Named, open, Tensor } from "./offband.mjs";
+import { arrowStream, crc32, FormatError, Named, open, Tensor } from "./offband.mjs";
 
 const root = new URL("../../", import.meta.url);
 const read = (path) => readFileSync(new URL(path, root));
@@ -57,6 +57,14 @@ for (const { path, blob, buffers, json } of [...goldens("valid"), ...goldens("fr
     assert.deepEqual(describe(open(blob, buffers).verify(), [blob, ...buffers]), json);
   });
 }
+
+test("a stream in pieces is joined on multiples of 64", () => {
+  const table = open(read("testdata/valid/minimal-arrow-pieces.ofb")).load();
+  const [first, last] = [table.value[0].data, table.value.at(-1).data];
+  // The blob has the pieces in order and padded, so it holds the stream.
+  const inBlob = new Uint8Array(first.buffer, first.byteOffset, last.byteOffset + 64 - first.byteOffset);
+  assert.deepEqual(arrowStream(table), inBlob);
+});
 
 const STAGES = { open, load: (blob) => open(blob).load(), verify: (blob) => open(blob).verify() };
 

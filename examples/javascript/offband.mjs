@@ -204,7 +204,63 @@ function isKey(v) {
 
 const isKeyList = (v) => Array.isArray(v) && v.every(isKey);
 
+// Arrow streams (section 6)
+
+const ARROW = ["table", "batch", "chunked", "array", "schema"].map((kind) => `arrow.${kind}`).concat("polars.frame", "polars.series");
+const isByteTensor = (v) => v instanceof Tensor && v.dtype === "|u1" && v.shape.length === 1;
+const isStream = (v) => isByteTensor(v) || (Array.isArray(v) && v.length > 0 && v.every(isByteTensor));
+const padded = (size) => Math.ceil(size / 64) * 64;
+
+// Gives the IPC stream under an Arrow name, for an Arrow library to read. A stream in pieces is joined, which copies it.
+export function arrowStream({ value }) {
+  if (!Array.isArray(value)) return value.data;
+  const stream = new Uint8Array(value.reduce((size, { data }) => size + padded(data.length), 0));
+  value.reduce((at, { data }) => (stream.set(data, at), at + padded(data.length)), 0);
+  return stream;
+}
+
+// Gives the length of a message's body, and the offset and length of each buffer, from its flatbuffer.
+function arrowBody(meta) {
+  const view = viewOf(meta);
+  const follow = (at) => at + view.getUint32(at, true);
+  const int64 = (at) => Number(view.getBigInt64(at, true));
+  function field(table, number) {
+    const vtable = table - view.getInt32(table, true);
+    const at = 4 + 2 * number < view.getUint16(vtable, true) ? view.getUint16(vtable + 4 + 2 * number, true) : 0;
+    return at && table + at;
+  }
+  const [kind, header, size] = [1, 2, 3].map((number) => field(follow(0), number));
+  const [SCHEMA, DICTIONARY] = [1, 2];
+  const batch = meta[kind] === DICTIONARY ? follow(field(follow(header), 1)) : follow(header);
+  const vector = meta[kind] === SCHEMA ? 0 : field(batch, 2);
+  const [first, n] = vector ? [follow(vector) + 4, view.getUint32(follow(vector), true)] : [0, 0];
+  need(first + 16 * n <= meta.length, "an Arrow message is cut short");
+  return { size: size && int64(size), buffers: times(n, (i) => [int64(first + 16 * i), int64(first + 16 * i + 8)]) };
+}
+
+// Checks where a stream is cut. What its buffers hold is for an Arrow library to check.
+function checkPieces(pieces) {
+  for (let next = 0; next < pieces.length; ) {
+    let rest = pieces[next++].data;
+    need(rest.length > 0 && rest.length % 64 === 0, "a piece of Arrow metadata is not a multiple of 64 long");
+    while (rest.length > 0) {
+      const start = viewOf(rest).getInt32(0, true) === -1 ? 8 : 4;
+      const end = start + viewOf(rest).getUint32(start - 4, true);
+      need(end > start && end <= rest.length, "a piece of Arrow metadata is not whole messages");
+      const { size, buffers } = arrowBody(rest.subarray(start, end));
+      rest = rest.subarray(end);
+      let at = 0;
+      for (const [offset, length] of buffers.filter(([, length]) => length !== 0)) {
+        need(rest.length === 0 && offset === at && pieces[next++]?.data.length === length, "an Arrow buffer is not the next piece");
+        at += padded(length);
+      }
+      need(at === size, "an Arrow body is not the pieces of its buffers");
+    }
+  }
+}
+
 const NAMES = new Map([
+  ...ARROW.map((name) => [name, isStream]),
   ["tuple", Array.isArray],
   ["set", isKeyList],
   ["frozenset", isKeyList],
@@ -261,6 +317,13 @@ class Decoder {
   named(name, value) {
     need(NAMES.get(name)?.(value) ?? true, `invalid ${name}`);
     if (this.verifying && (name === "set" || name === "frozenset")) this.map(value.map((key) => [key, null]));
+    if (this.verifying && ARROW.includes(name) && Array.isArray(value)) {
+      try {
+        checkPieces(value);
+      } catch (error) {
+        throw error instanceof RangeError ? new FormatError("an offset in an Arrow message is out of range") : error;
+      }
+    }
     return new Named(name, value);
   }
 

@@ -72,7 +72,7 @@ def _parse_schema(message: bytes, spend: Callable[[int], None], in_pieces: bool)
     try:
         schema = pa.ipc.read_schema(pa.py_buffer(message))
     except pa.ArrowException as error:
-        if isinstance(error, NotImplementedError) or "Unrecognized type" in str(error):
+        if isinstance(error, NotImplementedError) or "Unrecognized" in str(error) or "only supports" in str(error):
             raise DecodeError(f"an Arrow type is not supported by pyarrow {pa.__version__}: {error}") from None
         raise
     known = _Known(facts, schema, Assembler(schema, facts.dictionaries) if in_pieces else None)

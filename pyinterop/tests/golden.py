@@ -19,7 +19,7 @@ import pyarrow as pa
 import scipy.sparse
 
 import offband
-from minimal import Raw, blob, columns, ext, named, pack, pairs, tensor, u32
+from minimal import Raw, blob, columns, ext, named, pack, padded, pairs, tensor, u32
 
 TESTDATA = Path(__file__).parents[2] / "testdata"
 
@@ -119,7 +119,19 @@ def written_as_frames():
     return {
         "message": ({"id": 7, "x": grid, "mask": np.array([True, False])}, False),
         "mixed": ({"a": grid.T, "empty": np.ones(0), "ints": list(range(512)), "b": grid, "again": grid}, True),
+        "arrow": (pa.table({"n": [1, None, 3], "word": pa.array(["é", "b", "é"]).dictionary_encode()}), True),
+        "polars": ([pl.Series("s", ["a", None, "too long to be inline"]), pa.array([0.5, 1.5, 2.5])[1:]], False),
     }
+
+
+def arrow_pieces():
+    """A dictionary's metadata, offsets and text; then a batch's metadata, bitmap, numbers and indices."""
+    return [(TESTDATA / "frames" / f"python-arrow.{number}.bin").read_bytes() for number in range(7)]
+
+
+def in_pieces(*pieces, dtype="|u1"):
+    tensors = [tensor(number, 0, dtype, [len(piece)], "C") for number, piece in enumerate(pieces)]
+    return blob(named("arrow.table", tensors), *pieces, minor=1)
 
 
 WORDS = ["str", 2, 4, 0, 1], u32(0, 2, 5), b"a\0\xc3\xa9\0"
@@ -135,6 +147,7 @@ def written_minimally():
     wide = b"\xd3" + bytes(7) + b"\x01", b"\xca\x3f\xc0\0\0", b"\xdb\0\0\0\x01a", b"\xdc\0\0", b"\xdf\0\0\0\0"
     return {
         "widths": blob([*map(Raw, wide), Raw(b"\xdc\0\x02\xc9\0\0\0\x05Ntuple\x90")]),
+        "arrow-pieces": in_pieces(*arrow_pieces()),
         "newer-minor": blob(1, minor=7, flags=1 << 31),
         "unknown-name": blob(named("example.Unknown", pairs("k", named("", None)))),
         "other-exts": blob([msgpack.ExtType(5, b"abc"), msgpack.Timestamp(1, 2)]),
@@ -181,6 +194,7 @@ def invalid():
     def ragged(offsets, data, size=2):
         return listed(["ragged", len(offsets) // 4 - 1, 4, 0, 1, "|u1", [size]], offsets, data)
 
+    pieces = arrow_pieces()
     loop = pack(columns("list", ["packed", 1, 4, 0, 1]))
     opening = {
         "empty": (b"", "there are no bytes"),
@@ -253,8 +267,14 @@ def invalid():
         "column-stride": (listed(["tensor", 2, 0, 8, "|u1", [1], "C"], bytes(70)), "a stride is not a multiple of 64"),
         "column-shared": (listed(["record", 1, ["a", "b"], [BYTE, BYTE]], b"", b"a"), "columns use a buffer twice"),
         "column-cycle": (blob(Raw(loop), u32(0, len(loop)), loop), "columns use a buffer twice, by holding themselves"),
+        "arrow-no-pieces": (in_pieces(), "an Arrow stream is a list of no pieces"),
+        "arrow-piece-dtype": (in_pieces(*pieces, dtype="|i1"), "a piece of an Arrow stream is not of uint8"),
     }
     verifying = {
+        "arrow-piece-missing": (in_pieces(*pieces[:-1]), "an Arrow buffer has no piece"),
+        "arrow-piece-order": (in_pieces(*pieces[:5], pieces[6], pieces[5]), "a piece is not as long as its buffer"),
+        "arrow-piece-joined": (in_pieces(b"".join(map(padded, pieces))), "a piece of metadata holds a body too"),
+        "arrow-piece-marker": (in_pieces(*pieces, bytes(64)), "a stream in pieces has an end-of-stream marker"),
         "tensor-crc": (flipped(good, 128), "the CRC of a tensor's buffer does not match"),
         "padding": (flipped(good, 130), "padding is not zero"),
         "key-repeated": (blob(pairs(1, "a", 1.0, "b")), "a key is repeated"),
