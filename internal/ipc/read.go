@@ -32,12 +32,34 @@ type Contents struct {
 // Read opens a stream. The arrays are views of it, and it is never changed; only
 // buffers that are compressed, misaligned or in the other byte order are
 // copied. Trusted skips the checks whose cost grows with the number of rows.
-func Read(s Stream, budget *format.Budget, trusted bool) (c Contents, err error) {
+func Read(s Stream, budget *format.Budget, trusted bool) (Contents, error) {
+	return read(s, reader{checker: checker{budget: budget, trusted: trusted}})
+}
+
+// Outline opens a compressed stream for its types and sizes alone: its buffers are
+// left as zeros, which cost no memory until they are touched. It reports false
+// for any other stream, sound or not.
+func Outline(s Stream, budget *format.Budget) (c Contents, ok bool) {
+	err := try(func() {
+		peek := s
+		peek.schema()
+		if m, more := peek.next(); more {
+			_, ok = m.batch().child(batchCompression)
+		}
+	})
+	if err == nil && ok {
+		c, err = read(s, reader{checker: checker{budget: budget, trusted: true}, outline: true})
+	}
+	return c, ok && err == nil
+}
+
+func read(s Stream, r reader) (c Contents, err error) {
 	defer Catch(&err)
+	budget := r.budget
 	m := s.schema()
 	nodes := nodesOf(m.header, budget)
 	c.Schema = parseSchema(m.header.Bytes)
-	r := reader{checker: checker{budget: budget, trusted: trusted}, swap: !c.Schema.IsNativeEndian()}
+	r.swap = !c.Schema.IsNativeEndian()
 	if r.swap {
 		c.Schema = c.Schema.WithEndianness(endian.NativeEndian)
 	}
@@ -96,7 +118,8 @@ type dictionary struct {
 
 type reader struct {
 	checker
-	swap bool
+	swap    bool
+	outline bool
 	// inflating is true once all the compressed buffers have been charged.
 	inflating    bool
 	dictionaries map[int64]*dictionary
@@ -295,6 +318,8 @@ func (r *reader) buffer(align uintptr) []byte {
 			plain := mem.Aligned(int(declared))
 			if declared == 0 {
 				return nil
+			} else if r.outline {
+				return plain
 			} else if err := r.decompress(plain, b); err != nil {
 				fail("a compressed buffer is damaged: %v", err)
 			}

@@ -214,7 +214,7 @@ func (w *walker) tensor(n *Node, t *tensor.Tensor) {
 // openTable opens a table once for all the extents that Fit tries.
 func (w *walker) openTable(n *Node, v decode.Value) (t arrow.Table, err error) {
 	if t = w.tables[n.route]; t == nil {
-		if t, err = openTable(v); t != nil {
+		if t, err = outlineTable(v); t != nil {
 			w.tables[n.route] = t
 		}
 	}

@@ -8,8 +8,10 @@ import (
 
 	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/ipc"
 	"github.com/offband-format/offband/internal/mem"
 	"github.com/offband-format/offband/internal/names"
+	"github.com/offband-format/offband/internal/peek"
 	"github.com/offband-format/offband/table"
 	"github.com/offband-format/offband/value"
 )
@@ -26,6 +28,26 @@ func openTable(v decode.Value) (arrow.Table, error) {
 		return t, err
 	}
 	return t, nil
+}
+
+// outlineTable is openTable for a caller that looks at no value, so that
+// compressed data need not be inflated.
+func outlineTable(v decode.Value) (t arrow.Table, err error) {
+	var stored value.Arrow
+	if names.FormOf(v.Name()) != names.Frame || !names.IsArrow(v.Name()) || v.Unmarshal(&stored) != nil || stored.Stream == nil {
+		return openTable(v)
+	}
+	err = ipc.Guard(stored.Stream.Owner(), func() error {
+		memory, _ := peek.Memory(stored.Stream)
+		if c, ok := ipc.Outline(ipc.Whole(memory), v.Budget()); ok && len(c.Columns) > 0 && c.Batches > 0 {
+			t = array.NewTableFromSlice(c.Schema, c.Columns)
+		}
+		return nil
+	})
+	if t != nil || err != nil {
+		return t, err
+	}
+	return openTable(v)
 }
 
 // isColumn reports whether v, which is the table t, is one list of values.

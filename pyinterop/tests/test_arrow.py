@@ -264,7 +264,10 @@ def test_extension_metadata_runs_nothing(extension, tmp_path):
     pickled = b"cthis\ns\n0cos\nmkdir\n(V%s\ntR." % bytes(marker)
     metadata = {b"ARROW:extension:name": extension, b"ARROW:extension:metadata": pickled}
     table = pa.table([[1]], schema=pa.schema([pa.field("x", pa.int64(), metadata=metadata)]))
-    assert_equal(round_trip(table), table)
+    if extension == "arrow.py_extension_type" and hasattr(pa, "PyExtensionType"):  # before pyarrow 21
+        pytest.raises(offband.DecodeError, round_trip, table).match("would load Python objects")
+    else:
+        assert_equal(round_trip(table), table)
     assert not marker.exists() and "this" not in sys.modules
 
 

@@ -218,8 +218,6 @@ def test_pieces_of_other_writers(go):
 
 def test_gold_files(corpus, go):
     for path in sorted((corpus / "arrow-testing").glob("*/*.stream")):
-        if path.name == "generated_interval.stream" and int(pa.__version__.partition(".")[0]) < 27:
-            continue  # pyarrow has no class for its arrays
         want, value = pa.ipc.open_stream(path).read_all(), in_pieces(cut(path.read_bytes()))
         for got in as_frames(want), offband.loads(offband.dumps(value)), *go("same", [value]):
             assert got.equals(want, check_metadata="non_canonical" not in path.name), path

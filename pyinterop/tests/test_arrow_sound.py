@@ -132,6 +132,15 @@ def test_twenty_million_ones(codec, command, tmp_path):
     assert pa.compute.sum(offband.load(converted)["x"]).as_py() == 20_000_000
 
 
+def test_inspect_inflates_no_buffer(command, tmp_path):
+    table = pa.table({"x": np.ones(100_000), "s": pa.array(["a", None] * 50_000).dictionary_encode()})
+    stream = stream_of(table, compression="zstd")
+    (tmp_path / "bad.arrow").write_bytes(stream.replace(b"\x28\xb5\x2f\xfd", b"junk"))
+    shown = run(command, "inspect", tmp_path / "bad.arrow")
+    assert "float64" in shown and "781" in shown
+    assert subprocess.run([command, "verify", tmp_path / "bad.arrow"], capture_output=True).returncode
+
+
 @pytest.mark.parametrize("rows", [100, 40_000])
 @pytest.mark.parametrize("dtype", [object, "string[python]"])
 def test_a_column_of_one_long_string(rows, dtype, go_program, command, tmp_path):
