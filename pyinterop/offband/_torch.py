@@ -13,6 +13,7 @@ from offband._errors import DecodeError, EncodeError, brief
 from offband._expect import expect, fields, within
 from offband._reading import reading, spend
 from offband._values import Array, Named
+from offband.store._client import private_view
 
 _TENSORS = (torch.Tensor, torch.nn.Parameter)
 _BITS = {1: torch.uint8, 2: torch.int16}
@@ -66,6 +67,9 @@ def _as_array(tensor: Any) -> Any:
 
 def _as_tensor(array: Array) -> Any:
     # torch cannot mark memory read-only, so a view would let a write change the blob or kill the process.
+    if not array.flags.writeable:
+        private = private_view(array, reading().built)
+        array = array if private is None else private
     if not (array.flags.writeable and array.flags.aligned and array.dtype.isnative):
         spend(array.nbytes)
         array = array.astype(array.dtype.newbyteorder("="))

@@ -1,20 +1,23 @@
 """`concurrent.futures.ProcessPoolExecutor`, with large arguments and results in shared memory."""
 
 import concurrent.futures
+import contextlib
 import multiprocessing
 import os
-import sys
 import threading
+import time
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
+from functools import partial
 from multiprocessing.context import BaseContext, get_spawning_popen
 from typing import Any, ParamSpec, TypeVar
 
-from offband._pool import worker
+from offband._pool import script, worker
 from offband._pool.caller import Channel, Shipment, default_store
-from offband._pool.pickling import MainlessPickler, Pickler
+from offband._pool.pickling import MainlessPickler, Pickler, ScriptPickler
 from offband.store import Store
+from offband.store._deadline import time_left, within
 
 __all__ = ["ProcessPoolExecutor"]
 
@@ -47,18 +50,19 @@ class ProcessPoolExecutor(concurrent.futures.ProcessPoolExecutor):
         self.__channel = channel = Channel(store, _pickler_for(context))
         setup = _Setup(channel, initializer, initargs)
         super().__init__(max_workers, context, _start, (setup,), max_tasks_per_child=max_tasks_per_child)
-        self.__backlog = _Backlog(2 * (max_workers or os.cpu_count() or 1), store.stats().capacity // 4)
+        self.__backlog = _Backlog(2 * (max_workers or os.cpu_count() or 1), channel.snapshots.room)
         self.__shut = False
         weakref.finalize(self, channel.sweep)
 
     def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
         """Schedules `fn(*args, **kwargs)`, first taking a snapshot of the arguments.
 
-        While the snapshots of waiting tasks take over a quarter of the store, it waits up to a second for one to end.
+        If that brings waiting tasks' snapshots over a quarter of the store, it waits up to a second for one to end.
         """
         if self.__shut:
             return super().submit(fn, *args, **kwargs)  # which raises
-        self.__backlog.wait()
+        if not time_left() and (self.__backlog.is_full() or self.__channel.store._has_stalled()):
+            return _failed(TimeoutError())  # in a map, whose time is up
         shipment, future = Shipment(self.__channel), None
         try:
             try:
@@ -74,11 +78,20 @@ class ProcessPoolExecutor(concurrent.futures.ProcessPoolExecutor):
             self.__backlog.add(future, shipment.weight)
         return future
 
-    def map(self, fn: Callable[..., T], *iterables: Iterable[Any], chunksize: int = 1, **options: Any) -> Iterator[T]:
-        """As the standard executor's."""
-        if chunksize == 1:  # wrapping each call in a chunk would cost more than its snapshot does
-            return concurrent.futures.Executor.map(self, fn, *iterables, **options)
-        return super().map(fn, *iterables, chunksize=chunksize, **options)
+    def map(
+        self,
+        fn: Callable[..., T],
+        *iterables: Iterable[Any],
+        timeout: float | None = None,
+        chunksize: int = 1,
+        **options: Any,
+    ) -> Iterator[T]:
+        """As the standard executor's. The timeout covers any waiting in `submit` too."""
+        # Wrapping each call in a chunk would cost more than its snapshot does.
+        start = partial(concurrent.futures.Executor.map, self) if chunksize == 1 else super().map
+        end = None if timeout is None else time.monotonic() + timeout
+        results = within(timeout, lambda: start(fn, *iterables, timeout=timeout, chunksize=chunksize, **options))
+        return _until(end, results) if end is not None and options.get("buffersize") else results
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         super().shutdown(wait, cancel_futures=cancel_futures)
@@ -92,10 +105,17 @@ def _failed(error: Exception) -> Future[Any]:
     return future
 
 
+def _until(end: float, results: Iterator[T]) -> Iterator[T]:
+    """Keeps a map's deadline for the calls that it submits as it goes."""
+    with contextlib.suppress(StopIteration):
+        while True:
+            yield within(end - time.monotonic(), next, results)
+
+
 def _pickler_for(context: BaseContext) -> type[Pickler]:
-    """Workers have `__main__` if they are forked or can run its file, which a notebook's cannot."""
-    has_main = context.get_start_method() == "fork" or hasattr(sys.modules["__main__"], "__file__")
-    return Pickler if has_main else MainlessPickler
+    if context.get_start_method() == "fork":
+        return Pickler
+    return ScriptPickler if script.is_rerun() else MainlessPickler
 
 
 class _Setup:
@@ -119,7 +139,7 @@ def _start(setup: Any) -> None:
     worker.end_with_caller(os.getpid())
     initializer, initargs = setup
     if initializer is not None:
-        initializer(*initargs)
+        script.initialize(initializer, *initargs)
 
 
 class _Backlog:
@@ -146,6 +166,7 @@ class _Backlog:
                 self._change(-1, -weight)
 
             future.add_done_callback(remove)
+            self._wait()
 
     def _change(self, tasks: int, weight: int) -> None:
         with self._changed:
@@ -153,11 +174,11 @@ class _Backlog:
             self._weight += weight
             self._changed.notify_all()
 
-    def _has_room(self) -> bool:
-        return self._weight <= self._limit or self._tasks < self._free_tasks
+    def is_full(self) -> bool:
+        return self._weight > self._limit and self._tasks >= self._free_tasks
 
-    def wait(self) -> None:
+    def _wait(self) -> None:
         # No task can end while a done callback, in the thread that ends them, is waiting here.
-        if not self._has_room() and threading.get_ident() != self._ender:
+        if self.is_full() and threading.get_ident() != self._ender:
             with self._changed:
-                self._changed.wait_for(self._has_room, self._PATIENCE)
+                self._changed.wait_for(lambda: not self.is_full(), min(self._PATIENCE, time_left()))

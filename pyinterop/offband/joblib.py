@@ -13,7 +13,7 @@ from offband._errors import missing_library
 from offband._pool import worker
 from offband._pool.caller import Channel, Shipment, default_store
 from offband._pool.pickling import Pickler
-from offband._pool.places import Layout, root
+from offband._pool.places import Layout, offset_in, root
 from offband._values import Array
 
 try:
@@ -21,6 +21,9 @@ try:
     from joblib.parallel import LokyBackend, register_parallel_backend
 except ImportError as error:
     raise ImportError(missing_library("offband.joblib", error, "joblib")) from error
+
+if not hasattr(LokyBackend, "submit"):  # the backend would be registered, and never be asked
+    raise ImportError("offband.joblib needs joblib 1.5 or later")
 
 __all__: list[str] = []
 
@@ -79,7 +82,6 @@ class _Pickler(Pickler):
 
     def __init__(self, output: Any) -> None:
         super().__init__(output)
-        # multiprocessing's table would have torch share its tensors, writes and all.
         self.dispatch_table = get_loky_pickler()(io.BytesIO()).dispatch_table
 
     @classmethod
@@ -91,9 +93,11 @@ class _Pickler(Pickler):
         whole = root(array)
         if not (isinstance(whole, np.memmap) and whole.filename and whole.mode in ("r+", "w+") and array.size):
             return super().reduce_array(array)
-        layout = Layout.of(array)
-        offset = whole.offset + array.ctypes.data - layout.start - whole.ctypes.data
-        return _open_output, (whole.filename, "r+" if array.flags.writeable else "c", offset, layout, type(array))
+        offset = offset_in(whole, array)
+        if offset is None:
+            return super().reduce_array(array)
+        mode = "r+" if array.flags.writeable else "c"
+        return _open_output, (whole.filename, mode, whole.offset + offset, Layout.of(array), type(array))
 
 
 def _open_output(filename: str, mode: Literal["r+", "c"], offset: int, layout: Layout, kind: type[Array]) -> Array:

@@ -4,6 +4,7 @@ import os
 import pickle
 import signal
 import time
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -67,6 +68,12 @@ def overwrite(x):
     before = x.copy()
     x[...] = 7
     return before, x
+
+
+def fingerprint_and_spoil(x):
+    fingerprint = x.shape, zlib.crc32(x.tobytes())
+    x[...] = 7
+    return fingerprint
 
 
 def identities(a, b, c):

@@ -184,7 +184,7 @@ def _npy(mode):
 
 def _ofb(path):
     offband.dump({"pad": np.ones(1001), "x": GRID}, path)
-    return offband.load(path)["x"]
+    return offband.load(path, mmap=True)["x"]
 
 
 @pytest.mark.parametrize("load", [_ofb, _npy("r"), _npy("c")], ids=["offband", "read-only", "copy-on-write"])
@@ -232,7 +232,7 @@ def test_many_mapped_files_take_few_descriptors(pool, resume, tmp_path):
     descriptors, pending = len(os.listdir("/proc/self/fd")), []
     for i in range(80):
         offband.dump(filled(i), tmp_path / f"{i}.ofb")
-        pending.append(pool.submit(tasks.total, offband.load(tmp_path / f"{i}.ofb")))
+        pending.append(pool.submit(tasks.total, offband.load(tmp_path / f"{i}.ofb", mmap=True)))
         os.unlink(tmp_path / f"{i}.ofb")
     assert len(os.listdir("/proc/self/fd")) < descriptors + 70
     resume()

@@ -7,6 +7,7 @@ from pickle import PicklingError
 
 import numpy as np
 import pytest
+from numpy.lib.stride_tricks import as_strided, sliding_window_view
 
 import pool_tasks as tasks
 from store_support import MIB, filled, is_running, linux, run, spawn, until
@@ -76,7 +77,7 @@ def test_an_array_changed_between_calls_is_sent_again(frees_all):
 
 def test_a_mapped_file_travels_as_a_reference(tmp_path):
     offband.dump(filled(1, 4 * MIB), tmp_path / "x.ofb")
-    x = offband.load(tmp_path / "x.ofb")
+    x = offband.load(tmp_path / "x.ofb", mmap=True)
     assert parallel()([delayed(tasks.mapping_of)(x[MIB:])]) == [str(tmp_path / "x.ofb")]
 
 
@@ -91,6 +92,22 @@ def test_tasks_write_to_a_writable_memmap(backend, tmp_path):
     parts = [out[0], out[1:, 0], np.asarray(out)[2:, 3:]]
     joblib.Parallel(2, backend=backend)(delayed(fill)(part, i + 1) for i, part in enumerate(parts))
     assert out.tolist() == [[1] * 6, [2, 0, 0, 0, 0, 0], [2, 0, 0, 3, 3, 3], [2, 0, 0, 3, 3, 3]]
+
+
+VIEWS = {
+    "as_strided": lambda out: as_strided(out[1:], (MIB // 2,), (16,)),
+    "sliding": lambda out: sliding_window_view(out, 3, writeable=True)[5:9],
+    "backwards": lambda out: as_strided(as_strided(out)[::-1], (4,)),
+    "memoryview": lambda out: np.asarray(memoryview(out))[7:],
+}
+
+
+@pytest.mark.parametrize("view", VIEWS.values(), ids=VIEWS)
+def test_tasks_write_to_any_view_of_a_memmap(view, tmp_path):
+    out, expected = np.memmap(tmp_path / "out", "f8", "w+", 24, MIB + 1), np.zeros(MIB + 1)
+    parallel()([delayed(np.copyto)(view(out), 7)])
+    view(expected)[...] = 7
+    assert np.array_equal(out, expected)
 
 
 @pytest.mark.parametrize(

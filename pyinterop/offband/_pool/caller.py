@@ -9,20 +9,21 @@ import numpy as np
 from offband._pool import results, worker
 from offband._pool.files import Mappings
 from offband._pool.pickling import Part, Pickler
-from offband._pool.places import Copied, Layout, Place, Stored
+from offband._pool.places import Layout, Place, Stored
 from offband._pool.snapshots import Snapshots
 from offband.store import Store, locate
 
-_default: dict[int, Store] = {}
-"""By process ID, as a forked child's pools must not depend on its parent's server."""
+_default: dict[tuple[int, int], Store] = {}
+"""By process and user. A forked child must not depend on its parent's server, and a server serves only one user."""
 
 
 def default_store() -> Store:
     """Returns the store that this process's pools share. It outlasts them, as their results live in it."""
-    store = _default.get(os.getpid())
+    key = os.getpid(), os.geteuid() if hasattr(os, "geteuid") else 0
+    store = _default.get(key)
     if store is None or not store._answers():
         _default.clear()
-        store = _default[os.getpid()] = Store()
+        store = _default[key] = Store()
     return store
 
 
@@ -83,10 +84,10 @@ class Shipment:
                 place, file = found
                 self._kept[file.path] = file
                 return place
-        snapshot, size = self._channel.snapshots.take(part)
+        snapshot, copy, size = self._channel.snapshots.take(part)
         self._kept[snapshot.ref] = snapshot
         self.weight += size
-        return Copied(snapshot.ref)
+        return copy
 
     def release(self) -> None:
         self._inbox = None

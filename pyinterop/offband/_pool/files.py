@@ -1,6 +1,7 @@
 """Finds the file that an array maps, whichever library mapped it. Only Linux tells."""
 
 import bisect
+import ctypes
 import functools
 import mmap
 import os
@@ -16,6 +17,7 @@ from offband._values import Array
 _LEAST = 1 << 20
 """Fewer bytes than this are copied in less time than it takes to ask the kernel."""
 _MAX_OPEN = 64
+_PR_GET_DUMPABLE = 3
 _PAGES_AT_ONCE = 1 << 18
 # The top bits of an entry in pagemap: see the kernel's admin-guide/mm/pagemap.rst.
 _FLAGS_SHIFT, _OF_FILE, _SWAPPED, _PRESENT = np.uint64(61), 1, 2, 4
@@ -41,6 +43,8 @@ class Mappings:
         """Returns where the array lies, if the file has its values and this process cannot change them there."""
         if sys.platform != "linux" or array.nbytes < _LEAST or root(array).flags.owndata:
             return None
+        if _libc().prctl(_PR_GET_DUMPABLE) != 1:  # as after setuid, and then workers cannot open what is in /proc
+            return None
         try:
             return self._find(array)
         except OSError:  # the file is deleted or unreadable, so the array must be copied
@@ -63,7 +67,7 @@ class Mappings:
             file = _open[key] = OpenFile(path[0])
         if file.inode != int(inode):
             return None
-        return Mapped(file.path, int(offset, 16) + low - start, layout), file
+        return Mapped(file.path, os.stat(file.path).st_mtime_ns, int(offset, 16) + low - start, layout), file
 
     @functools.cached_property
     def _lines(self) -> list[bytes]:
@@ -74,6 +78,11 @@ class Mappings:
     def _written(self) -> set[tuple[bytes, ...]]:
         """The devices and inodes of the files that are mapped for writing."""
         return {tuple(line.split()[3:5]) for line in self._lines if b" rw-s " in line}
+
+
+@functools.cache
+def _libc() -> ctypes.CDLL:
+    return ctypes.CDLL(None)
 
 
 def _bounds(line: bytes) -> tuple[int, int]:

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from offband._errors import missing_library
+from offband._pool import script
 from offband._values import Array, Pieces
 
 Part: TypeAlias = "Array | Pieces"
@@ -24,11 +25,12 @@ _SINGLETON_TYPES = NoneType, EllipsisType, NotImplementedType
 
 
 class Pickler(ForkingPickler):
-    """For a receiver that can import whatever this process can, `__main__` included."""
+    """For a receiver that has whatever this process has, as a forked one does."""
 
     def __init__(self, output: "_Output") -> None:
         super().__init__(output, 5, True, output.in_band)
         self._cloud: Any = None
+        self._torch = sys.modules.get("torch")
 
     @classmethod
     def split(cls, obj: object) -> tuple[bytes | None, list[Part]]:
@@ -51,7 +53,14 @@ class Pickler(ForkingPickler):
         if kind in _ARRAYS:
             return self.reduce_array(obj)
         if (kind is FunctionType or issubclass(kind, type)) and not self.goes_by_name(obj):
-            return (self._cloud or self._enlist_cloudpickle(obj)).reducer_override(obj)
+            reduced = (self._cloud or self._enlist_cloudpickle(obj)).reducer_override(obj)
+            in_script = kind is FunctionType and obj.__module__ == "__main__" and "<" not in obj.__qualname__
+            return script.with_initialized(reduced) if in_script else reduced
+        torch = self._torch
+        if torch and issubclass(kind, (torch.Tensor, torch.UntypedStorage, torch.TypedStorage)):
+            from offband._pool import tensors
+
+            return tensors.reduce(obj, LARGE)
         return NotImplemented
 
     @classmethod
@@ -78,6 +87,15 @@ class Pickler(ForkingPickler):
         table: Any = self.dispatch_table
         table.update({**self._cloud.dispatch_table, **table})
         return self._cloud
+
+
+class ScriptPickler(Pickler):
+    """For a receiver that has run this process's script, but not what is under its main guard."""
+
+    @classmethod
+    def goes_by_name(cls, obj: Any) -> bool:
+        guarded = obj.__module__ == "__main__" and obj.__qualname__.partition(".")[0] in script.guarded_names()
+        return not guarded and super().goes_by_name(obj)
 
 
 class MainlessPickler(Pickler):

@@ -31,9 +31,22 @@ class Layout(NamedTuple):
 
 def root(array: Array) -> Array:
     """Returns the array that this one is a view of, or itself."""
-    while isinstance(array.base, np.ndarray):
-        array = array.base
+    base: object = array.base
+    while base is not None:
+        if isinstance(base, np.ndarray):
+            array, base = base, base.base
+        elif isinstance(base, memoryview):
+            base = base.obj
+        else:  # as_strided puts an object of its own between two arrays
+            base = getattr(base, "base", None) if hasattr(base, "__array_interface__") else None
     return array
+
+
+def offset_in(whole: Array, part: Array) -> int | None:
+    """Returns where the lowest element of `part` is in a contiguous array, or None if any lies outside that."""
+    low, size = extent(part)
+    offset = low - whole.ctypes.data
+    return offset if whole.flags.forc and 0 <= offset <= whole.nbytes - size else None
 
 
 class Copied(NamedTuple):
@@ -44,6 +57,17 @@ class Copied(NamedTuple):
     def load(self) -> Array:
         array: Array = self.ref.get(writable=True)
         return array
+
+
+class Window(NamedTuple):
+    """A part of a copy that was made of a larger array."""
+
+    ref: Ref
+    offset: int
+    layout: Layout
+
+    def load(self) -> Array:
+        return self.layout.over(self.ref.get(writable=True)[self.offset :])
 
 
 class Stored(NamedTuple):
@@ -60,15 +84,24 @@ class Mapped(NamedTuple):
     """An array in a file."""
 
     path: str
+    written: int
+    """When the file was last written, in nanoseconds."""
     offset: int
     layout: Layout
 
     def load(self) -> Array:
+        self.check()
         with open(self.path, "rb", buffering=0) as file:
-            if os.fstat(file.fileno()).st_size < self.offset + self.layout.size:
-                raise StoreError(f"{os.path.realpath(self.path)} was cut short after an array in it was sent to a task")
             data = map_file(file.fileno(), self.offset, self.layout.size, "copy")
         return self.layout.over(np.frombuffer(data, np.uint8))
 
+    def check(self) -> None:
+        """Raises if the file may no longer have the values that the task was submitted with."""
+        status = os.stat(self.path)
+        short = status.st_size < self.offset + self.layout.size
+        if short or status.st_mtime_ns != self.written:
+            change = "cut short" if short else "written in place"
+            raise StoreError(f"{os.path.realpath(self.path)} was {change} after an array in it was sent to a task")
 
-Place = Copied | Stored | Mapped
+
+Place = Copied | Window | Stored | Mapped

@@ -3,14 +3,19 @@
 import contextlib
 import functools
 import pickle
+import sys
+import sysconfig
 import weakref
 from typing import Any
 
+from offband import _threads
 from offband._pool.pickling import Pickler, join
 from offband.store import Ref, Store, StoreError
 
 Route = bytes
 """The store's address, the results' owner and the pickler's class. Every call has them, so they are pickled once."""
+
+_FREE_THREADED = sysconfig.get_config_var("Py_GIL_DISABLED")
 
 _inboxes: "weakref.WeakValueDictionary[Route, Inbox]" = weakref.WeakValueDictionary()
 
@@ -59,5 +64,12 @@ def _attach(address: str) -> Store:
 
 
 def _take(route: Route, body: bytes | None, refs: list[Ref]) -> Any:
+    if _FREE_THREADED:
+        # There an object is freed only when the thread that made it next runs, or has ended. This one will sleep.
+        return _threads.beside(functools.partial(_join, route, body, refs), sys.maxsize)()
+    return _join(route, body, refs)
+
+
+def _join(route: Route, body: bytes | None, refs: list[Ref]) -> Any:
     store = _inboxes[route].store
     return join(body, [store.get(ref, writable=True, delete=True) for ref in refs])

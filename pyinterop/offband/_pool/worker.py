@@ -11,7 +11,7 @@ from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
 from offband._pool.pickling import is_plain, join
-from offband._pool.places import Place
+from offband._pool.places import Mapped, Place
 from offband._pool.results import Result, Route
 
 
@@ -36,7 +36,11 @@ def run_packed(route: Route, body: bytes | None, places: list[Place]) -> Any:
 
 def _call(body: bytes | None, places: list[Place]) -> Any:
     fn, args, kwargs = unpack(body, places)
-    return fn(*args, **kwargs)
+    result = fn(*args, **kwargs)
+    for place in places:
+        if type(place) is Mapped:
+            place.check()
+    return result
 
 
 def _wrap(route: Route, result: object) -> object:

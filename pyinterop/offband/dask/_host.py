@@ -12,17 +12,21 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import dask.config
+import distributed
 import numpy as np
 from dask.utils import parse_timedelta
 from distributed import Worker, WorkerPlugin
 from distributed.protocol import to_serialize
 from distributed.utils import sync
+from packaging.version import Version
 
-from offband.store import Draft, NotFoundError, Store, UnavailableError
+from offband.store import Draft, NotFoundError, Store, StoreError, UnavailableError
 
 CHUNK = 16 << 20
 """Objects cross the network in pieces of this size, so that no process needs room for a second copy."""
 _CLAIM = "claim/"
+_LEAST = "2025.4"
+"""Before this, a scheduler cannot be asked for its ID alone."""
 
 
 def store_address(cluster: str) -> str:
@@ -53,6 +57,8 @@ class StorePlugin(WorkerPlugin):  # type: ignore[misc]
     host: "Host"
 
     def __init__(self, *, memory: int | None = None, linger: float = 30.0) -> None:
+        if Version(distributed.__version__) < Version(_LEAST):
+            raise StoreError(f"sharing needs distributed {_LEAST} or later, and this is {distributed.__version__}")
         self._memory = memory
         self._linger = linger
 

@@ -82,9 +82,10 @@ def share(client: Client, obj: object) -> Shared:
 
 async def _share(client: Client, obj: object) -> Shared:
     scheduler: Any = client.scheduler
+    plugin = StorePlugin()
     blob = await asyncio.to_thread(plan, obj, allow_pickle=True)
     await client.register_plugin(Directory())
-    await client.register_plugin(StorePlugin())
+    await client.register_plugin(plugin)
     await client.wait_for_workers(1, timeout=patience())
     key, cluster = uuid.uuid4().hex, (await scheduler.identity(n_workers=0))["id"]
     workers = await scheduler.offband_add(key=key, client=client.id)

@@ -1,16 +1,18 @@
 """Moves bytes into and out of a store, and ties each hold to the views that need it."""
 
+import contextlib
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple, NoReturn, TypeVar
 
-from numpy import frombuffer, uint8
+from numpy import frombuffer, ndarray, uint8
 
 from offband._plan import Plan
+from offband._values import Array
 from offband.store import _memory
 from offband.store._errors import StoreError
-from offband.store._holder import Holder
-from offband.store._wire import AND_DELETE, CREATE, KEEP, MAX_INLINE, PUT, SEAL, Descriptor, Key, request
+from offband.store._holder import Holder, views_of
+from offband.store._wire import AND_DELETE, CREATE, KEEP, MAX_INLINE, OR_HELD, PUT, SEAL, Descriptor, Key, request
 
 T = TypeVar("T")
 
@@ -129,3 +131,20 @@ class Client:
 
     def seal(self, tag: int, keep: bool) -> int:
         return self.holder.call(request(SEAL, KEEP if keep else 0, tag)).id
+
+
+def private_view(array: Array, mapped: dict[Hashable, Any]) -> Array | None:
+    """Returns a copy-on-write view of an array that is a read-only view of a store, or else None.
+
+    Arrays of one object that are given the same `mapped` share one mapping.
+    """
+    if not array.size or _memory.crowded():
+        return None
+    for holder, address, length, id_, offset in views_of(*_memory.extent(array)):
+        key, client = (holder, address, length), holder.client()
+        if key not in mapped and client is not None:
+            with contextlib.suppress(StoreError):  # the store has closed since
+                mapped[key] = frombuffer(client.get((id_, b""), True, OR_HELD, 0, (offset, length)), uint8)
+        if key in mapped:
+            return ndarray(array.shape, array.dtype, mapped[key], array.ctypes.data - address, array.strides)
+    return None

@@ -10,7 +10,7 @@ import os
 import struct
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from math import inf
 from os import getpid
@@ -357,6 +357,14 @@ class Holder:
                 self.release(tag)
         if self.closed and not self._holds:
             self.forget(0)
+
+
+def views_of(low: int, size: int) -> Iterator[tuple[Holder, int, int, int, int]]:
+    """Yields the large read-only view that has these addresses, if any: its holder, and its entry in `spans`."""
+    for holder in holders.copy():
+        for address, length, id_, offset in holder.spans.copy().values():
+            if address <= low <= address + length - size:
+                yield holder, address, length, id_, offset
 
 
 def _each(step: Callable[[Holder], None]) -> None:

@@ -10,7 +10,7 @@ from offband._load import loads
 from offband._values import Limits
 from offband.store._client import Client
 from offband.store._errors import UnavailableError
-from offband.store._holder import Holder, holders
+from offband.store._holder import Holder, views_of
 from offband.store._memory import extent
 from offband.store._wire import OR_HELD, OWN, request
 
@@ -101,10 +101,9 @@ def locate(array: np.ndarray[Any, Any]) -> Span | None:
     """
     low, size = extent(array)
     if array.size:
-        for holder in holders.copy():
-            for address, length, id_, offset in holder.spans.copy().values():
-                if address <= low <= address + length - size and holder.answers():
-                    return Span(Ref(holder.address, id_), offset + low - address, size)
+        for holder, address, _, id_, offset in views_of(low, size):
+            if holder.answers():
+                return Span(Ref(holder.address, id_), offset + low - address, size)
     return None
 
 

@@ -232,6 +232,9 @@ class Store:
     def _answers(self) -> bool:
         return self._client.holder.answers()
 
+    def _has_stalled(self) -> bool:
+        return self._client.holder.has_stalled()
+
     def close(self) -> None:
         """Detaches, and ends the server if this store started it. Views keep their values."""
         self._client.close()
