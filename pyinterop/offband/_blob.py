@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sized
 from functools import lru_cache
-from itertools import islice
+from itertools import islice, zip_longest
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,7 @@ class Blob:
 
     __slots__ = (
         "_checks_views",
+        "_gaps",
         "_memory",
         "_size",
         "_tensors",
@@ -33,7 +34,6 @@ class Blob:
         "header",
         "offsets",
         "sizes",
-        "unused",
         "view",
     )
 
@@ -63,10 +63,9 @@ class Blob:
         """These two are the buffer table, once all of it has been checked."""
         self.frames: list[Buffer] | None = None
         """The out-of-band buffers, by their numbers in the table."""
-        self.unused = 0
-        """No tensor has been made of this buffer, or of any later one."""
-        self.filled: dict[int, Array] = {}
-        """By buffer, the tensors in C order that a reader of the whole blob made itself."""
+        self.filled: list[Array | None] = []
+        """For each buffer up to the last that has given a tensor: the tensor that `_bulk` made of it, or else None."""
+        self._gaps = False
         self.built: dict[Any, Any] = {}
         """Where the builders of names keep what they made of the tensors."""
         self._tensors: dict[str, dict[int, Array]] = {}  # by layout, then by place
@@ -114,9 +113,9 @@ class Blob:
 
     def check_frames(self) -> None:
         """Checks that the out-of-band buffers are there, and have their sizes."""
-        if len(self.filled) < len(self.offsets) and 0 in self.offsets:
-            for number, offset in enumerate(self.offsets):
-                if not offset and number not in self.filled:
+        if (self._gaps or len(self.filled) < len(self.offsets)) and 0 in self.offsets:
+            for number, (offset, tensor) in enumerate(zip_longest(self.offsets, self.filled)):
+                if not offset and tensor is None:
                     self.locate(number)
 
     def check_buffer(self, number: int) -> None:
@@ -187,16 +186,21 @@ class Blob:
             )
         if self._checks_views:
             self.check_buffer(number)
-        if number >= self.unused:
-            self.unused = number + 1
-        elif not offset and layout.describes(self.filled.get(number)):
-            return self.filled[number]
+        if self.offsets:
+            whole = self._note_use(number)
+            if whole is not None and not offset and layout.describes(whole):
+                return whole
         array: Array = ndarray(layout.shape, layout.dtype, memory, start + offset, None, layout.order)
         return self._tensors.setdefault(layout.key, {}).setdefault(offset * self.header.buffers + number, array)
 
+    def _note_use(self, number: int) -> Array | None:
+        self._gaps = True
+        self.filled += [None] * (number + 1 - len(self.filled))
+        return self.filled[number]
+
     def strided_tensors(self, number: int, offsets: range, layout: Layout) -> list[Array]:
         """Returns the tensors at `offsets`, which the caller has checked."""
-        if len(offsets) < 2 or not 0 < len(layout.shape) < 32 or number in self.filled:
+        if len(offsets) < 2 or not 0 < len(layout.shape) < 32 or (self.offsets and self._note_use(number) is not None):
             return [self.tensor(number, offset, layout) for offset in offsets]
         memory, start, _ = self.locate(number)
         strides = (offsets.step, *self.tensor(number, offsets.start, layout).strides)

@@ -27,6 +27,9 @@ Descriptor: TypeAlias = list[Any]
 FEW_ROWS = 64
 """Below this, no column repays its fixed cost."""
 
+MANY_ROWS = 512
+"""From this many rows on, a column of numbers is faster than plain MessagePack, and so is finding one array."""
+
 LONG_TEXT = 256
 """Strings this long are joined only as they are written."""
 
@@ -120,7 +123,7 @@ def _fans_out(rows: list[Any], items: int, depth: int) -> bool:
 
 def _floats(sink: Sink, rows: list[Any]) -> Descriptor | None:
     """Cuts floats out of their MessagePack. One quick pass thus checks their types and converts them."""
-    packed, count = _plain.pack(rows) or b"", len(rows)
+    packed, count = _plain.pack(rows, dicts=False) or b"", len(rows)
     start = 3 if count < 1 << 16 else 5
     if len(packed) != start + 9 * count or np.count_nonzero(np.ndarray(count, "u1", packed, start, 9) != 0xCB):
         return None

@@ -95,19 +95,19 @@ class Reader(Reading):
         if self.options.verifying:
             return self.unpack_rows(data, [len(data)])[0]
         if _MAY_HAVE_NAMES(data):
-            return unpackb(data, ext_hook=self._ext, list_hook=self._end_list, strict_map_key=False)
+            return unpackb(data, ext_hook=self.ext, list_hook=self._end_list, strict_map_key=False)
         if not self.blob.header.buffers:
             try:
                 return _plain.unpack(data)
             except ValueError:
                 pass
-        return unpackb(data, ext_hook=self._ext, strict_map_key=False)
+        return unpackb(data, ext_hook=self.ext, strict_map_key=False)
 
     def unpack_rows(self, data: memoryview, ends: list[int]) -> list[Any]:
         """Decodes one value from each span. An Unpacker keeps its 40 KB of state off the C stack, so these can nest."""
         unpacker = _exts.unpacker(
             data,
-            ext_hook=self._ext,
+            ext_hook=self.ext,
             list_hook=self._end_list if _MAY_HAVE_NAMES(data) else None,
             object_pairs_hook=_distinct if self.options.verifying else None,
         )
@@ -117,14 +117,14 @@ class Reader(Reading):
             raise DecodeError("a span does not hold exactly one value")
         return rows
 
-    def _ext(self, code: int, data: bytes) -> Any:
+    def ext(self, code: int, data: bytes) -> Any:
+        if code == NAME_EXT:
+            self._waiting += 1
+            return self._names.get(data) or self._names.setdefault(data, _Name(data.decode()))
         if code == TENSOR_EXT:
             number, offset, layout = parse_tensor(data)
             self.views(number)
             return self.blob.tensor(number, offset, layout)
-        if code == NAME_EXT:
-            self._waiting += 1
-            return self._names.get(data) or self._names.setdefault(data, _Name(data.decode()))
         if code == COLUMNS_EXT:
             return self._read_columns(data)
         return _names.build("msgpack.ext", _names.builder("msgpack.ext"), [code, data])

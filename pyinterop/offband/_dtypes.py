@@ -16,6 +16,9 @@ DType: TypeAlias = "np.dtype[Any]"
 
 UINT8 = np.dtype("u1")
 SMALL_FLOATS = ("bfloat16", "float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz", "float8_e8m0fnu")
+_NUMBERS = ("|b1", "|i1", "<i2", "<i4", "<i8", "|u1", "<u2", "<u4", "<u8", "<f2", "<f4", "<f8")
+NUMBERS = {spelling: np.dtype(spelling).type for spelling in _NUMBERS if np.dtype(spelling).isnative}
+"""The classes of the numpy scalars that programs pass around by the thousand, by their dtypes' spellings."""
 
 _MAX_RANK = 64
 _MAX_RECORD_DEPTH = 32
@@ -142,8 +145,8 @@ class Layout:
     """Equal for equal layouts. numpy's own comparison of dtypes overlooks too much."""
 
     def describes(self, array: Any) -> bool:
-        """Reports whether an array in C order with a simple dtype, or None, has this layout."""
-        if array is None or array.shape != self.shape or self.order != "C":
+        """Reports whether an array in C order with a simple dtype has this layout."""
+        if array.shape != self.shape or self.order != "C":
             return False
         return self.dtype.names is None and spell(array.dtype) == spell(self.dtype)
 

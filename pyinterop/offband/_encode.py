@@ -4,27 +4,26 @@ A compiled packer does the walking, and calls back for what it does not know. Be
 finds the large containers, which are worth storing by column.
 """
 
-from itertools import islice
+from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from msgpack import ExtType, Packer
 from numpy import ndarray
 
-from offband import _columnize, _exts, _names, _plain
-from offband._columnize import FEW_ROWS, LONG_TEXT, SCALARS
+from offband import _columnize, _direct, _exts, _names, _plain
+from offband._columnize import FEW_ROWS, LONG_TEXT, MANY_ROWS, SCALARS
 from offband._errors import DecodeError, EncodeError
 from offband._explain import find_fault
 from offband._format import CACHED_BUFFERS, COLUMNS_EXT, PIECES_MINOR, place, place_few
 from offband._gc import without_gc
-from offband._plan import LARGE_BYTES, BufferCallback, Plan, hand_over
-from offband._sources import Source
+from offband._names import NUMPY_NUMBERS
+from offband._plan import LARGE_BYTES, BufferCallback, Encoded, Plan, hand_over
 from offband._strays import has_strays
 from offband._tensors import HOLE, PACKED_HOLE, Buffers
 from offband._values import Array, Named, Pieces, StandIn, Stream
 
-MANY_ROWS = 512
-"""From this many rows on, a column of numbers is faster than plain MessagePack, and so is finding one array."""
 MANY_OBJECTS = 4096
 """Columns of anything else repay their fixed cost later. Below this, a lazy reader skips over the rows quickly."""
 
@@ -32,11 +31,9 @@ _LARGE: dict[type, int] = {dict: FEW_ROWS, list: FEW_ROWS, tuple: FEW_ROWS, byte
 _HEAVY: dict[type, int] = {list: 16, str: LONG_TEXT, bytes: LONG_TEXT}  # from these lengths, rows count as arrays do
 _SEARCHED = 32
 _MAX_SEARCH_DEPTH = 32
-_GLANCED = 4
-_TUPLE = _exts.name("tuple")
+_TUPLE, _NUMPY_SCALAR = _exts.name("tuple"), _exts.name("numpy.scalar")
 
-Encoded = tuple[bytes, list[Source], list[int], int]
-"""The tree, the source and the size of each buffer, and the minor version that they need."""
+Direct = Callable[[Any], Encoded | None]
 
 
 class Encoder:
@@ -53,20 +50,21 @@ class Encoder:
         self._exts = self._minor = 0
         self.buffers = Buffers(first)
 
-    def encode(self, obj: Any, allow_pickle: bool, frames: bool = False, plain: bytes | None = None) -> Encoded:
-        """`frames` says that the buffers will be handed over as they lie. `plain` is `obj`, if it is packed already."""
+    def encode(self, obj: Any, allow_pickle: bool, frames: bool = False, direct: Direct | None = None) -> Encoded:
+        """`frames` says that the buffers will be handed over as they lie. `direct` is tried if there are no columns."""
         self._allow_pickle, self._frames = allow_pickle, frames
         buffers = self.buffers
         try:
             prepared = self._prepare(obj)
-            if plain and prepared is obj:
-                return plain, [], [], 0
+            encoded = direct(obj) if direct and prepared is obj else None
+            if encoded:
+                return encoded
             # The extra list makes the packer's depth limit no higher than a reader's.
             tree = self._pack([prepared])[1:]
             if has_strays(b"".join([tree, *self._packed]) if self._packed else tree, self._exts):
                 raise EncodeError("a msgpack.ExtType has a type that offband uses")
             if self._arrays:
-                tree = b"".join(buffers.fill(tree, self._arrays))
+                tree = b"".join(buffers.fill(tree.split(PACKED_HOLE), self._arrays))
             if self._pickles:
                 self._pickles.check_apart(buffers.places)
             return tree, buffers.sources, buffers.sizes, self._minor
@@ -128,9 +126,8 @@ class Encoder:
             if kind is tuple:
                 self._exts += 1
                 return [_TUPLE, without_gc(self._container, list(node), None)]
-            if kind is dict:
-                return without_gc(self._container, list(node.values()), node)
-            return without_gc(self._container, node, None)
+            rows, keys = (list(node.values()), node) if kind is dict else (node, None)
+            return self._container(rows, keys) if len(rows) < MANY_ROWS else without_gc(self._container, rows, keys)
         finally:
             self._active.remove(id(node))
 
@@ -144,8 +141,10 @@ class Encoder:
             kinds = set(map(type, rows))
             # A reader skips over plain scalars as fast as it would read their offsets.
             if not many or kinds <= SCALARS:
-                rows = self._prepare_rows(rows, kinds)
-                return rows if keys is None else dict(zip(keys, rows, strict=True))
+                prepared = self._prepare_rows(rows, kinds)
+                if keys is None:
+                    return prepared
+                return keys if prepared is rows else dict(zip(keys, prepared, strict=True))
             values = _columnize.packed(self, rows)
         if keys is None:
             return self._columns("list", values)
@@ -162,7 +161,7 @@ class Encoder:
 
     def _default(self, obj: Any) -> Any:
         kind = type(obj)
-        if (kind is ndarray and not obj.dtype.hasobject) or kind is Pieces:
+        if (kind is ndarray and not obj.dtype.hasobject and obj.dtype.metadata is None) or kind is Pieces:
             self._arrays.append(obj)
             return HOLE
         if kind is Stream:
@@ -175,6 +174,8 @@ class Encoder:
         self._exts += 1
         if kind is tuple:
             return [_TUPLE, list(obj)]
+        if kind in NUMPY_NUMBERS:
+            return [_NUMPY_SCALAR, [NUMPY_NUMBERS[kind], obj.data]]
         if isinstance(obj, StandIn):
             self._exts -= 1
             loaded = self._prepare(obj.load())
@@ -214,7 +215,7 @@ class Encoder:
             self._packed += Packer(buf_size=8).pack_array_header(len(rows)), data
         if len(self._arrays) == waiting:
             return data, ends
-        parts = self.buffers.fill(data, self._arrays[waiting:])
+        parts = self.buffers.fill(data.split(PACKED_HOLE), self._arrays[waiting:])
         del self._arrays[waiting:]
         # Each row's end moves by how much the holes before it have grown.
         sizes = np.diff(_columnize.ends_of(parts), prepend=0)
@@ -235,36 +236,24 @@ def _pickle_whole(obj: Any) -> Any:
 _idle: list[Encoder] = []
 
 
-def _pack_plain(root: Any) -> bytes | None:
-    """Packs a value that is plain, unless a glance at its top shows something that would be better stored apart."""
-    if not _plain.PACKS_DICTS:
-        return None
-    glanced = [[root]]
-    for node in glanced:
-        children = node.values() if type(node) is dict else node
-        for child in children if len(node) < FEW_ROWS else islice(children, 1):
-            kind = type(child)
-            if kind in SCALARS:
-                continue
-            if kind is dict or kind is list:
-                if len(child) >= MANY_ROWS:
-                    return None
-                if len(glanced) <= _GLANCED:
-                    glanced.append(child)
-            elif kind is not bytes or len(child) >= LARGE_BYTES:
-                return None
-    return _plain.pack(root)
+@lru_cache(1024)
+def _around(tree_size: int, minor: int) -> tuple[bytes, bytes]:
+    """Returns what comes before and after the tree in a blob that has nothing else."""
+    return place(tree_size, (), (), False, minor)[:2]
 
 
 def _encode(obj: Any, allow_pickle: bool, frames: bool) -> Encoded:
-    plain = _pack_plain(obj)
-    if plain and len(plain) < _plain.SMALL:
-        return plain, [], [], 0
+    seen = _direct.glance(obj)
+    small = _direct.encode(obj) if seen == "small" else None
+    if small and len(small[0]) < _plain.SMALL:
+        return small
+    # A long tree may hold something large that the glance missed.
+    direct = _direct.encode if seen == "large" else lambda _: small
     try:
         encoder = _idle.pop()
     except IndexError:
         encoder = Encoder()
-    encoded = encoder.encode(obj, allow_pickle, frames, plain)
+    encoded = encoder.encode(obj, allow_pickle, frames, direct)
     if len(encoded[0]) < 4 << 20:  # a packer never shrinks
         _idle.append(encoder)
     return encoded
@@ -286,10 +275,10 @@ def dumps(
     form is pickled.
     """
     tree, sources, sizes, minor = _encode(obj, allow_pickle, buffer_callback is not None)
-    inside = hand_over(sources, buffer_callback) if sources and buffer_callback is not None else ()
-    if checksums or inside or (sources and buffer_callback is None):
-        return Plan(tree, sources, sizes, checksums, None if buffer_callback is None else inside, minor).to_bytes()
-    head, padding, _, _ = (place_few if len(sizes) <= CACHED_BUFFERS else place)(
-        len(tree), tuple(sizes), (), False, minor
-    )
-    return b"".join((head, tree, padding))
+    if not sources and not checksums:
+        return tree.join(_around(len(tree), minor))
+    inside = None if buffer_callback is None else hand_over(sources, buffer_callback)
+    if checksums or inside != ():
+        return Plan(tree, sources, sizes, checksums, inside, minor).to_bytes()
+    lay_out = place_few if len(sizes) <= CACHED_BUFFERS else place
+    return tree.join(lay_out(len(tree), tuple(sizes), (), False, minor)[:2])

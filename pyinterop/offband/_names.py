@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from offband import _dtypes
 from offband._errors import DecodeError, EncodeError, MissingLibraryError, missing_library, type_name
 from offband._reading import reading
 from offband._values import Named
@@ -46,6 +47,9 @@ _CONVERSIONS: dict[str, Any] = {
     "np.asarray": np.memmap,
 }
 
+NUMPY_NUMBERS = {kind: spelling for spelling, kind in _dtypes.NUMBERS.items()}
+"""The classes of numpy's numbers, which the encoder writes without asking a codec."""
+
 _describers: dict[type, Callable[[Any], tuple[str, Any]]] = {}
 _builders: dict[str, Builder] = {}
 _codecs: dict[str, Any] = {}
@@ -64,6 +68,7 @@ def is_reserved(name: str) -> bool:
 def add(name: str, cls: type, encode: Callable[[Any], Any], decode: Builder) -> None:
     _describers[cls] = lambda obj: (name, encode(obj))
     _builders[name] = decode
+    NUMPY_NUMBERS.pop(cls, None)
 
 
 def describe(obj: Any) -> tuple[str, Any]:

@@ -7,12 +7,15 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from numpy import frombuffer
 
 from offband import _dtypes
 from offband._errors import DecodeError, EncodeError, brief
 from offband._expect import expect, fields, parts
 from offband._reading import spend
 from offband._values import Array, Named
+
+_SIZES = {kind: np.dtype(kind).itemsize for kind in _dtypes.NUMBERS.values()}
 
 
 def describe(obj: Any) -> tuple[str, Any] | None:
@@ -98,6 +101,9 @@ def _describe_masked(array: Any) -> dict[str, Any]:
 
 def _scalar(stored: Any) -> Any:
     spelling, data = parts(stored, 2)
+    kind = _dtypes.NUMBERS.get(spelling) if type(spelling) is str and type(data) is bytes else None
+    if kind and len(data) == _SIZES[kind]:
+        return frombuffer(data, kind)[0]
     dtype = _dtypes.parse(spelling)
     if len(expect(data, bytes)) != dtype.itemsize:
         raise DecodeError(f"{len(data)} bytes are not one element of {dtype}")

@@ -1,13 +1,17 @@
 """Packs and unpacks plain data with ormsgpack, which takes half of msgpack's time.
 
-Plain data is None, bools, 64-bit ints, floats, strs, bytes, lists and dicts with str keys. Everything else is left to
-msgpack: ormsgpack drops what a hook raises, even Ctrl-C, and may crash if another thread changes a list during a hook.
+Plain data is None, bools, 64-bit ints, floats, strs, bytes, lists and dicts with str keys. ormsgpack is never given a
+hook that runs Python code: it drops what one raises, even Ctrl-C, and may crash if another thread changes a list
+meanwhile. What needs such a hook is left to msgpack.
 """
 
 import builtins
 import gc
+import marshal
 import os
 import sys
+from functools import partial
+from itertools import repeat
 from sys import getrefcount
 from typing import Any
 
@@ -18,7 +22,7 @@ from ormsgpack import Ext, Fragment, packb, unpackb  # noqa: E402
 
 from offband._values import Buffer  # noqa: E402
 
-# With these options and no hook, ormsgpack refuses what it would otherwise turn into something else.
+# With these options, ormsgpack refuses or hands over what it would otherwise turn into something else.
 _STRICT = (
     ormsgpack.OPT_PASSTHROUGH_DATACLASS
     | ormsgpack.OPT_PASSTHROUGH_DATETIME
@@ -28,37 +32,78 @@ _STRICT = (
     | ormsgpack.OPT_PASSTHROUGH_UUID
 )
 
-# No option makes it refuse its own Ext and Fragment. Every instance holds a reference to its class, so none exists
-# while the classes have this many. A free-threaded Python does not count them so.
+# No option makes it refuse its own Ext and Fragment, or the frozendict of Python 3.15, so a second walk looks for them.
+_HAS_FROZENDICT = hasattr(builtins, "frozendict")
+_NEVER_REFUSED = {Ext, Fragment, getattr(builtins, "frozendict", Ext)}
+# Every instance holds a reference to its class, so none of the first two exists while their classes have this many.
+# A free-threaded Python does not count references so.
 _WITHOUT_INSTANCES = -1 if "t" in getattr(sys, "abiflags", "") else getrefcount(Ext) + getrefcount(Fragment)
 if _WAS_IMPORTED:
     _WITHOUT_INSTANCES -= sum(type(holder) in (Ext, Fragment) for holder in gc.get_referrers(Ext, Fragment))
 
-PACKS_DICTS = not hasattr(builtins, "frozendict")
-"""From Python 3.15 on, ormsgpack writes a frozendict as a dict, and nothing shows that it did."""
-
 SMALL = 16 << 10
 """A tree below this size gains nothing by columns, and makes too few objects to wake the collector often."""
 
-_END = int.from_bytes(os.urandom(8))
-_PACKED_END = packb(_END)
+_MAX_DEPTH = 256  # of what ormsgpack packs
+_NIL = packb(None)
+
+# ormsgpack ignores whatever follows a value, so it is given a pair whose second item no input can know.
+_END = int.from_bytes(os.urandom(7))
+_PAIR, _PACKED_END = b"\x92", packb(_END)
 
 
-def pack(value: Any) -> bytes | None:
-    """Returns None unless the value is plain. Where `PACKS_DICTS` is false, the caller must refuse dicts in it."""
-    if getrefcount(Ext) + getrefcount(Fragment) != _WITHOUT_INSTANCES:
-        return None
+def pack(value: Any, others: list[Any] | None = None, dicts: bool = True) -> bytes | None:
+    """Returns None unless the value is plain. Given `others`, it adds to these each object that is not, and packs nil.
+
+    `dicts` is false if the caller will refuse any dict in the result.
+    """
     try:
-        packed = packb(value, None, _STRICT)
-    except TypeError:
+        packed = packb(value, None if others is None else others.append, _STRICT)
+        doubtful = (dicts and _HAS_FROZENDICT) or getrefcount(Ext) + getrefcount(Fragment) != _WITHOUT_INSTANCES
+        if doubtful and not others:
+            marshal.dumps(value, 4)  # the quickest walk that refuses them
+    except (TypeError, ValueError):
         return None
     return packed if len(packed) < 1 << 32 else None  # it cuts the length of a longer str short
 
 
+def split(value: Any, packed: bytes, others: int, mark: bytes) -> list[bytes] | None:
+    """Cuts what `pack` made at the other objects, all arrays or numbers. `mark` must not occur in the value."""
+    if _HAS_FROZENDICT or getrefcount(Ext) + getrefcount(Fragment) != _WITHOUT_INSTANCES:
+        level = [value]  # marshal would copy an array
+        for _ in range(_MAX_DEPTH):
+            kinds = set(map(type, level))
+            if not kinds.isdisjoint(_NEVER_REFUSED):
+                return None
+            if dict not in kinds and list not in kinds:
+                break
+            level = gc.get_referents(*level)
+    pieces = packed.split(_NIL)
+    if len(pieces) == others + 1:
+        return pieces
+    try:
+        pieces = packb(value, partial(next, repeat(mark)), _STRICT).split(packb(mark))
+    except TypeError:
+        return None
+    # Another thread may have changed the value meanwhile.
+    return pieces if len(pieces) == others + 1 and _NIL.join(pieces) == packed else None
+
+
 def unpack(packed: Buffer) -> Any:
     """Returns the one plain value in `packed`, or raises ValueError."""
-    # ormsgpack ignores whatever follows a value, so it is given a pair whose second item no input can know.
-    value, end = unpackb(b"".join((b"\x92", packed, _PACKED_END)))
+    value, end = unpackb(b"".join((_PAIR, packed, _PACKED_END)))
     if end != _END:
         raise ValueError("bytes follow the value")
     return value
+
+
+def unpack_with_exts(packed: Buffer, any_keys: bool) -> list[Any]:
+    """Returns a list whose first item is the one value in `packed`, or raises ValueError.
+
+    Each ext in it is `slice(type, payload)`. With `any_keys`, a list that is a key is a tuple.
+    """
+    option = ormsgpack.OPT_NON_STR_KEYS if any_keys else 0
+    pair: list[Any] = unpackb(b"".join((_PAIR, packed, _PACKED_END)), ext_hook=slice, option=option)
+    if pair.pop() != _END:
+        raise ValueError("bytes follow the value")
+    return pair

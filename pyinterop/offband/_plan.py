@@ -15,17 +15,21 @@ from offband._dtypes import UINT8
 from offband._errors import EncodeError
 from offband._format import ALIGNMENT, CACHED_BUFFERS, HEADER_SIZE, PADDING
 from offband._sources import BLOCK, SCATTERED, Source
-from offband._values import Buffer, all_of
+from offband._values import Buffer
 
 BufferCallback = Callable[[PickleBuffer], Any]
+Encoded = tuple[bytes, list[Source], list[int], int]
+"""A tree, the source and the size of each buffer, and the minor version that they need."""
 
 LARGE_BYTES = 64 << 10
 """From this size on, bytes are worth a buffer, and a column's buffer is worth a frame."""
 
+_ONLY_ARRAYS = {ndarray}
+
 
 def hand_over(sources: list[Source], callback: BufferCallback) -> tuple[int, ...]:
     """Offers the buffers to the callback, and returns the numbers of those that stay in the blob."""
-    if all_of(sources, ndarray):
+    if set(map(type, sources)) == _ONLY_ARRAYS:
         kept = list(map(callback, map(PickleBuffer, sources)))
         return tuple(compress(count(), kept)) if any(kept) else ()
     inside: list[int] = []

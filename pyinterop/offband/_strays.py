@@ -18,7 +18,8 @@ _find_heads = re.compile(rb"[\xc7-\xc9\xd4-\xd8](?=[NTC]|.[NTC]|..[NTC]|....[NTC
 _TO_TYPE = bytes(TYPE_AT.get(byte, 0) for byte in range(256))
 _STEPS = np.frombuffer(_TO_TYPE, UINT8)
 _IS_OURS = np.array([byte in RESERVED for byte in range(256)])
-_SHORT = 768
+_HEADS = bytes(TYPE_AT)
+_SHORT = 3072
 _QUICK_TO_DECODE = 16 << 10
 _BLOCK = 1 << 18
 
@@ -29,10 +30,9 @@ def has_strays(packed: bytes, ours: int) -> bool:
     The packer writes a caller's msgpack.ExtType without telling anybody, so a quick search counts what may be such
     exts. Only if it finds too many is the data decoded.
     """
-    if len(packed) < _SHORT:
-        if len(packed) - packed.translate(_TO_TYPE).count(0) <= ours or len(_find_heads(packed)) <= ours:
-            return False
-    elif _count_suspects(packed, ours) <= ours:
+    if len(packed) < _SHORT and len(packed) - len(packed.translate(None, _HEADS)) <= ours:
+        return False
+    if (len(_find_heads(packed)) if len(packed) < _SHORT // 4 else _count_suspects(packed, ours)) <= ours:
         return False
     codes: list[int] = []
     deque(unpacker(packed, ext_hook=lambda code, _: codes.append(code), object_pairs_hook=len, raw=True), 0)

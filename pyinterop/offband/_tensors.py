@@ -15,10 +15,9 @@ import numpy as np
 from msgpack import packb
 
 from offband import _dtypes, _exts
-from offband._errors import EncodeError
 from offband._format import TENSOR_EXT
 from offband._sources import Gathered, Ragged, Source, Strided
-from offband._values import Array, Pieces
+from offband._values import Pieces
 
 HOLE = os.urandom(12).hex().encode()
 """Stands in a packed tree where a tensor ext will. It is never written, so no value can hold it."""
@@ -26,6 +25,7 @@ PACKED_HOLE: bytes = packb(HOLE)
 
 _OFFSET_SHIFT = 40  # a tensor's place is one int: its buffer's number, and above these bits its offset
 _REMEMBERED = 4096
+_BULK = 6  # fewer arrays than this do not repay the setting up of bulk calls
 
 
 class _Heads(dict[int, bytes]):
@@ -48,7 +48,7 @@ _heads = lru_cache(64)(_Heads)
 Form = tuple[_Heads, bytes, int]
 """How the ext of an array starts, how it ends, and the array's size."""
 
-# Dtypes that differ only in their metadata are equal, so that is a part of the key.
+# Dtypes that differ only in their metadata are equal.
 _key = attrgetter("dtype", "shape", "flags.c_contiguous", "dtype.metadata")
 _forms: dict[Any, Form] = {}
 
@@ -61,12 +61,15 @@ def _form(spelling: Any, shape: tuple[int, ...], order: str, size: int) -> Form:
 _simple_form = lru_cache(_REMEMBERED)(_form)
 
 
-def _study(array: Array | Pieces) -> tuple[Form, Source]:
+def _study(array: Any) -> tuple[Form, Source]:
     """Returns the form of an array, and where its bytes will come from."""
     if type(array) is Pieces:
         return _simple_form("|u1", (array.nbytes,), "C", array.nbytes), array
-    assert isinstance(array, np.ndarray)
     dtype, flags = array.dtype, array.flags
+    key = dtype, array.shape, flags.c_contiguous, None if dtype.metadata is None else True
+    form = _forms.get(key)
+    if form:
+        return form, array
     spelling = _dtypes.spell(dtype)
     make = _simple_form if type(spelling) is str else _form
     form = make(spelling, array.shape, "F" if flags.fnc else "C", array.nbytes)
@@ -78,7 +81,7 @@ def _study(array: Array | Pieces) -> tuple[Form, Source]:
     if source is array:
         if len(_forms) >= _REMEMBERED:
             _forms.clear()
-        _forms[_key(array)] = form
+        _forms[key] = form
     return form, source
 
 
@@ -125,41 +128,34 @@ class Buffers:
             return False
         return True
 
-    def fill(self, packed: bytes, arrays: list[Any]) -> list[bytes]:
-        """Adds the arrays of the holes in `packed`. Returns its parts, of which two for each hole are its ext."""
-        sources = arrays
+    def fill(self, pieces: list[bytes], arrays: list[Any]) -> list[bytes]:
+        """Adds the arrays that stand between the pieces of a tree. Returns the pieces, with two for each ext."""
+        self._alive += arrays
+        start = self.first + len(self.sizes)
+        places = range(start, start + len(arrays))
+        if len(arrays) < _BULK or not self._place(arrays, places):
+            return self._fill_each(pieces, arrays)
         try:
             heads, tails, sizes = zip(*map(_forms.__getitem__, map(_key, arrays)), strict=True)
         except (KeyError, TypeError, AttributeError):
-            forms, sources = _study_all(arrays)
+            forms, arrays = zip(*map(_study, arrays), strict=True)  # type: ignore[assignment]
             heads, tails, sizes = zip(*forms, strict=True)
-        self._alive.append(arrays)
-        start = self.first + len(self.sizes)
-        places: Iterable[int] = range(start, start + len(arrays))
-        if self._place(arrays, places):
-            self.sources += sources
-            self.sizes += sizes
-        else:
-            known = self.places
-            for identity, source, size in zip(map(id, arrays), sources, sizes, strict=True):
-                if identity not in known:
-                    known[identity] = self.add(source, size)
-            places = map(known.__getitem__, map(id, arrays))
-        parts = [b""] * (3 * len(arrays) + 1)
-        try:
-            parts[::3] = packed.split(PACKED_HOLE)
-        except ValueError:
-            raise EncodeError("the value holds the mark that offband leaves for an array") from None
+        self.sources += arrays
+        self.sizes += sizes
+        parts = [b""] * (3 * len(places) + 1)
+        parts[::3] = pieces
         parts[1::3] = map(getitem, heads, places)
         parts[2::3] = tails
         return parts
 
-
-def _study_all(arrays: list[Any]) -> tuple[list[Form], list[Source]]:
-    forms, sources = [], arrays.copy()
-    for i, array in enumerate(arrays):
-        known = type(array) is not Pieces and array.dtype.metadata is None and _forms.get(_key(array))
-        if not known:
-            known, sources[i] = _study(array)
-        forms.append(known)
-    return forms, sources
+    def _fill_each(self, pieces: list[bytes], arrays: list[Any]) -> list[bytes]:
+        parts, places, sizes = [pieces[0]], self.places, self.sizes
+        for i, array in enumerate(arrays, 1):
+            (heads, tail, size), source = _study(array)
+            free = self.first + len(sizes)
+            place = places.setdefault(id(array), free)
+            if place == free:
+                self.sources.append(source)
+                sizes.append(size)
+            parts += heads[place], tail, pieces[i]
+        return parts

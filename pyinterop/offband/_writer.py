@@ -15,7 +15,8 @@ import numpy as np
 from zlib_ng.zlib_ng import crc32
 
 from offband import _atomicfile, _checksums, _columnize, _dtypes, _exts, _format, _sources, _system, _threads
-from offband._encode import MANY_ROWS, Encoder
+from offband._columnize import MANY_ROWS
+from offband._encode import Encoder
 from offband._errors import EncodeError, Error
 from offband._format import ALIGNMENT, COLUMNS_EXT, HEADER_SIZE, PADDING, TENSOR_EXT
 from offband._plan import padded
