@@ -298,7 +298,7 @@ func (r *reader) bytes() ([]byte, error) {
 		size := n
 		if n < slabSize/4 && r.eager {
 			if size = slabSize; len(r.stack) == 0 { // what is left of the tree bounds what can come
-				size = min(size, n+len(r.at.data)/2&^63)
+				size = min(size, n+max(min(len(r.at.data), 48), len(r.at.data)/2))
 			}
 		}
 		if err := r.budget.Spend(int64(size)); err != nil {
@@ -350,7 +350,7 @@ func (r *reader) sharedText() (string, error) {
 func (r *reader) view() (_ *tensor.Tensor, err error) {
 	if r.tensor == nil {
 		if err = r.budget.Spend(128 + 16*int64(len(r.ref.Shape))); err == nil {
-			r.tensor, err = r.src.tensor(&r.ref, r.eager)
+			r.tensor, err = r.src.tensor(&r.ref, r.src == r.spare)
 		}
 	}
 	return r.tensor, err

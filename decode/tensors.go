@@ -32,10 +32,13 @@ type tensorKey struct {
 	layout string
 }
 
-// tensor returns the tensor that ref describes. whole says that all are being read.
-func (s *source) tensor(ref *format.Tensor, whole bool) (*tensor.Tensor, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+// tensor returns the tensor that ref describes. private says that one call is
+// reading the whole blob, and no Value shares s with it.
+func (s *source) tensor(ref *format.Tensor, private bool) (*tensor.Tensor, error) {
+	if !private {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+	}
 	made := &s.tensors
 	if ref.Buffer < made.buffers && ref.Offset < made.offsets {
 		return s.findTensor(ref)
@@ -44,7 +47,7 @@ func (s *source) tensor(ref *format.Tensor, whole bool) (*tensor.Tensor, error) 
 	if err != nil {
 		return nil, err
 	}
-	if whole && made.listed == nil {
+	if private && made.listed == nil {
 		made.listed = make([]madeTensor, 0, min(s.blob.Buffers, 1024))
 	}
 	made.listed = append(made.listed, madeTensor{ref.Buffer, ref.Offset, t})

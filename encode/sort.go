@@ -7,6 +7,7 @@ import (
 	"math/bits"
 	"reflect"
 	"slices"
+	"strings"
 	"sync/atomic"
 
 	"github.com/offband-format/offband/internal/mem"
@@ -66,7 +67,7 @@ func (e *encoder) sorted(keys mem.Rows, t reflect.Type, kind reflect.Kind) ([]me
 			s.advance(ranks, depth)
 		}
 	}
-	s.sort(ranks, s.ranks[keys.Len:2*keys.Len], depth)
+	s.sort(ranks, s.ranks[keys.Len:2*keys.Len], progress{depth: depth})
 	for i, r := range ranks {
 		places[i] = keys.At(r.row)
 	}
@@ -114,33 +115,42 @@ func firstBytes(s string) uint64 {
 
 func (s *sorter) key(r rank) string { return *mem.As[string](s.keys.At(r.row)) }
 
-// sort orders ranks, whose strings agree in their first depth bytes. spare is as long.
-func (s *sorter) sort(ranks, spare []rank, depth int) {
+// progress says how far the sorting of some ranks has come.
+type progress struct {
+	// depth is how many bytes of their strings come before those in their numbers.
+	depth int
+	deals int
+}
+
+// Keys such as a, aa, aaa and so on leave one by one, and each deal takes stack.
+const maxDeals = 24
+
+// sort orders ranks. spare is as long.
+func (s *sorter) sort(ranks, spare []rank, done progress) {
 	if len(ranks) <= fewKeys {
 		s.insert(ranks)
 		return
 	}
 	differing := differingBits(ranks)
-	for differing == 0 { // only strings can tie
-		depth += 8
-		if !s.advance(ranks, depth) { // they differ only in how many NULs end them
-			slices.SortFunc(ranks, func(a, b rank) int { return cmp.Compare(len(s.key(a)), len(s.key(b))) })
-			return
-		}
-		differing = differingBits(ranks)
+	for differing == 0 && s.advance(ranks, done.depth+8) { // only strings can tie
+		done.depth, differing = done.depth+8, differingBits(ranks)
 	}
+	done.deals++
 	// Deal the ranks into piles by the highest bits in which they differ.
-	const maxWidth = 11
-	width := min(bits.Len(uint(len(ranks))), maxWidth)
-	if len(ranks) > 1<<8 {
-		s.deal(ranks, spare, depth, differing, make([]int, 1<<maxWidth)[:1<<width])
-	} else {
-		s.deal(ranks, spare, depth, differing, make([]int, 1<<9)[:1<<width])
+	switch n := len(ranks); {
+	case differing == 0 || done.deals > maxDeals:
+		slices.SortFunc(ranks, func(a, b rank) int { return strings.Compare(s.key(a), s.key(b)) })
+	case n <= 1<<6:
+		s.deal(ranks, spare, done, differing, make([]int, 1<<6))
+	case n <= 1<<9:
+		s.deal(ranks, spare, done, differing, make([]int, 1<<8))
+	default:
+		s.deal(ranks, spare, done, differing, make([]int, 1<<11))
 	}
 }
 
 // deal has a pile for each value of some bits, as many as ends has room for.
-func (s *sorter) deal(ranks, spare []rank, depth int, differing uint64, ends []int) {
+func (s *sorter) deal(ranks, spare []rank, done progress, differing uint64, ends []int) {
 	mask := uint64(len(ends) - 1)
 	shift := max(bits.Len64(differing)-bits.Len64(mask), 0) & 63
 	for _, r := range ranks {
@@ -161,9 +171,9 @@ func (s *sorter) deal(ranks, spare []rank, depth int, differing uint64, ends []i
 	case largest <= fewKeys:
 		s.insert(ranks)
 	case threads == 1:
-		s.finish(ranks, spare, depth, 0, ends)
+		s.finish(ranks, spare, done, 0, ends)
 	default:
-		s.finishInParallel(ranks, spare, depth, slices.Clone(ends), threads)
+		s.finishInParallel(ranks, spare, done, slices.Clone(ends), threads)
 	}
 }
 
@@ -171,12 +181,12 @@ func (s *sorter) deal(ranks, spare []rank, depth int, differing uint64, ends []i
 const keyWork = 128
 
 // finish sorts the piles from start on. Small ones that follow each other take one pass.
-func (s *sorter) finish(ranks, spare []rank, depth, start int, ends []int) {
+func (s *sorter) finish(ranks, spare []rank, done progress, start int, ends []int) {
 	small := start
 	for _, end := range ends {
 		if end-start > fewKeys {
 			s.insert(ranks[small:start])
-			s.sort(ranks[start:end], spare[start:end], depth)
+			s.sort(ranks[start:end], spare[start:end], done)
 			small = end
 		}
 		start = end
@@ -184,11 +194,11 @@ func (s *sorter) finish(ranks, spare []rank, depth, start int, ends []int) {
 	s.insert(ranks[small:start])
 }
 
-func (s *sorter) finishInParallel(ranks, spare []rank, depth int, ends []int, threads int) {
+func (s *sorter) finishInParallel(ranks, spare []rank, done progress, ends []int, threads int) {
 	const piles = 8
 	starts := append([]int{0}, ends...)
 	err := mem.Parallel(len(ends)/piles, threads, func(i int) error {
-		s.finish(ranks, spare, depth, starts[i*piles], ends[i*piles:][:piles])
+		s.finish(ranks, spare, done, starts[i*piles], ends[i*piles:][:piles])
 		return nil
 	})
 	if err != nil {

@@ -76,6 +76,10 @@ func (p *payload) size() int {
 	if n, ok := p.takeSmall(0, 128); ok {
 		return n
 	}
+	if b := p.rest; len(b) > 2 && p.err == nil && (b[0] == 0xcd || (b[0] == 0xd1 && b[1] < 0x80)) { // 16 bits
+		p.rest = b[3:]
+		return int(b[1])<<8 | int(b[2])
+	}
 	if p.next(Int, "a size") && p.item.Bits > math.MaxInt {
 		p.fail(Corrupt("size %d is out of range", int64(p.item.Bits)))
 		return 0
