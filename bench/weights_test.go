@@ -44,7 +44,7 @@ func sameWeights(got any, want map[string]rawTensor) bool {
 
 func eachModel(b *testing.B, run job) {
 	paths := must(filepath.Glob(filepath.Join(os.Getenv("OFFBAND_MODELS"), "*.safetensors")))
-	if len(paths) == 0 {
+	if os.Getenv("OFFBAND_MODELS") == "" || len(paths) == 0 {
 		b.Skip("set OFFBAND_MODELS to a folder of .safetensors files")
 	}
 	for _, path := range paths {

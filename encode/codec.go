@@ -199,7 +199,7 @@ func (c *codec) wrap(name string) {
 	}
 	c.column = func(e *encoder, r rows) (*format.Column, error) {
 		child, err := e.nested(&inner, r)
-		return namedColumn(name, r.Len, child), err
+		return e.namedColumn(name, r.Len, child), err
 	}
 }
 

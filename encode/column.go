@@ -62,6 +62,7 @@ func (e *encoder) nested(c *codec, r rows) (*format.Column, error) {
 
 func at(step any, err error) error { return value.Path{step}.Wrap(err) }
 
-func namedColumn(name string, n int, child *format.Column) *format.Column {
+func (e *encoder) namedColumn(name string, n int, child *format.Column) *format.Column {
+	e.repeat(n, name)
 	return &format.Column{Kind: format.NamedColumn, Rows: n, Names: []string{name}, Children: []*format.Column{child}}
 }

@@ -90,6 +90,7 @@ func Marshal(v any, opts ...Option) ([]byte, error) {
 	if err := e.encode(v); err != nil {
 		return nil, err
 	}
+	e.lengthen(0)
 	hasNotes, err := e.addNotes(v)
 	if err != nil {
 		return nil, err

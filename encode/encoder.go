@@ -50,6 +50,8 @@ type encoder struct {
 	followed        int
 	textBytes       int64
 	mark            visit
+	// repeated is what a reader charges for the keys and names of columns.
+	repeated int64
 	// A column does not know which row an error belongs to, so a value that
 	// fails is encoded again without columns.
 	noColumns, madeColumns bool
@@ -81,6 +83,7 @@ func (e *encoder) reset() {
 		e.texts, e.textBytes = texts{}, 0
 	}
 	e.entries.Reset()
+	e.repeated = 0
 	e.depth, e.standIns, e.noColumns, e.madeColumns = 0, 0, false, false
 	if len(e.buffers)+len(e.pointers)+len(e.scratch)+len(e.tensors)+e.followed == 0 {
 		return
@@ -103,6 +106,7 @@ func (e *encoder) plan(v any) error {
 	if err := e.encode(v); err != nil {
 		return err
 	}
+	e.lengthen(0)
 	hasNotes, err := e.addNotes(v)
 	e.place(e.checksums, hasNotes)
 	return err

@@ -118,7 +118,7 @@ func (e *encoder) times(r rows) (*format.Column, error) {
 			return nil, nil
 		}
 	}
-	return namedColumn(names.Datetime, r.Len, e.numbers(tensor.Int64, data)), nil
+	return e.namedColumn(names.Datetime, r.Len, e.numbers(tensor.Int64, data)), nil
 }
 
 var errAddresses = errors.New("do not fit in this program's memory")

@@ -183,6 +183,7 @@ func (s *structure) column(e *encoder, r rows) (*format.Column, error) {
 		if err != nil {
 			return nil, err
 		}
+		e.repeat(r.Len, f.Name)
 		record.Names, record.Children = append(record.Names, f.Name), append(record.Children, child)
 	}
 	return record, nil

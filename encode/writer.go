@@ -28,6 +28,8 @@ type Writer struct {
 	// table is the buffer table so far, and end the offset of the next buffer.
 	table []byte
 	end   int64
+	// repeated adds up that of each encoder.
+	repeated int64
 
 	keys     []string
 	seen     map[string]bool
@@ -166,6 +168,7 @@ func (w *Writer) write(encode func(*encoder) error, keep func(tree []byte)) erro
 			return w.err
 		}
 	}
+	w.repeated += e.repeated
 	keep(e.wholeTree())
 	return nil
 }
@@ -177,7 +180,8 @@ func (w *Writer) root(e *encoder) (err error) {
 		root.Type = format.Map
 		root.Keys, err = e.strings(format.StrColumn, rows{Rows: mem.RowsOf(w.keys)})
 	}
-	e.tree = root.Append(e.tree)
+	e.tree, e.repeated = root.Append(e.tree), w.repeated
+	e.lengthen(w.end)
 	return err
 }
 

@@ -17,6 +17,9 @@ type Limits struct {
 	Size int64
 }
 
+// The defaults of [Limits.Expansion] and [Limits.Floor], within which writers stay.
+const DefaultExpansion, DefaultFloor = 128, 64 << 20
+
 // MaxSize returns Size, or its default.
 func (l Limits) MaxSize() int64 { return orDefault(l.Size, 64<<30) }
 
@@ -54,7 +57,7 @@ func (l Limits) Budget(input int64) *Budget {
 }
 
 func (l Limits) allowance(input int64) int64 {
-	floor, expansion := orDefault(l.Floor, 64<<20), orDefault(l.Expansion, 128)
+	floor, expansion := orDefault(l.Floor, DefaultFloor), orDefault(l.Expansion, DefaultExpansion)
 	if float64(floor)+float64(expansion)*float64(input) > math.MaxInt*0.99 {
 		return math.MaxInt
 	}
@@ -78,7 +81,7 @@ const InflatedFloors = 12
 // Inflate takes n bytes that are about to be decompressed. What is then made of
 // them may be twice as large again.
 func (b *Budget) Inflate(n int64) error {
-	free := min(n, min(orDefault(b.floor, 64<<20), math.MaxInt/64)*InflatedFloors-b.inflated)
+	free := min(n, min(orDefault(b.floor, DefaultFloor), math.MaxInt/64)*InflatedFloors-b.inflated)
 	if n > free && n-free > b.left-2*b.inflated { // the room for what is made is not for more of this
 		return b.exceeded()
 	}

@@ -13,14 +13,29 @@ from pathlib import Path
 from suites import harness
 from suites.harness import Row
 
+SMALL: dict[str, float | None] = {"scalars/*": 1, "map-*": 1, "structs-1/*": 1, "structs-*": 2}
+
 # For each benchmark, its job's name and the first target whose pattern fits "case/peer".
 JOBS: dict[str, tuple[str, dict[str, float | None]]] = {
-    "Encode": ("Go encodes structs", {"*/msgp": None, "*/bare-copy": None, "scalars/*": 1, "*": 3}),
-    "Decode": (
-        "Go decodes structs",
-        {"records*/msgp": 2, "*/msgp": None, "*/bare-copy": None, "scalars/*": 1, "floats/*": 3, "*": 5},
+    "Encode": (
+        "Go encodes structs and maps",
+        {
+            "records/msgp": 1.2,
+            "records-1000/msgp": 1.2,
+            "*/msgp": None,
+            "*/bare-copy": None,
+            **SMALL,
+            "*": 3,
+        },
     ),
+    "Decode": (
+        "Go decodes structs and maps",
+        {"records*/msgp": 2, "*/msgp": None, "*/bare-copy": None, **SMALL, "floats/*": 3, "*": 5},
+    ),
+    "EncodeWeights": ("Go encodes a real model's weights", {"*": 2}),
+    "DecodeWeights": ("Go decodes a real model's weights", {"*": 2}),
     "Into": ("Go writes an array into warm memory", {"*": 0.9}),
+    "WorstOffset": ("Go writes 64 MiB from the worst place in a page", {"*": 0.9}),
     "WriteFile": ("Go writes a file, with checksums", {"*": 0.85}),
     "Open": ("Go opens a file and reaches two items", {"*": 0.8}),
     "OpenTrustedTable": ("Go opens a mapped Arrow table, trusted", {"*": 1}),
@@ -40,7 +55,7 @@ APART = {"msgp", "bare-copy"}
 def measure(pattern: str, passes: int = 3) -> dict[tuple[str, str], dict[str, float]]:
     """Returns each library's median seconds, by job and case. Passes repeat, so that libraries take turns."""
     samples: dict[tuple[str, str], dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    command = ["go", "test", "-run=^$", f"-bench={pattern}", "-benchtime=0.25s", "-timeout=30m"]
+    command = ["go", "test", "-run=^$", f"-bench={pattern}", "-benchtime=0.15s", "-timeout=30m"]
     environment = {**os.environ, "OFFBAND_PYTHON": sys.executable}
     for _ in range(passes):
         output = subprocess.check_output(command, cwd=Path(__file__).parents[1], env=environment, text=True)
@@ -48,13 +63,20 @@ def measure(pattern: str, passes: int = 3) -> dict[tuple[str, str], dict[str, fl
             r"^Benchmark(\w+)/(\S+)/(\S+?)(?:#\d+)?(?:-\d+)?\s+\d+\s+([\d.]+) ns/op", output, re.MULTILINE
         ):
             samples[job, case][library].append(float(nanoseconds) / 1e9)
+        # These time their peer themselves, call by call.
+        for job, case, ours, theirs in re.findall(
+            r"^Benchmark(\w+)/(\w+)\S*\s+\d+\s+([\d.]+) ns/op.*?([\d.]+) parallel-copy-ns", output, re.MULTILINE
+        ):
+            samples[job, case]["offband"].append(float(ours) / 1e9)
+            samples[job, case]["parallel-copy"].append(float(theirs) / 1e9)
     return {key: {name: statistics.median(times) for name, times in found.items()} for key, found in samples.items()}
 
 
 def run() -> Iterator[Row]:
-    for (job, case), times in measure(
-        f"^Benchmark({'|'.join(name for name in JOBS if harness.only in name)})$"
-    ).items():
+    jobs = [name for name in JOBS if harness.only in name]
+    if not os.environ.get("OFFBAND_MODELS") and any("Weights" in name for name in jobs):
+        print("skipping real weights in Go: set OFFBAND_MODELS to a folder of .safetensors files", file=sys.stderr)
+    for (job, case), times in measure(f"^Benchmark({'|'.join(jobs)})$").items():
         name, targets = JOBS[job]
         ours = times.pop("offband")
         for peer in [min(times.keys() - APART, key=times.__getitem__), *sorted(times.keys() & APART)]:

@@ -1,0 +1,96 @@
+package offband_test
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"reflect"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+
+	"github.com/offband-format/offband"
+	"github.com/offband-format/offband/decode"
+	"github.com/offband-format/offband/encode"
+	. "github.com/offband-format/offband/internal/testkit"
+)
+
+func requireSorted[K cmp.Ordered](t *testing.T, n int, key func(i int) K) {
+	m := map[K]int{}
+	for i := range n {
+		m[key(i)] = i
+	}
+	var got []K
+	for k, v := range decode.Parse(Must(offband.Marshal(m))).Entries() {
+		var one K
+		require.NoError(t, k.Unmarshal(&one))
+		if got = append(got, one); Must(v.Int()) != int64(m[one]) {
+			t.Fatalf("%v has another key's value", one)
+		}
+	}
+	require.True(t, slices.Equal(slices.Sorted(maps.Keys(m)), got), "%d keys such as %v", n, key(1))
+}
+
+func TestKeysOfEveryPatternAreSorted(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for _, n := range []int{0, 1, 2, 24, 25, 64, 65, 512, 513, 20_000} {
+		requireSorted(t, n, func(int) int64 { return int64(random.Uint64()) >> random.IntN(64) })
+		requireSorted(t, n, func(int) uint64 { return random.Uint64() >> random.IntN(64) })
+		requireSorted(t, n, func(int) int32 { return int32(random.Uint32()) })
+		requireSorted(t, n, func(i int) int16 { return int16(i - n/2) })
+		requireSorted(t, n, func(i int) int8 { return int8(i) })
+		requireSorted(t, n, func(int) float64 { return random.NormFloat64() })
+		requireSorted(t, n, func(i int) string { return fmt.Sprint("user", i) })
+		requireSorted(t, n, func(i int) string { return fmt.Sprint("model.layers.", i/7, ".attention.", i%7) })
+		requireSorted(t, n, func(i int) string { return "ab" + strings.Repeat("\x00", i%90) })
+		requireSorted(t, n, func(i int) string { return strings.Repeat("a", i%700) + "é" })
+	}
+}
+
+type (
+	label  string
+	weight float32
+	serial int64
+)
+
+// These have each layout of key and value that goes without reflection, and some that do not.
+type manyMaps struct {
+	A map[label]weight
+	B map[serial]label
+	C map[int32]*serial
+	D map[uint32][]label
+	E map[string]map[label]bool
+	F map[uint64]struct{}
+	G map[int]float64
+	H map[label]int16
+	I map[int8][2]float32
+	J map[bool]struct{ X, Y label }
+	K map[float32]uint8
+	L map[string]map[string]map[string]int
+}
+
+func TestMapsOfAnyTypesComeBackAndCanBeUsed(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		want := rapid.Make[manyMaps]().Draw(t, "maps")
+		plan := Must(encode.New(want))
+		blob := Must(offband.Marshal(want)) // it uses the memory that the plan was made with
+		require.Equal(t, blob, Must(plan.Bytes()))
+		var got manyMaps
+		require.NoError(t, offband.Unmarshal(blob, &got))
+		require.True(t, reflect.DeepEqual(want, got))
+	})
+	var grown map[label]*serial
+	require.NoError(t, offband.Unmarshal(Must(offband.Marshal(map[string]int{"0": 0, "1": 1})), &grown))
+	for i := 2; i < 2000; i++ {
+		grown[label(fmt.Sprint(i))] = new(serial(i))
+	}
+	runtime.GC()
+	for i := range 2000 {
+		require.Equal(t, serial(i), *grown[label(fmt.Sprint(i))])
+	}
+}
