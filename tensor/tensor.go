@@ -112,8 +112,8 @@ func SizeOf(d DType, shape []int) (int, error) {
 	return n * d.Size(), err
 }
 
-// count returns the number of elements in shape, having checked that neither
-// it nor any stride overflows.
+// count returns the number of elements in shape, having checked that no stride
+// overflows. Elements of no bytes may be more than an int can count.
 func count(d DType, shape []int) (int, error) {
 	if d.kind == 0 {
 		return 0, errors.New("the dtype is missing")
@@ -121,7 +121,7 @@ func count(d DType, shape []int) (int, error) {
 	if len(shape) > MaxRank {
 		return 0, fmt.Errorf("%d axes are more than the %d allowed", len(shape), MaxRank)
 	}
-	n, size := 1, uint(max(d.size, 1))
+	n, size := 1, uint(d.size)
 	for _, length := range shape {
 		if length < 0 {
 			return 0, fmt.Errorf("shape %v has a negative size", shape)
@@ -130,7 +130,11 @@ func count(d DType, shape []int) (int, error) {
 		if carry, size = bits.Mul(size, uint(max(length, 1))); carry != 0 || size > math.MaxInt {
 			return 0, fmt.Errorf("shape %v of %s is too large", shape, d.Name())
 		}
-		n *= length
+		if length > 0 && d.size == 0 && n > math.MaxInt/length {
+			n = math.MaxInt
+		} else {
+			n *= length
+		}
 	}
 	return n, nil
 }
@@ -225,7 +229,7 @@ func (t *Tensor) appendStrides(strides []int) []int {
 	return strides
 }
 
-// Len returns the number of elements.
+// Len returns the number of elements, or the largest int if there are more.
 func (t *Tensor) Len() int { return t.count }
 
 // Size returns the bytes that the elements take when they are dense.

@@ -43,7 +43,7 @@ func TestConstructorsRefuse(t *testing.T) {
 		"takes 20 bytes, not 24":  errOf(tensor.FromBytes(data, tensor.Int32, []int{5}, tensor.C)),
 		"negative size":           errOf(tensor.FromBytes(data, tensor.Int32, []int{-2, -3}, tensor.C)),
 		"of int32 is too large":   errOf(tensor.FromBytes(nil, tensor.Int32, []int{0, math.MaxInt/4 + 1}, tensor.C)),
-		"of void[0] is too large": errOf(tensor.FromBytes(nil, dtype("|V0"), []int{math.MaxInt, 3}, tensor.C)),
+		"of void[1] is too large": errOf(tensor.FromBytes(nil, dtype("|V1"), []int{math.MaxInt, 3}, tensor.C)),
 		"65 axes":                 errOf(tensor.FromBytes(nil, tensor.Int32, make([]int, 65), tensor.C)),
 		"must be C or F":          errOf(tensor.FromBytes(data, tensor.Int32, []int{6}, 'K')),
 		"dtype is missing":        errOf(tensor.FromStrides(nil, tensor.DType{}, nil, nil, 0)),

@@ -1,5 +1,5 @@
 // Package keys compares the keys of dicts and sets as Python does: 1, 1.0 and
-// true are one key, numpy's too, and tuples and frozen sets are equal if their items are.
+// true are one key, numpy's and decimals too, and tuples and frozen sets are equal if their items are.
 // Other types are equal only to themselves, and NaN to nothing.
 package keys
 
@@ -12,7 +12,6 @@ import (
 	"math/bits"
 	"math/rand/v2"
 	"reflect"
-	"strings"
 
 	"github.com/offband-format/offband/format"
 	"github.com/offband-format/offband/internal/mem"
@@ -84,7 +83,7 @@ func (c *Comparer) long(n int) {
 
 // hash agrees with equal. A key that equals nothing gets a random hash.
 func (c *Comparer) hash(k any, depth int) uint64 {
-	switch k := number(k).(type) {
+	switch k := c.number(k).(type) {
 	case nil:
 		return mix(math.MaxUint64)
 	case string:
@@ -131,8 +130,8 @@ func (c *Comparer) hash(k any, depth int) uint64 {
 }
 
 func (c *Comparer) equal(a, b any, depth int) bool {
-	b = number(b)
-	switch a := number(a).(type) {
+	b = c.number(b)
+	switch a := c.number(a).(type) {
 	case nil:
 		return b == nil
 	case string:
@@ -210,6 +209,17 @@ func (c *Comparer) sameSet(a, b []any, depth int) bool {
 	return true
 }
 
+// number pays for parsing a long key.
+func (c *Comparer) number(x any) any {
+	switch x := x.(type) {
+	case value.Decimal:
+		c.long(len(x))
+	case value.Scalar:
+		c.long(len(x.Bytes))
+	}
+	return number(x)
+}
+
 // number gives equal numbers one form: int64 or *big.Int if whole, else float64
 // if real. Other values are returned as they are.
 func number(x any) any {
@@ -224,9 +234,7 @@ func number(x any) any {
 	case value.Scalar:
 		return scalarNumber(n)
 	case value.Decimal:
-		if strings.Contains(string(n[:min(len(n), 5)]), "NaN") {
-			return math.NaN()
-		}
+		return decimalNumber(n)
 	case complex128:
 		if imag(n) == 0 {
 			return number(real(n))
@@ -244,10 +252,16 @@ func number(x any) any {
 	return x
 }
 
-// scalarNumber returns the number that a numpy scalar equals, if there is one.
+// scalarNumber returns the number, str or bytes that a numpy scalar equals, if there is one.
 func scalarNumber(s value.Scalar) any {
 	t, err := s.Tensor()
-	if kind := s.DType.Kind(); err != nil || len(s.Bytes) > 16 || kind == tensor.KindFloat && len(s.Bytes) > 8 {
+	kind := s.DType.Kind()
+	if err == nil && (kind == tensor.KindUnicode || kind == tensor.KindBytes) {
+		if text, err := t.At(); err == nil {
+			return text
+		}
+	}
+	if err != nil || len(s.Bytes) > 16 || kind == tensor.KindFloat && len(s.Bytes) > 8 {
 		return s
 	}
 	x, err := t.At()

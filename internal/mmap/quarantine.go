@@ -31,7 +31,9 @@ func (q *quarantine) add(region []byte) error {
 	defer q.mu.Unlock()
 	q.regions = append(q.regions, region)
 	q.bytes += uint64(len(region))
-	for len(q.regions) > maxRegions || q.bytes > maxBytes && len(q.regions) > 1 {
+	// Under a limit on addresses, the Go heap needs them too, and cannot ask for them back.
+	spare := addressLimit() / 8
+	for len(q.regions) > maxRegions || q.bytes > maxBytes && len(q.regions) > 1 || q.bytes > spare {
 		q.releaseOldest()
 	}
 	return nil

@@ -2,6 +2,7 @@ package mmap
 
 import (
 	"errors"
+	"math"
 	"os"
 	"unsafe"
 
@@ -9,6 +10,8 @@ import (
 
 	"github.com/offband-format/offband/internal/mem"
 )
+
+func addressLimit() uint64 { return math.MaxUint64 }
 
 const (
 	openFlags   = 0

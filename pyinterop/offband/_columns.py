@@ -12,7 +12,7 @@ import numpy as np
 from offband import _dtypes, _names
 from offband._blob import Blob
 from offband._dtypes import Layout
-from offband._errors import DecodeError, brief
+from offband._errors import DecodeError, LimitError, brief
 from offband._expect import expect, parts, within
 from offband._format import ALIGNMENT, align
 from offband._values import Array, all_of
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 _NUMBERS = ("|b1", "|i1", "<i2", "<i4", "<i8", "|u1", "<u2", "<u4", "<u8", "<f4", "<f8")
 _COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
+MAX_COLUMN_DEPTH = 256
 _OBJECT_SIZE = 64  # what the expansion limit is charged for a row that may cost the blob nothing
 
 
@@ -59,8 +60,7 @@ def _unsigned(width: Any, *allowed: int) -> str:
     return f"<u{width}"
 
 
-def _child(blob: Blob, descriptor: Any, n: int, in_record: bool = False) -> Column:
-    child = parse(blob, descriptor, in_record)
+def _with_rows(child: Column, n: int) -> Column:
     if child.n != n:
         raise DecodeError(f"a column has {child.n} rows, not {n}")
     return child
@@ -170,7 +170,7 @@ class Packed(_Bytes):
 
 class _Parent(Spans):
     def __init__(self, blob: Blob, n: int, width: Any, offsets: Any, child: Any) -> None:
-        self.child = parse(blob, child)
+        self.child: Column = child
         super().__init__(blob, n, width, offsets, self.child.n)
 
 
@@ -191,8 +191,8 @@ class Lists(_Parent):
 
 class Maps(Spans):
     def __init__(self, blob: Blob, n: int, width: Any, offsets: Any, keys: Any, values: Any) -> None:
-        self.keys = parse(blob, keys)
-        self.values = _child(blob, values, self.keys.n)
+        self.keys: Column = keys
+        self.values = _with_rows(values, self.keys.n)
         super().__init__(blob, n, width, offsets, self.keys.n)
 
     def rows(self, reader: "Reader", start: int, stop: int) -> list[Any]:
@@ -233,7 +233,7 @@ class Records(Column):
         self.names = [expect(name, str) for name in expect(names, list)]
         if not names or len(set(names)) != len(names):
             raise DecodeError("a record column needs distinct names, and at least one")
-        self.children = [_child(blob, child, n, in_record=True) for child in parts(children, len(names))]
+        self.children = [_with_rows(child, n) for child in parts(children, len(names))]
         self.buffers = tuple(child.buffers[0] for child in self.children if type(child) is Optional)
 
     def places(self, row: int) -> dict[str, tuple[Column, int]]:
@@ -262,7 +262,7 @@ class Records(Column):
 
 class Zips(Column):
     def __init__(self, blob: Blob, n: int, children: Any) -> None:
-        self.n, self.children = n, [_child(blob, child, n) for child in expect(children, list)]
+        self.n, self.children = n, [_with_rows(child, n) for child in children]
         if not children:
             raise DecodeError("a zip column needs at least one child")
 
@@ -276,11 +276,11 @@ class Zips(Column):
 
 class Names(Column):
     def __init__(self, blob: Blob, n: int, name: Any, child: Any) -> None:
-        self.n, self.name, self.child = n, expect(name, str), _child(blob, child, n)
+        self.n, self.name, self.child = n, expect(name, str), _with_rows(child, n)
 
     def rows(self, reader: "Reader", start: int, stop: int) -> list[Any]:
         reader.spend(_OBJECT_SIZE * (stop - start))
-        if self.name in _COLLECTIONS and not reader.options.verifying:
+        if self.name in _COLLECTIONS and not reader.checks_keys:
             if isinstance(self.child, Lists | Zips):
                 return list(map(_COLLECTIONS[self.name], self.child.groups(reader, start, stop)))
             rows = self.child.rows(reader, start, stop)
@@ -294,11 +294,10 @@ class Dictionary(Column):
     def __init__(self, blob: Blob, n: int, width: Any, indices: Any, leaf: Any) -> None:
         self.n, self._buffer = n, indices
         self._indices = _elements(blob, indices, n, _unsigned(width, 1, 2, 4, 8))
-        column = parse(blob, leaf)
-        if not isinstance(column, Binary):
+        if not isinstance(leaf, Binary):
             raise DecodeError("a dictionary's leaf is not a sound str or bytes column")
-        self._leaf = column
-        self.buffers = (indices, *column.buffers)
+        self._leaf = leaf
+        self.buffers = (indices, *leaf.buffers)
 
     def row(self, row: int) -> Any:
         return self._leaf.row(self._check(self._indices.item(row)))
@@ -404,9 +403,11 @@ _KINDS: dict[str, tuple[Any, int]] = {
     "tensor": (Tensors, 7),
     "ragged": (Ragged, 7),
 }
+_CHILDREN = {"list": 1, "map": 2, "nullable": 1, "optional": 1, "named": 1, "dictionary": 1}
+"""How many of a descriptor's last items are columns."""
 
 
-def parse(blob: Blob, descriptor: Any, in_record: bool = False) -> Column:
+def parse(blob: Blob, descriptor: Any, in_record: bool = False, depth: int = 1) -> Column:
     """Reads one descriptor. A fault after its row count is raised only when the column is read."""
     kind, n = parts(expect(descriptor, list)[:2], 2)
     expect(kind, str)
@@ -416,8 +417,18 @@ def parse(blob: Blob, descriptor: Any, in_record: bool = False) -> Column:
             raise DecodeError(f"a newer format: a column of the unknown kind {brief(kind)}")
         if kind == "optional" and not in_record:
             raise DecodeError("an optional column stands outside a record")
-        cls, items = _KINDS[kind]
-        column: Column = cls(blob, *parts(descriptor, items)[1:])
+        if depth > MAX_COLUMN_DEPTH:
+            raise LimitError(f"columns nest deeper than the format's depth limit of {MAX_COLUMN_DEPTH}")
+        cls, count = _KINDS[kind]
+        items = parts(descriptor, count)[1:]
+        # Children are parsed here, so that a level takes only one of Python's frames.
+        holder, first = items, len(items) - _CHILDREN.get(kind, 0)
+        if kind == "record" or kind == "zip":
+            holder = items[-1] = expect(items[-1], list).copy()
+            first = 0
+        for i in range(first, len(holder)):
+            holder[i] = parse(blob, holder[i], kind == "record", depth + 1)
+        column: Column = cls(blob, *items)
     except DecodeError as error:
         return Broken(n, error)
     return column
@@ -430,7 +441,7 @@ def parse_ext(blob: Blob, payload: Any) -> int | tuple[Column | None, Column]:
             return None, parse(blob, values)
         case ["map", descriptor, values]:
             keys = parse(blob, descriptor)
-            return keys, _child(blob, values, keys.n)
+            return keys, _with_rows(parse(blob, values), keys.n)
         case ["bytes", buffer]:
             return within(buffer)
     raise DecodeError(f"columns of an unknown form: {brief(payload)}")

@@ -1,16 +1,16 @@
 """Decodes trees and columns into Python objects."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextvars import copy_context
 from typing import Any
 
 from msgpack import StackError, unpackb
 
-from offband import _columns, _dtypes, _exts, _names, _plain
+from offband import _columns, _dtypes, _exts, _keys, _names, _plain
 from offband._blob import Blob
 from offband._dtypes import Layout
-from offband._errors import DecodeError, EncodeError, LimitError, brief
+from offband._errors import DecodeError, EncodeError, LimitError
 from offband._expect import parts, within
 from offband._format import COLUMNS_EXT, MAX_DEPTH, NAME_EXT, TENSOR_EXT
 from offband._gc import without_gc
@@ -39,8 +39,6 @@ def as_decode_error(error: Exception) -> DecodeError:
         return LimitError(f"values nest deeper than the depth limit of {MAX_DEPTH}, or than Python's stack allows")
     if isinstance(error, UnicodeDecodeError):
         return DecodeError(f"a str is not valid UTF-8: {error.reason}")
-    if isinstance(error, TypeError) and "unhashable" in str(error):
-        return DecodeError(f"a value cannot be a key: {error}")
     return DecodeError(f"malformed data: {type(error).__name__}: {error}".removesuffix(": "))
 
 
@@ -57,7 +55,7 @@ class _Name:
 class Reader(Reading):
     """One read of a blob, or of a part of it."""
 
-    __slots__ = ("_checks_views", "_claimed", "_names", "_nesting", "_waiting", "blob", "copies_words")
+    __slots__ = ("_checks_views", "_claimed", "_names", "_nesting", "_waiting", "blob", "checks_keys", "copies_words")
 
     def __init__(self, blob: Blob, options: Options, checks_views: bool = False) -> None:
         self.options, self.spent, self.built = options, 0, blob.built
@@ -67,6 +65,8 @@ class Reader(Reading):
         self._names: dict[bytes, _Name] = {}
         self._waiting = self._nesting = self.inflated = 0
         self.copies_words = False
+        self.checks_keys = options.verifying
+        """Whether maps are built a key at a time, which is slow."""
 
     def input_size(self) -> int:
         return self.blob.input_size()
@@ -79,7 +79,11 @@ class Reader(Reading):
         except DecodeError:
             raise
         except Exception as error:
-            raise as_decode_error(error) from error
+            if self.checks_keys or not _keys.is_unhashable(error):
+                raise as_decode_error(error) from error
+        self._claimed.clear()
+        self.checks_keys, self.copies_words, self.spent, self._waiting, self._nesting = True, False, 0, 0, 0
+        return self.run(read, *args)
 
     def _run(self, read: Callable[..., Any], args: tuple[Any, ...]) -> Any:
         READING.set(self)
@@ -92,7 +96,7 @@ class Reader(Reading):
 
     def unpack(self, data: memoryview) -> Any:
         """Decodes exactly one value."""
-        if self.options.verifying:
+        if self.checks_keys:
             return self.unpack_rows(data, [len(data)])[0]
         if _MAY_HAVE_NAMES(data):
             return unpackb(data, ext_hook=self.ext, list_hook=self._end_list, strict_map_key=False)
@@ -109,7 +113,7 @@ class Reader(Reading):
             data,
             ext_hook=self.ext,
             list_hook=self._end_list if _MAY_HAVE_NAMES(data) else None,
-            object_pairs_hook=_distinct if self.options.verifying else None,
+            object_pairs_hook=self._checked_map if self.checks_keys else None,
         )
         tell = unpacker.tell
         rows = [row for end, row in zip(ends, unpacker, strict=False) if tell() == end]
@@ -154,9 +158,12 @@ class Reader(Reading):
             return values.rows(self, start, stop)
         return self.make_map(keys.rows(self, start, stop), values.rows(self, start, stop))
 
-    def make_map(self, keys: list[Any], values: list[Any]) -> dict[Any, Any]:
+    def make_map(self, keys: list[Any], values: Iterable[Any]) -> dict[Any, Any]:
         pairs = zip(keys, values, strict=True)
-        return _distinct(list(pairs)) if self.options.verifying else dict(pairs)
+        return self._checked_map(list(pairs)) if self.checks_keys else dict(pairs)
+
+    def _checked_map(self, pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
+        return _keys.make_map(pairs, distinct=self.options.verifying)
 
     def unshared(self, column: _columns.Column, start: int, stop: int) -> list[Any]:
         """Reads rows for a builder, which may copy a dictionary's word for every row that has it."""
@@ -176,15 +183,6 @@ class Reader(Reading):
         """Notes that a tensor uses the buffer."""
         if self._checks_views:
             self.blob.check_buffer(buffer)
-
-
-def _distinct(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
-    entries: dict[Any, Any] = {}
-    for key, value in pairs:
-        if key in entries:
-            raise DecodeError(f"the key {brief(key)} is repeated")
-        entries[key] = value
-    return entries
 
 
 def _check_depth(value: Any, limit: int) -> None:

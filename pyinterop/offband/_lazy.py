@@ -246,7 +246,7 @@ class LazyMap(_Lazy, Mapping[Any, Any]):
     def _table(self) -> dict[Any, int]:
         rows = self._rows
         table: dict[Any, int] = self._read(
-            lambda reader: dict(zip(self._keys.rows(reader, rows.start, rows.stop), rows, strict=True))
+            lambda reader: reader.make_map(self._keys.rows(reader, rows.start, rows.stop), rows)
         )
         return table
 

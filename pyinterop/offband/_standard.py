@@ -12,6 +12,7 @@ from msgpack import ExtType, Timestamp
 from offband._errors import DecodeError, EncodeError, brief
 from offband._expect import expect, parts, within
 from offband._exts import RESERVED
+from offband._keys import as_key
 from offband._reading import reading
 from offband._values import Named
 
@@ -57,7 +58,10 @@ def _ordereddict(stored: Any) -> Any:
 
 def _set_builder(kind: Any) -> Callable[[Any], Any]:
     def build(items: Any) -> Any:
-        built = kind(expect(items, list))
+        try:
+            built = kind(expect(items, list))
+        except (TypeError, ValueError):
+            built = kind(map(as_key, expect(items, list)))
         if len(built) != len(items) and reading().options.verifying:
             raise DecodeError("an item is repeated")
         return built

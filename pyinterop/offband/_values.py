@@ -28,7 +28,10 @@ class Named:
         return type(other) is Named and self.name == other.name and _frozen(self.value) == _frozen(other.value)
 
     def __hash__(self) -> int:
-        return hash((self.name, _frozen(self.value)))
+        try:
+            return hash((self.name, _frozen(self.value)))
+        except (TypeError, ValueError):  # as a key, it then equals only itself
+            return object.__hash__(self)
 
 
 def _frozen(value: Any) -> Hashable:

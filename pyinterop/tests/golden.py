@@ -169,12 +169,25 @@ def written_minimally():
             u32(0, 0, 1),
         ),
         "column-zip": listed(["zip", 2, [WORDS[0], ["number", 2, "|u1", 2]]], *WORDS[1:], b"\x07\x08"),
+        "unhashable-keys": blob(
+            pairs(
+                *(named("numpy.matrix", tensor(0, 0, "|u1", [1, 1], "C")), 1),
+                *("set", named("frozenset", [named("tuple", [named("decimal", "sNaN")])])),
+            ),
+            b"\x07",
+        ),
+        "distinct-keys": blob(pairs(0.1, "a", named("decimal", "0.1"), "b", named("", 1), "c", 1, "d")),
+        "empty-items": blob(tensor(0, 0, "|V0", [2**30, 2**30, 2**30], "C"), b""),
         "column-tensors": listed(["tensor", 2, 0, 0, "|u1", [1, 2], "C"], b"ab", b"cd"),
         "column-nested": blob(
             columns("map", WORDS[0], ["named", 2, "tuple", ["packed", 2, 4, 2, 3]]),
             *(*WORDS[1:], u32(0, 1, 12), b"\x90" + pack([columns("bytes", 4)]), b"xyz"),
         ),
     }
+
+
+def nested_zips(depth):
+    return blob(ext("C", pack(["list", Raw(pack(["zip", 1, [None]])[:-1] * (depth - 1) + pack(BYTE))])), b"", b"a")
 
 
 def flipped(data, at):
@@ -260,12 +273,18 @@ def invalid():
             listed(["ragged", 0, 4, 0, 1, "|u1", [1] * 64], u32(0), b""),
             "the tensors of a ragged column have 65 axes",
         ),
+        "name-hidden": (
+            blob(named("numpy.objects", {"shape": [1], "order": "C", "items": named("x", [1])})),
+            "an unknown name stands where a list must",
+        ),
         "column-no-fields": (listed(["record", 2**40, [], []]), "a record has no names"),
         "column-no-children": (listed(["zip", 2**40, []]), "a zip column has no children"),
         "column-rows": (listed(["record", 2, ["a"], [BYTE]], b"", b"a"), "a record's child has other rows"),
         "column-index": (listed(["dictionary", 1, 1, 2, WORDS[0]], *WORDS[1:], b"\x02"), "an index is past the leaf"),
         "column-stride": (listed(["tensor", 2, 0, 8, "|u1", [1], "C"], bytes(70)), "a stride is not a multiple of 64"),
         "column-shared": (listed(["record", 1, ["a", "b"], [BYTE, BYTE]], b"", b"a"), "columns use a buffer twice"),
+        "column-depth": (nested_zips(257), "columns nest more than 256 deep"),
+        "dtype-sub-array": (array(0, 0, [0, False, [["a", "|S0", 0, [2], None]]], [1], "C"), "a sub-array is of |S0"),
         "column-cycle": (blob(Raw(loop), u32(0, len(loop)), loop), "columns use a buffer twice, by holding themselves"),
         "arrow-no-pieces": (in_pieces(), "an Arrow stream is a list of no pieces"),
         "arrow-piece-dtype": (in_pieces(*pieces, dtype="|i1"), "a piece of an Arrow stream is not of uint8"),
@@ -278,6 +297,7 @@ def invalid():
         "tensor-crc": (flipped(good, 128), "the CRC of a tensor's buffer does not match"),
         "padding": (flipped(good, 130), "padding is not zero"),
         "key-repeated": (blob(pairs(1, "a", 1.0, "b")), "a key is repeated"),
+        "key-repeated-decimal": (blob(pairs(1, "a", named("decimal", "1.0"), "b")), "a decimal repeats an int key"),
     }
     stages = {"open": opening, "load": loading, "verify": verifying}
     return {name: (data, when, why) for when, cases in stages.items() for name, (data, why) in cases.items()}
