@@ -119,11 +119,11 @@ def outcome(read, *errors):
 
 # Go carries these without building them, so it may pass on what their library then refuses.
 CARRIED = {"python-sparse", "python-arrow", "python-polars", "python-pandas", "python-pandas-parts", "python-types"}
-CARRIED.add("minimal-arrow-pieces")
 
 
+# Go joins pieces, which changes what can be wrong with them. test_arrow_frames compares the two on those.
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("path", VALID, ids=stem)
+@pytest.mark.parametrize("path", [path for path in VALID if "pieces" not in path.stem], ids=stem)
 def test_go_and_python_agree_on_damaged_blobs(path, through_go):
     rand, original, seen = random.Random(path.name), path.read_bytes(), Counter()
     offband.load(path)
@@ -132,9 +132,7 @@ def test_go_and_python_agree_on_damaged_blobs(path, through_go):
         data = mutated(original, rand)
         read, value = outcome(lambda: offband.loads(data), offband.Error)  # noqa: B023
         carried, again = outcome(lambda: through_go(data), through_go.Error)  # noqa: B023
-        if carried and not read and "piece" in str(value):  # Go joins them, and then no cut can be wrong
-            carried, again = outcome(lambda: through_go(data, "verify"), through_go.Error)  # noqa: B023
-        elif carried and not read and path.stem in CARRIED:
+        if carried and not read and path.stem in CARRIED:
             carried, again = outcome(lambda: offband.loads(again), offband.Error)  # noqa: B023
         assert read == carried, f"Python: {value!r:.300}\nGo: {again!r:.300}\n{data.hex()}"
         if read:
