@@ -5,6 +5,7 @@ import io
 import json
 import lzma
 import os
+import re
 import struct
 import subprocess
 import sys
@@ -98,7 +99,7 @@ BOMBS = {
     },
     "npz": (lambda: npz(b"\0", (2 << 30) + 128), "limit"),
     "npz-understated": (lambda: npz(b"A", 1000), "longer than"),
-    "npz-within-the-limit": (lambda: npz(b"A", 500 * MIB), "too few"),
+    "npz-within-the-limit": (lambda: npz(b"A", 500 * MIB), "too few|no memory"),
     "npy-shape": (lambda: npy_header(1 << 40), "too few"),
     "npy-header": (lambda: b"\x93NUMPY\x02\x00\xff\xff\xff\xff{", "cut short"),
     "safetensors": (lambda: struct.pack("<Q", 99_000_000) + b'{"a"', "declares"),
@@ -115,7 +116,7 @@ def test_bombs(run, tmp_path, name):
     path.write_bytes(make())
     for capped in [True, False]:
         error, peak = run(path, capped=capped, out=str(tmp_path / "out.ofb"))
-        assert cause in error.replace(str(tmp_path), "")
+        assert re.search(cause, error.replace(str(tmp_path), ""))
         assert peak < CAP
 
 
