@@ -6,11 +6,14 @@ Ray looks for its address and its cloud over the network, so run this where ther
 import contextlib
 import json
 import multiprocessing
+import os
 import statistics
 import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +30,9 @@ FLOATS = GIB // 8
 MEMORY = 6 * GIB  # so that neither store spills
 FRESH_PUTS = 5  # as many as Ray's store has room for
 PAGE = 512  # floats
+SHIFTED = 512 << 20
+OFFSETS = range(0, 4096, 16)
+THREADS = min(len(os.sched_getaffinity(0)), 8)
 
 
 @contextlib.contextmanager
@@ -216,6 +222,64 @@ def reused_puts(go, x):
     yield from rows("get of 1 GiB, the first time", {who: times[f"{who}_get"] for who in ("python", "go", "ray")}, None)
 
 
+def parallel_copy(pool, destination, source):
+    list(pool.map(np.copyto, np.array_split(destination, THREADS), np.array_split(source, THREADS)))
+
+
+def huge_pages(size):
+    """Returns bytes that start a page, in memory as good as a store's."""
+    memory = np.ones(size + 4096, np.uint8)
+    return memory[-memory.ctypes.data % 4096 :][:size]
+
+
+def shifted_puts():
+    """A copy's speed depends on how far its destination is past its source, within a page."""
+    memory, destination = huge_pages(SHIFTED + 4096), huge_pages(SHIFTED)
+    memory[:] = np.resize(np.arange(251, dtype=np.uint8), len(memory))
+    sources = [memory[offset:][:SHIFTED] for offset in OFFSETS]
+
+    def ours(x):
+        store.delete("shifted")
+        seconds = timed(lambda: store.put(x, "shifted"))
+        assert np.array_equal(store.get("shifted")[::4099], x[::4099])
+        return seconds
+
+    def copy(x):
+        return timed(lambda: parallel_copy(pool, destination, x))
+
+    def theirs(x):
+        kept.clear()
+        time.sleep(0.02)  # Ray frees in the background
+        return timed(lambda: kept.append(ray.put(x)))
+
+    def ranked(run):
+        """Orders the sources from the quickest, by the better of two tries, as noise only ever adds time."""
+        tries = [[run(x) for x in sources] for _ in range(2)]
+        return [sources[i] for i in np.argsort(np.min(tries, axis=0))]
+
+    with offband.Store(memory=MEMORY) as store, ThreadPoolExecutor(THREADS) as pool:
+        kept = []
+        store.put(sources[0], "shifted")
+        for _ in range(5):
+            theirs(sources[0])
+        slowest, quickest = ranked(ours)[-3:], ranked(copy)[:3]
+        # The extremes of so many timings are partly luck, so they are timed afresh, side by side.
+        times = turns(
+            15,
+            **{f"ours {i}": partial(ours, x) for i, x in enumerate(slowest)},
+            **{f"ray {i}": partial(theirs, x) for i, x in enumerate(slowest)},
+            **{f"copy {i}": partial(copy, x) for i, x in enumerate(quickest)},
+        )
+        each = [(ours(x), theirs(x)) for x in sources]
+    worst = max(range(3), key=lambda i: times[f"ours {i}"])
+    case, seconds = f"{SHIFTED >> 20} MiB put into reused memory", times[f"ours {worst}"]
+    mean, rays_mean = np.mean(each, axis=0).tolist()
+    yield Row("store", f"{case}, mean of {len(sources)} source offsets", mean, "ray", rays_mean, 1)
+    yield Row("store", f"{case}, at the worst offset", seconds, "ray", times[f"ray {worst}"], 1)
+    best = min(times[f"copy {i}"] for i in range(3))
+    yield Row("store", f"{case}, at the worst offset", seconds, "a parallel copy at its best offset", best, 0.9)
+
+
 def crowded():
     def contestant(store, count):
         refs, place = [store.put(i) for i in range(count)], 0
@@ -240,7 +304,7 @@ def crowded():
 
 
 def run() -> Iterator[Row]:
-    if any(harness.only in cases for cases in ("start", "message", "1 GiB")):
+    if any(harness.only in cases for cases in ("start", "message", "1 GiB", "offset")):
         with go_client() as go, contextlib.ExitStack() as stack:
             stack.callback(ray.shutdown)
             yield from start(go)
@@ -251,5 +315,7 @@ def run() -> Iterator[Row]:
                 go("array")
                 for cases in fresh_puts, reads, reused_puts:
                     yield from cases(go, x)
+            if harness.only in "offset":
+                yield from shifted_puts()
     if harness.only in "million":
         yield from crowded()

@@ -271,3 +271,10 @@ def test_the_family_copies_nothing_and_declines_what_it_cannot_keep():
     assert header["serializer"] == "offband"
     assert deserialize(header, frames)["x"].ctypes.data == X.ctypes.data
     assert serialize(tasks.Box(), serializers=["offband", "pickle"])[0]["serializer"] == "pickle"
+
+
+def test_a_distributed_that_is_too_old_is_named(monkeypatch):
+    with one_host(0) as client, monkeypatch.context() as patch:
+        patch.setattr(distributed, "__version__", "2025.3.1")
+        with pytest.raises(StoreError, match=r"needs distributed 2025\.4 or later, and this is 2025\.3\.1"):
+            share(client, 1)

@@ -178,7 +178,8 @@ def test_an_exception_from_a_signal_handler_during_a_fork(store):
                 assert os.wait()[1] == 0
             except ChildProcessError:
                 pass
-            reader = threading.Thread(target=lambda: (store.get(ref), offband.Store(store.address).close()), daemon=True)
+            use = lambda: (store.get(ref), offband.Store(store.address).close())
+            reader = threading.Thread(target=use, daemon=True)
             reader.start()
             reader.join(20)
             assert not reader.is_alive()

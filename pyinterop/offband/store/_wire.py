@@ -43,7 +43,9 @@ class Descriptor:
     def __init__(self) -> None:
         self.control: list[tuple[int, int, bytes]] = []
         """The control message that brings it."""
-        self.__del__ = partial(list, map(os.close, map(_to_int, map(itemgetter(2), self.control))))
+        self.__del__: Callable[[], object] = partial(
+            list, map(os.close, map(_to_int, map(itemgetter(2), self.control)))
+        )
 
 
 class Reply(NamedTuple):
