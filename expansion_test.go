@@ -63,10 +63,10 @@ func sparseType(random *rand.Rand, depth int) reflect.Type {
 	if depth == 0 {
 		return reflect.TypeOf([]any{true, true, uint8(0), namedFlag(true), namedBox{}, "", struct{}{}, [0]int8{}}[random.IntN(8)])
 	}
-	if random.IntN(8) == 0 {
+	if random.IntN(40) == 0 {
 		return reflect.ArrayOf(2, sparseType(random, depth-1))
 	}
-	fields := make([]reflect.StructField, 1+random.IntN(5)/4)
+	fields := make([]reflect.StructField, 1+random.IntN(30)/29)
 	for i := range fields {
 		name := fmt.Sprint("F", i, strings.Repeat("x", []int{0, 0, 40, 2000}[random.IntN(4)]))
 		fields[i] = reflect.StructField{Name: name, Type: sparseType(random, depth-1)}
@@ -78,9 +78,9 @@ func TestRepetitiveValuesAreReadHoweverTheyAreWritten(t *testing.T) {
 	// Writers use an eighth of the floor. So low a limit lets small values reach it.
 	limits := decode.WithLimits(format.Limits{Floor: format.DefaultFloor / 8})
 	random, path := rand.New(rand.NewPCG(1, 2)), filepath.Join(t.TempDir(), "x.ofb")
-	for range 16 {
-		const n = 40_000
-		typ := reflect.SliceOf(sparseType(random, 2+random.IntN(5)))
+	for range 9 {
+		const n = 20_000
+		typ := reflect.SliceOf(sparseType(random, 8+random.IntN(16)))
 		rows := reflect.MakeSlice(typ, n, n)
 		var read func(target any) error
 		switch target := rows.Interface(); random.IntN(3) {
