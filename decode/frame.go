@@ -204,7 +204,7 @@ func (r *reader) row(c *format.Column, row int) error {
 		return nil
 	case format.DictionaryColumn:
 		return r.entry(c, row)
-	case format.TensorColumn, format.RaggedColumn:
+	case format.TensorColumn, format.RaggedColumn, format.BuffersColumn:
 		r.Type = tensorType
 		return r.src.blob.TensorRow(c, row, &r.ref)
 	}

@@ -34,6 +34,7 @@ const (
 	TensorColumn
 	ZipColumn
 	RaggedColumn
+	BuffersColumn
 )
 
 // columnKinds gives each kind's name and the number of items in its descriptor.
@@ -44,7 +45,7 @@ var columnKinds = [...]struct {
 	NumberColumn: {"number", 4}, StrColumn: {"str", 5}, BytesColumn: {"bytes", 5}, PackedColumn: {"packed", 5},
 	ListColumn: {"list", 5}, MapColumn: {"map", 6}, NullableColumn: {"nullable", 5}, OptionalColumn: {"optional", 5},
 	RecordColumn: {"record", 4}, NamedColumn: {"named", 4}, DictionaryColumn: {"dictionary", 5}, TensorColumn: {"tensor", 7},
-	ZipColumn: {"zip", 3}, RaggedColumn: {"ragged", 7},
+	ZipColumn: {"zip", 3}, RaggedColumn: {"ragged", 7}, BuffersColumn: {"buffers", 3},
 }
 
 // A Column describes rows that are stored in flat buffers. Each kind uses the
@@ -111,6 +112,8 @@ func (c *Column) append(b []byte) []byte {
 		b = msgp.AppendInt(AppendDType(b, c.DType), c.Buffer)
 	case TensorColumn:
 		b = c.Layout.append(msgp.AppendInt(msgp.AppendInt(b, c.Buffer), c.Stride))
+	case BuffersColumn:
+		b = msgp.AppendInt(b, c.Buffer)
 	case RecordColumn:
 		b = msgp.AppendArrayHeader(msgp.AppendArray(b, c.Names, msgp.AppendString), uint32(len(c.Children)))
 	case ZipColumn:
@@ -208,6 +211,9 @@ func (p *columnParser) body(c *Column, depth int) {
 	case TensorColumn:
 		c.Buffer, c.Stride = p.size(), p.size()
 		c.extent = p.layout(&c.Layout)
+		p.checkTensors(c)
+	case BuffersColumn:
+		c.Buffer = p.size()
 		p.checkTensors(c)
 	case RecordColumn:
 		p.record(c, depth)

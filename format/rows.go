@@ -125,12 +125,18 @@ func (c *Column) TensorBytes(from, to int) (total int64, _ error) {
 	return total, nil
 }
 
-// TensorRow reads a row of a tensor or ragged column into t, reusing t.Shape.
+// TensorRow reads a row of a tensor, ragged or buffers column into t, reusing t.Shape.
 func (b *Blob) TensorRow(c *Column, row int, t *Tensor) error {
 	if c.Kind == RaggedColumn {
 		start, end, err := c.ragged(row)
 		t.Layout = Layout{c.DType, append(append(t.Shape[:0], (end-start)/c.Stride), c.Shape...), c.Order}
 		t.Buffer, t.Offset, t.Data = c.Buffer, start, c.Data[start:end:end]
+		return err
+	}
+	if c.Kind == BuffersColumn {
+		data, err := b.Buffer(c.Buffer + row)
+		t.Layout = Layout{tensor.Uint8, append(t.Shape[:0], len(data)), tensor.C}
+		t.Buffer, t.Offset, t.Data = c.Buffer+row, 0, data
 		return err
 	}
 	t.Layout = Layout{c.DType, append(t.Shape[:0], c.Shape...), c.Order}

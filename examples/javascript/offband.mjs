@@ -504,6 +504,11 @@ class Decoder {
         if (n > 0) row(n - 1);
         return times(n, row);
       }
+      case "buffers": {
+        const first = count(rest(1)[0]);
+        need(first + n <= this.buffers.length, "a column of buffers runs past the table");
+        return times(n, (i) => this.tensor(first + i, 0, this.layout("|u1", [BigInt(this.buffer(first + i).length)], "C")));
+      }
       case "ragged": {
         const [width, offsets, data, dtype, shape] = rest(5);
         const [number, item] = [count(data), this.layout(dtype, [1n, ...array(shape)], "C").size];

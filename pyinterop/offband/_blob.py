@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sized
 from functools import lru_cache
-from itertools import islice, zip_longest
+from itertools import islice, repeat, zip_longest
 from typing import Any
 
 import numpy as np
@@ -192,6 +192,19 @@ class Blob:
                 return whole
         array: Array = ndarray(layout.shape, layout.dtype, memory, start + offset, None, layout.order)
         return self._tensors.setdefault(layout.key, {}).setdefault(offset * self.header.buffers + number, array)
+
+    def next_frames(self, start: int, stop: int) -> list[Array] | None:
+        """Returns whole buffers as tensors of bytes in a few calls, if they are sound frames that nothing has used."""
+        if self.frames is None or len(self.filled) != start or self.checksums or any(self.offsets[start:stop]):
+            return None
+        try:
+            arrays: list[Array] = list(map(frombuffer, self.frames[start:stop], repeat(UINT8)))
+        except (TypeError, ValueError, BufferError):
+            return None
+        if tuple(map(len, arrays)) != self.sizes[start:stop]:
+            return None
+        self.filled += arrays
+        return arrays
 
     def _note_use(self, number: int) -> Array | None:
         self._gaps = True

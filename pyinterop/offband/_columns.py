@@ -352,6 +352,26 @@ class Tensors(Column):
         return reader.blob.strided_tensors(self._buffer, offsets, self._layout)
 
 
+class Buffers(Column):
+    def __init__(self, blob: Blob, n: int, first: Any) -> None:
+        self.n, self._first = n, within(first)
+        if first + n > blob.header.buffers:
+            raise DecodeError("a column of buffers runs past the buffer table")
+
+    def row(self, blob: Blob, row: int) -> Array:
+        number = self._first + row
+        return blob.tensor(number, 0, _dtypes.parse_layout("|u1", [blob.locate(number)[2]], "C"))
+
+    def rows(self, reader: "Reader", start: int, stop: int) -> list[Any]:
+        frames = reader.blob.next_frames(self._first + start, self._first + stop)
+        if frames is not None:
+            return frames
+        reader.spend((stop - start) * _tensor_cost(1))
+        for row in range(start, stop):
+            reader.views(self._first + row)
+        return [self.row(reader.blob, row) for row in range(start, stop)]
+
+
 class Ragged(Spans):
     def __init__(self, blob: Blob, n: int, width: Any, offsets: Any, data: Any, dtype: Any, shape: Any) -> None:
         self._data_buffer, self._dtype, self._shape = within(data), dtype, expect(shape, list)
@@ -402,6 +422,7 @@ _KINDS: dict[str, tuple[Any, int]] = {
     "dictionary": (Dictionary, 5),
     "tensor": (Tensors, 7),
     "ragged": (Ragged, 7),
+    "buffers": (Buffers, 3),
 }
 _CHILDREN = {"list": 1, "map": 2, "nullable": 1, "optional": 1, "named": 1, "dictionary": 1}
 """How many of a descriptor's last items are columns."""

@@ -169,8 +169,7 @@ class Encoder:
             if type(stored) is Pieces:
                 return self._default(stored)
             self._minor = PIECES_MINOR
-            self._arrays += stored
-            return [HOLE] * len(stored)
+            return self._columns("list", ["buffers", len(stored), self.buffers.add_run(stored)])
         self._exts += 1
         if kind is tuple:
             return [_TUPLE, list(obj)]

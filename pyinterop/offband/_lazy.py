@@ -18,7 +18,14 @@ from offband._format import COLUMNS_EXT, MAX_DEPTH, NAME_EXT
 from offband._reading import Options
 from offband._values import DEFAULT_LIMITS, Buffer, Limits, Path, StandIn
 
-_LEAF_COLUMNS = (_columns.Numbers, _columns.Binary, _columns.Dictionary, _columns.Tensors, _columns.Ragged)
+_LEAF_COLUMNS = (
+    _columns.Numbers,
+    _columns.Binary,
+    _columns.Dictionary,
+    _columns.Tensors,
+    _columns.Ragged,
+    _columns.Buffers,
+)
 _BATCH = 1024
 _SEARCHES = 16
 _SHOWN = 8
@@ -74,7 +81,7 @@ class _Source:
             return column.values.item(row)
         if isinstance(column, _columns.Binary | _columns.Dictionary):
             return column.row(row)
-        if isinstance(column, _columns.Tensors | _columns.Ragged):
+        if isinstance(column, _columns.Tensors | _columns.Ragged | _columns.Buffers):
             return column.row(self.blob, row)
         if isinstance(column, _rows.Tree):
             return self.node(column.span(row), path)

@@ -105,6 +105,16 @@ class Buffers:
         self.sizes.append(size)
         return self.first + len(self.sizes) - 1
 
+    def add_run(self, arrays: list[Any]) -> int:
+        """Adds a buffer for each array of bytes, unless that list has been added. Returns the first one's number."""
+        free = self.first + len(self.sizes)
+        first = self.places.setdefault(id(arrays), free)
+        if first == free:
+            self._alive.append(arrays)
+            self.sources += arrays
+            self.sizes += map(len, arrays)
+        return first
+
     def add_gathered(self, gathered: Gathered | Ragged) -> int | None:
         """Adds one buffer for many arrays and returns its number, or None if one of them is a repeat."""
         number, arrays = self.first + len(self.sizes), gathered.arrays

@@ -81,8 +81,7 @@ class Stream:
         return self._stored
 
     def _in_pieces(self) -> list[Array]:
-        pieces = [np.concatenate(cut) if type(cut) is list else cut for cut in self.cuts]
-        return [piece.view() for piece in pieces] if self._uses else pieces
+        return [np.concatenate(cut) if type(cut) is list else cut for cut in self.cuts]
 
     def whole(self) -> Pieces:
         buffers: list[Buffer] = []

@@ -120,6 +120,7 @@ def written_as_frames():
         "message": ({"id": 7, "x": grid, "mask": np.array([True, False])}, False),
         "mixed": ({"a": grid.T, "empty": np.ones(0), "ints": list(range(512)), "b": grid, "again": grid}, True),
         "arrow": (pa.table({"n": [1, None, 3], "word": pa.array(["é", "b", "é"]).dictionary_encode()}), True),
+        "arrow-buffers": ({"x": grid, "t": pa.table({"s": ["é", None]})}, False),
         "polars": ([pl.Series("s", ["a", None, "too long to be inline"]), pa.array([0.5, 1.5, 2.5])[1:]], False),
     }
 
@@ -148,6 +149,11 @@ def written_minimally():
     return {
         "widths": blob([*map(Raw, wide), Raw(b"\xdc\0\x02\xc9\0\0\0\x05Ntuple\x90")]),
         "arrow-pieces": in_pieces(*arrow_pieces()),
+        "column-buffers": blob(
+            [tensor(1, 0, "|u1", [0], "C"), columns("list", ["buffers", 3, 0]), tensor(2, 0, "|u1", [3], "C")],
+            *(b"a", b"", b"bcd"),
+            minor=1,
+        ),
         "newer-minor": blob(1, minor=7, flags=1 << 31),
         "unknown-name": blob(named("example.Unknown", pairs("k", named("", None)))),
         "other-exts": blob([msgpack.ExtType(5, b"abc"), msgpack.Timestamp(1, 2)]),
@@ -286,6 +292,10 @@ def invalid():
         "column-depth": (nested_zips(257), "columns nest more than 256 deep"),
         "dtype-sub-array": (array(0, 0, [0, False, [["a", "|S0", 0, [2], None]]], [1], "C"), "a sub-array is of |S0"),
         "column-cycle": (blob(Raw(loop), u32(0, len(loop)), loop), "columns use a buffer twice, by holding themselves"),
+        "column-buffers": (
+            blob(columns("list", ["buffers", 2, 1]), b"a", b"b", minor=1),
+            "a buffer is not in the table",
+        ),
         "arrow-no-pieces": (in_pieces(), "an Arrow stream is a list of no pieces"),
         "arrow-piece-dtype": (in_pieces(*pieces, dtype="|i1"), "a piece of an Arrow stream is not of uint8"),
     }

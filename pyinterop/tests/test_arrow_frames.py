@@ -178,6 +178,18 @@ def test_one_table_many_times_is_read(rows, uses, through_go):
         assert len(got) == uses and got[-1].equals(table)
 
 
+@pytest.mark.parametrize("count", [1, 20])
+def test_tables_among_arrays(count):
+    value = [{"x": np.arange(i + 1), "t": pa.table({"s": ["a" * i, None]}), "y": np.ones(2)} for i in range(count)]
+    blob, frames = frames_of(value)
+    for got, want in zip(offband.loads(blob, buffers=frames), value, strict=True):
+        assert got["t"].equals(want["t"]) and np.shares_memory(got["x"], want["x"]) and got["y"].tolist() == [1, 1]
+    for number in 0, 2, -1:
+        short = list(frames)
+        short[number] = bytes(frames[number])[:-1]
+        pytest.raises(offband.DecodeError, offband.loads, blob, buffers=short).match("bytes, not")
+
+
 def cut(stream):
     """Cuts a stream that pyarrow wrote into pieces, with its buffers moved to multiples of 64."""
     from offband._arrow_ipc import _fields, _u32
