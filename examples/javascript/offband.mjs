@@ -25,6 +25,7 @@ export class Tensor {
 const MAGIC = [0x89, 0x4f, 0x46, 0x42, 0x0d, 0x0a, 0x1a, 0x0a];
 const MAX_DEPTH = 1024;
 const MAX_COLUMNS_DEPTH = 64;
+const MAX_DESCRIPTOR_DEPTH = 256;
 
 function need(ok, why) {
   if (!ok) throw new FormatError(why);
@@ -185,6 +186,8 @@ function parseRecord([size, aligned, rawFields], depth) {
     const [name, raw, offset, shape, title] = array(field, 5);
     const dtype = parseDtype(raw, depth + 1);
     need(count(offset) + byteSize(itemSize(dtype), shape) <= count(size), "a field ends after its item");
+    need(shape.length === 0 || !isStr(dtype) || itemSize(dtype) > 0, "a sub-array is of a dtype of no bytes");
+    need([...shape, shape.reduce((a, b) => a * b, 1n)].every((n) => n < 2n ** 31n), "a sub-array is too large");
     labels.push(name);
     if (title !== null) labels.push(title);
     return { name, dtype, offset: count(offset), shape: shape.map(count), title };
@@ -200,6 +203,16 @@ const distinctStrs = (list) => list.every(isStr) && new Set(list).size === list.
 function isKey(v) {
   if (!(v instanceof Named)) return v === null || typeof v !== "object" || isBytes(v);
   return v.name === "tuple" ? v.value.every(isKey) : v.name !== "set" && v.name !== "ordereddict";
+}
+
+// Spells a decimal as the int that it equals, if there is one of at most 1,100 digits.
+function wholeNumber(decimal) {
+  const [, sign, whole, fraction = "", exponent = 0] = /^([+-]?)(\d*)(?:\.(\d*))?(?:e([+-]?\d+))?$/i.exec(decimal) ?? [];
+  if (whole === undefined || Math.abs(exponent) + whole.length + fraction.length > 1100) return undefined;
+  const [digits, shift] = [BigInt(`${sign}0${whole}${fraction}`), Number(exponent) - fraction.length];
+  const scale = 10n ** BigInt(Math.abs(shift));
+  if (shift >= 0) return String(digits * scale);
+  return digits % scale === 0n ? String(digits / scale) : undefined;
 }
 
 const isKeyList = (v) => Array.isArray(v) && v.every(isKey);
@@ -266,6 +279,8 @@ const NAMES = new Map([
   ["frozenset", isKeyList],
   ["ordereddict", (v) => v instanceof Map],
   ["int", isBytes],
+  ["decimal", isStr],
+  ["numpy.objects", (v) => v instanceof Map && Array.isArray(v.get("items") ?? [])],
   ["uuid", (v) => isBytes(v) && v.length === 16],
   ["date", (v) => typeof v === "bigint" && v >= -719162n && v <= 2932896n],
 ]);
@@ -279,6 +294,7 @@ class Decoder {
   serials = new Map();
   used = new Set();
   columnsDepth = 0;
+  descriptorDepth = 0;
 
   constructor(buffers, checkBuffer, verifying) {
     Object.assign(this, { buffers, checkBuffer, verifying });
@@ -305,7 +321,10 @@ class Decoder {
     }
     if (type === 67) {
       need(++this.columnsDepth <= MAX_COLUMNS_DEPTH, "columns exts nest too deep");
+      const outer = this.descriptorDepth;
+      this.descriptorDepth = 0;
       const value = this.columns(array(unpack(payload)), depth);
+      this.descriptorDepth = outer;
       this.columnsDepth--;
       return value;
     }
@@ -347,6 +366,7 @@ class Decoder {
     if (typeof v === "boolean" || Number.isInteger(v)) return String(BigInt(v));
     if (v === null || typeof v !== "object") return String(v);
     if (isBytes(v)) return `b(${v})`;
+    if (v instanceof Named && v.name === "decimal") return wholeNumber(v.value) ?? `d(${v.value})`;
     if (v instanceof Named) return `n(${JSON.stringify(v.name)},${this.identity(v.value)})`;
     if (v instanceof Tensor) return `t${this.serials.get(v)}`;
     return `${v instanceof Map ? "m" : "l"}(${Array.from(v, (item) => this.identity(item))})`;
@@ -430,6 +450,13 @@ class Decoder {
 
   // Gives all of a column's rows.
   column(raw, depth, inRecord = false) {
+    need(++this.descriptorDepth <= MAX_DESCRIPTOR_DEPTH, "columns nest too deep");
+    const rows = this.rows(raw, depth, inRecord);
+    this.descriptorDepth--;
+    return rows;
+  }
+
+  rows(raw, depth, inRecord) {
     need(depth <= MAX_DEPTH, "values nest too deep");
     const kind = array(raw)[0];
     const n = count(raw[1]);
