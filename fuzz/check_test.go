@@ -24,6 +24,7 @@ import (
 	"github.com/offband-format/offband/internal/show"
 	. "github.com/offband-format/offband/internal/testkit"
 	"github.com/offband-format/offband/tensor"
+	"github.com/offband-format/offband/value"
 )
 
 // tight keeps each run short, and lets small inputs reach the limits.
@@ -108,6 +109,11 @@ func differ(a, b reflect.Value) error {
 	}
 	if !a.IsValid() {
 		return nil
+	}
+	x, _ := a.Interface().(value.Arrow)
+	y, _ := b.Interface().(value.Arrow)
+	if a.Kind() == reflect.Struct && x.Pieces != nil && y.Pieces == nil {
+		a = reflect.ValueOf(value.Arrow{Name: x.Name, Stream: Must(x.Joined())}) // as writing it does
 	}
 	equal, isLeaf := sameLeaf(a.Interface(), b.Interface())
 	switch kind := a.Kind(); {
