@@ -20,7 +20,9 @@ type sums struct {
 	// settled is set while the metadata and all that has been noted are known to be sound.
 	settled atomic.Bool
 
-	mu      sync.Mutex
+	mu sync.Mutex
+	// first is the first buffer met, which spares a look at one tensor the map of the others.
+	first   part
 	buffers map[int]*part
 	noted   []*part
 }
@@ -65,6 +67,9 @@ func (p *part) Check() error {
 func (s *sums) buffer(number int) (*part, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.first.sums != nil && s.first.number == number {
+		return &s.first, nil
+	}
 	if p := s.buffers[number]; p != nil {
 		return p, nil
 	}
@@ -72,11 +77,15 @@ func (s *sums) buffer(number int) (*part, error) {
 	if err != nil {
 		return nil, err
 	}
-	if s.buffers == nil {
-		s.buffers = map[int]*part{}
+	p, crc := &s.first, s.blob.BufferSum(number)
+	if p.sums != nil {
+		if s.buffers == nil {
+			s.buffers = map[int]*part{}
+		}
+		p = new(part)
+		s.buffers[number] = p
 	}
-	p := &part{Sum: mem.Sum{Owner: s.owner, Data: data, CRC: s.blob.BufferSum(number)}, sums: s, number: number}
-	s.buffers[number] = p
+	p.Owner, p.Data, p.CRC, p.sums, p.number = s.owner, data, crc, s, number
 	return p, nil
 }
 

@@ -46,7 +46,7 @@ func Rows(v decode.Value) iter.Seq2[value.Dict, error] {
 					row[i] = value.Item{Key: field.Name, Value: cells.at(c.Columns[i][0], at[i])}
 					at[i]++
 				}
-				cells.spend(1)
+				cells.spend(max(1, cellCost-len(fields))) // a row of no cells takes time too
 				return cells.err
 			})
 			if err != nil {

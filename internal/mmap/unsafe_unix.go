@@ -6,19 +6,20 @@ import (
 	"errors"
 	"math"
 	"os"
+	"sync"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
 
 // addressLimit returns how much address space the process may use.
-func addressLimit() uint64 {
+var addressLimit = sync.OnceValue(func() uint64 {
 	var limit unix.Rlimit
 	if unix.Getrlimit(unix.RLIMIT_AS, &limit) != nil {
 		return math.MaxUint64
 	}
 	return uint64(limit.Cur) //nolint:unconvert // it is signed on some systems
-}
+})
 
 // Opening a named pipe would otherwise wait for a writer.
 const openFlags = unix.O_NONBLOCK
