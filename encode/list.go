@@ -110,23 +110,28 @@ func (s *sequence) list(e *encoder, p mem.Ptr) error {
 }
 
 func (s *sequence) lists(e *encoder, r rows) (*format.Column, error) {
-	total := int64(r.Len) * int64(s.length)
+	parts, total, err := []stretch{{end: r.Len}}, int64(r.Len)*int64(s.length), error(nil)
 	if s.length < 0 {
-		total = r.totalLength()
+		parts, total, err = measure(r)
+	}
+	if err != nil {
+		return nil, err
 	}
 	if total > math.MaxInt/16 {
 		return nil, fmt.Errorf("%d items of lists %w", total, errAddresses)
 	}
 	ends, all := e.offsets(r.Len, int(total)), e.places(int(total))
-	s.flatten(all, ends, r)
+	if err := each(parts, func(part *stretch) { s.flatten(all, ends, r, *part) }); err != nil {
+		return nil, err
+	}
 	child, err := e.nested(s.elem, listed(all))
 	return e.spans(format.ListColumn, ends, child), err
 }
 
-// flatten lists the items of all the rows.
-func (s *sequence) flatten(all []mem.Ptr, ends offsets, r rows) {
-	end := 0
-	for i := range r.Len {
+// flatten lists the items of a stretch of rows.
+func (s *sequence) flatten(all []mem.Ptr, ends offsets, r rows, part stretch) {
+	end := int(part.start)
+	for i := part.first; i < part.end; i++ {
 		items := s.items(r.at(i))
 		for j := range items.Len {
 			all[end] = items.At(j)

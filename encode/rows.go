@@ -31,14 +31,6 @@ func (r rows) field(offset uintptr) rows {
 	return rows{r.Rows, r.inner + offset}
 }
 
-// totalLength adds up the lengths of rows that are strings or slices.
-func (r rows) totalLength() (total int64) {
-	for i := range r.Len {
-		total += int64(len(*mem.As[string](r.at(i))))
-	}
-	return total
-}
-
 func listed(list []mem.Ptr) rows { return rows{mem.RowsOf(list), 1} }
 
 // places returns room to list n rows. It is given back when the column or map

@@ -85,16 +85,16 @@ func (c *codec) number(appendTo func([]byte, mem.Ptr) []byte) {
 	}
 	c.column = func(e *encoder, r rows) (*format.Column, error) {
 		data := e.alloc(r.Len * dtype.Size())
-		gathers[dtype.Size()](data, r)
-		return e.numbers(dtype, data), nil
+		err := each(stretches(r.Len), func(s *stretch) { gathers[dtype.Size()](data, r, s.first, s.end) })
+		return e.numbers(dtype, data), err
 	}
 }
 
-var gathers = [...]func([]byte, rows){1: gather[uint8], 2: gather[uint16], 4: gather[uint32], 8: gather[uint64]}
+var gathers = [...]func([]byte, rows, int, int){1: gather[uint8], 2: gather[uint16], 4: gather[uint32], 8: gather[uint64]}
 
-func gather[T constraints.Unsigned](data []byte, r rows) {
+func gather[T constraints.Unsigned](data []byte, r rows, first, end int) {
 	out, _ := mem.Cast[T](data)
-	for i := range out {
+	for i := first; i < end; i++ {
 		out[i] = *mem.As[T](r.at(i))
 	}
 }
@@ -125,7 +125,11 @@ var errAddresses = errors.New("do not fit in this program's memory")
 
 // strings stores rows that are strings, or byte slices, which start alike.
 func (e *encoder) strings(kind format.ColumnKind, r rows) (*format.Column, error) {
-	total := int64(r.Len) + r.totalLength()
+	parts, total, err := measure(r)
+	if err != nil {
+		return nil, err
+	}
+	total += int64(r.Len)
 	if total > math.MaxInt-format.Alignment { // rows that share their memory, with 32 bits
 		return nil, fmt.Errorf("%d bytes of strings %w", total, errAddresses)
 	}
@@ -141,13 +145,8 @@ func (e *encoder) strings(kind format.ColumnKind, r rows) (*format.Column, error
 		}
 	}
 	data, ends := e.alloc(size), e.offsets(r.Len, size)
-	for row, end := 0, 0; row < r.Len; {
-		if row, end = joinShort(data, ends, r, row, end); row < r.Len {
-			end += copy(data[end:], *mem.As[string](r.at(row))) + 1
-			data[end-1] = 0
-			ends.set(row, end)
-			row++
-		}
+	if err := each(parts, func(s *stretch) { join(data, ends, r, s) }); err != nil {
+		return nil, err
 	}
 	// The NULs keep one row's bytes from completing another's.
 	if kind == format.StrColumn && !utf8.Valid(data) {
@@ -174,8 +173,21 @@ func (e *encoder) longStrings(r rows, size int) (*format.Column, error) {
 	return column, nil
 }
 
-// joinShort copies strings to data from end on, each with a NUL, until it meets
-// a long one. It makes no call, so that all it needs stays in registers.
+// join copies a stretch of strings to their place in data, each with a NUL.
+func join(data []byte, ends offsets, r rows, s *stretch) {
+	r.Len = s.end
+	for row, end := s.first, int(s.start)+s.first; row < r.Len; row++ {
+		row, end = joinShort(data, ends, r, row, end)
+		if row < r.Len {
+			end += copy(data[end:], *mem.As[string](r.at(row))) + 1
+			data[end-1] = 0
+			ends.set(row, end)
+		}
+	}
+}
+
+// joinShort is join from a row and a place in data on, until it meets a long
+// string. It makes no call, so that all it needs stays in registers.
 func joinShort(data []byte, ends offsets, r rows, row, end int) (_, _ int) {
 	for ; row < r.Len; row++ {
 		s := *mem.As[string](r.at(row))
