@@ -3,6 +3,7 @@ package offband_test
 import (
 	"cmp"
 	"fmt"
+	"io"
 	"maps"
 	"math/rand/v2"
 	"reflect"
@@ -93,4 +94,19 @@ func TestMapsOfAnyTypesComeBackAndCanBeUsed(t *testing.T) {
 	for i := range 2000 {
 		require.Equal(t, serial(i), *grown[label(fmt.Sprint(i))])
 	}
+}
+
+type late []byte
+
+func (l *late) MarshalOffband() (any, error) {
+	return encode.Deferred{Size: int64(len(*l)), Write: func(w io.Writer) error {
+		_, err := w.Write(*l)
+		return err
+	}}, nil
+}
+
+func TestAMethodMayKeepItsPointerToAMapsValue(t *testing.T) {
+	var got map[string][]byte
+	require.NoError(t, offband.Unmarshal(Must(offband.Marshal(map[string]late{"a": {1}, "b": {2, 3}})), &got))
+	require.Equal(t, map[string][]byte{"a": {1}, "b": {2, 3}}, got)
 }

@@ -228,7 +228,7 @@ func (c *codec) custom() bool {
 		if i > len(converters) && (fields.Promoted(t, conv.typ) || fields.Builtin(t)) {
 			continue
 		}
-		c.hasMethods = onPointer && !t.Implements(conv.typ)
+		c.hasMethods = onPointer && (i < len(converters) || !t.Implements(conv.typ))
 		c.one = func(e *encoder, p mem.Ptr) error {
 			v := p.Value(t)
 			if onPointer {

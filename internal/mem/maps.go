@@ -44,6 +44,8 @@ const keyShapes, valueShapes = 3, 8
 func MapOf(t reflect.Type) Map {
 	var m Map
 	switch key := t.Key(); {
+	case reflect.PointerTo(key).NumMethod()+reflect.PointerTo(t.Elem()).NumMethod() > 0:
+		// A method may keep its pointer into a row, so the rows cannot be used again.
 	case key.Kind() == reflect.String:
 		m = usualMapOf[string](t.Elem(), 0)
 	case key.Kind() <= reflect.Uintptr && key.Size() == 8:
