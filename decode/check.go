@@ -32,6 +32,14 @@ func wellFormed(n value.Named) bool {
 		return isInt && isBytes && (0 <= code && code <= 127 || code == -1 && isTimestamp(data))
 	case "pickle":
 		return len(items) == 2 && is[[]byte](items[0]) && isListOf[*tensor.Tensor](items[1])
+	case names.PickledItem:
+		if len(items) != 3 {
+			return false
+		}
+		index, isInt := items[0].(int64)
+		data, isTensor := items[1].(*tensor.Tensor)
+		return isInt && index >= 0 && isTensor && data.DType() == tensor.Uint8 && len(data.Shape()) == 1 &&
+			isListOf[*tensor.Tensor](items[2])
 	case "offband.ref":
 		parts, _ := n.Value.(value.Dict)
 		address, _ := parts.Get("address")

@@ -13,7 +13,8 @@ import (
 
 // opaque reports whether a name's value means nothing without the name.
 func opaque(name string) bool {
-	return names.IsLeaf(name) || names.IsArrow(name) || name == "pickle" || name == "numpy.masked_constant" || names.IsNewer(name)
+	return names.IsLeaf(name) || names.IsArrow(name) || name == "pickle" || name == names.PickledItem ||
+		name == "numpy.masked_constant" || names.IsNewer(name)
 }
 
 // unwrap moves through names to the value under them, for a target that wants a map.

@@ -181,6 +181,9 @@ func (e *encoder) leaf(x any) (err error) {
 }
 
 func (e *encoder) named(n *value.Named) error {
+	if n.Name == names.PickledItem {
+		e.minor = names.PickledItemMinor
+	}
 	if err := e.name(n.Name); err != nil {
 		return err
 	}

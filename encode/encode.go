@@ -76,7 +76,7 @@ func New(v any, opts ...Option) (*Plan, error) {
 	if err := e.plan(v); err != nil {
 		return nil, err
 	}
-	p := &Plan{e.header, slices.Clone(e.tree), e.texts, slices.Clone(e.buffers)}
+	p := &Plan{e.header, slices.Clone(e.tree), e.texts, slices.Clone(e.buffers), e.minor}
 	if len(e.scratch) > 0 {
 		e.scratch = nil // the plan's columns are in it
 	}

@@ -83,7 +83,7 @@ func (e *encoder) reset() {
 		e.texts, e.textBytes = texts{}, 0
 	}
 	e.entries.Reset()
-	e.repeated = 0
+	e.repeated, e.minor = 0, format.Minor
 	e.depth, e.standIns, e.noColumns, e.madeColumns = 0, 0, false, false
 	if len(e.buffers)+len(e.pointers)+len(e.scratch)+len(e.tensors)+e.followed == 0 {
 		return

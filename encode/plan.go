@@ -21,6 +21,7 @@ type Plan struct {
 	tree    []byte
 	texts   texts
 	buffers []buffer
+	minor   int // the version that the tree needs
 }
 
 func (p *Plan) wholeTree() []byte {
@@ -67,7 +68,7 @@ func (b *buffer) produce(dst []byte) error {
 func (p *Plan) place(checksums, notes bool) {
 	h := &p.header
 	*h = format.Header{
-		Minor: format.Minor, Checksums: checksums, Metadata: format.HeaderSize,
+		Minor: p.minor, Checksums: checksums, Metadata: format.HeaderSize,
 		Buffers: int64(len(p.buffers)), TreeSize: int64(len(p.tree)) + p.texts.size,
 	}
 	if notes {
@@ -203,7 +204,7 @@ func (p *Plan) Frames() (blob []byte, buffers [][]byte, err error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	head := Plan{p.header, p.tree, p.texts, make([]buffer, len(p.buffers))}
+	head := Plan{p.header, p.tree, p.texts, make([]buffer, len(p.buffers)), p.minor}
 	buffers = make([][]byte, len(p.buffers))
 	for i := range p.buffers {
 		b := &p.buffers[i]

@@ -30,6 +30,7 @@ type Writer struct {
 	end   int64
 	// repeated adds up that of each encoder.
 	repeated int64
+	minor    int
 
 	keys     []string
 	seen     map[string]bool
@@ -169,6 +170,7 @@ func (w *Writer) write(encode func(*encoder) error, keep func(tree []byte)) erro
 		}
 	}
 	w.repeated += e.repeated
+	w.minor = max(w.minor, e.minor)
 	keep(e.wholeTree())
 	return nil
 }
@@ -205,7 +207,7 @@ func (w *Writer) Commit() error {
 		}
 	}
 	h := format.Header{
-		Minor: format.Minor, Checksums: w.out.checksums, Metadata: w.end, Buffers: int64(w.buffers()), TreeSize: int64(len(tree)),
+		Minor: w.minor, Checksums: w.out.checksums, Metadata: w.end, Buffers: int64(w.buffers()), TreeSize: int64(len(tree)),
 	}
 	h.Size = format.Align(h.MetadataEnd()) + h.ChecksumsSize()
 	metadata := append(w.table, tree...)

@@ -13,7 +13,7 @@ const InertPrefix = "pickle:"
 // reader of other formats defines it, or a type is registered under it.
 func IsKnown(name string) bool {
 	switch name {
-	case Tuple, Set, FrozenSet, OrderedDict, "msgpack.ext", "pickle", "offband.ref",
+	case Tuple, Set, FrozenSet, OrderedDict, "msgpack.ext", "pickle", PickledItem, "offband.ref",
 		"numpy.dtype_of", "numpy.type", "numpy.recarray", "numpy.matrix", "numpy.masked_constant", "pandas.dtype_of",
 		"torch.size", "torch.dtype", "torch.device", "torch.sparse", "torch.quantized", "torch.storage":
 		return true

@@ -21,6 +21,13 @@ const (
 	OrderedDict = "ordereddict"
 )
 
+// PickledItem is one of several objects that share a pickle. A blob that has
+// it says version 1.PickledItemMinor.
+const (
+	PickledItem      = "offband.pickled"
+	PickledItemMinor = 1
+)
+
 // Datetime is the one leaf that columns know.
 const Datetime = "datetime"
 

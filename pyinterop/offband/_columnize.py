@@ -20,7 +20,7 @@ from offband._errors import EncodeError
 from offband._plan import LARGE_BYTES
 from offband._sources import Gathered, Ragged, Terminated, terminate
 from offband._tensors import Buffers
-from offband._values import Array, all_of
+from offband._values import DEFAULT_LIMITS, Array, all_of
 
 Descriptor: TypeAlias = list[Any]
 
@@ -47,6 +47,8 @@ class Sink(Protocol):
     """The encoder, as columns see it."""
 
     buffers: Buffers
+    cost: int
+    """At most what readers will charge to their expansion limits for the value so far."""
 
     def describe(self, obj: Any) -> tuple[str, Any]: ...
     def pack_rows(self, rows: list[Any]) -> tuple[bytes, Array]: ...
@@ -90,6 +92,28 @@ def regular(sink: Sink, rows: list[Any], depth: int = 0) -> Descriptor | None:
         child = _lists(sink, rows, depth) or packed(sink, list(map(list, rows)))
         return ["named", len(rows), kind.__name__, child]
     return _named(sink, rows, depth)
+
+
+def cost(descriptor: Descriptor) -> int:
+    """Returns at most what readers charge for a column's rows, apart from the words of its dictionaries."""
+    kind, _, *rest = descriptor
+    rows: int = descriptor[1]
+    if kind == "record":
+        names, children = rest
+        return rows * (32 + sum(64 + len(name) // 8 for name in names)) + sum(map(cost, children))
+    if kind == "zip":
+        return 64 * rows + sum(map(cost, rest[0]))
+    if kind in ("tensor", "ragged"):
+        return rows * (160 + 16 * len(rest[3 if kind == "tensor" else 4]))
+    each = 192 + len(rest[0]) // 8 if kind == "named" else 32
+    return rows * each + sum(cost(part) for part in rest if type(part) is list)
+
+
+def pay(buffers: Buffers, charged: int) -> None:
+    """Adds a buffer of zeros if the value is so compact that readers would take it for a bomb."""
+    missing = charged // DEFAULT_LIMITS.expansion - sum(buffers.sizes)
+    if missing > 0:
+        buffers.add(bytes(missing), missing)
 
 
 def _sample(rows: list[Any], count: int = 16) -> list[Any]:
@@ -176,6 +200,9 @@ def _dictionary(sink: Sink, rows: list[Any]) -> Descriptor | None:
     width, code = (1, "B") if len(distinct) <= 2**8 else (2, "H") if len(distinct) <= 2**16 else (4, "I")
     places = itemgetter(*rows)(dict(zip(distinct, range(len(distinct)), strict=True)))
     indices = struct.Struct(f"<{len(rows)}{code}").pack(*places)
+    longest = max(map(len, distinct))
+    # A reader may copy the word for each row, and once more to convert it. A character is up to four bytes.
+    sink.cost += 4 * (longest * len(rows) if longest <= 16 else sum(map(len, rows)))
     return ["dictionary", len(rows), width, sink.buffers.add(indices, len(indices)), leaf]
 
 

@@ -12,17 +12,16 @@ import numpy as np
 from msgpack import ExtType, Packer
 from numpy import ndarray
 
-from offband import _columnize, _direct, _exts, _names, _plain
+from offband import _columnize, _direct, _exts, _names, _pickle, _plain, _survey
 from offband._columnize import FEW_ROWS, LONG_TEXT, MANY_ROWS, SCALARS
-from offband._errors import DecodeError, EncodeError
-from offband._explain import find_fault
+from offband._errors import DecodeError, EncodeError, HookError
 from offband._format import CACHED_BUFFERS, COLUMNS_EXT, PIECES_MINOR, place, place_few
 from offband._gc import without_gc
 from offband._names import NUMPY_NUMBERS
 from offband._plan import LARGE_BYTES, BufferCallback, Encoded, Plan, hand_over
 from offband._strays import has_strays
 from offband._tensors import HOLE, PACKED_HOLE, Buffers
-from offband._values import Array, Named, Pieces, StandIn, Stream
+from offband._values import Array, Pieces, StandIn, Stream
 
 MANY_OBJECTS = 4096
 """Columns of anything else repay their fixed cost later. Below this, a lazy reader skips over the rows quickly."""
@@ -47,7 +46,7 @@ class Encoder:
         self._arrays: list[Any] = []  # those whose holes are not filled yet
         self._packed: list[bytes] = []
         self._pickles: Any = None
-        self._exts = self._minor = 0
+        self._exts = self._minor = self.cost = 0
         self.buffers = Buffers(first)
 
     def encode(self, obj: Any, allow_pickle: bool, frames: bool = False, direct: Direct | None = None) -> Encoded:
@@ -67,19 +66,25 @@ class Encoder:
                 tree = b"".join(buffers.fill(tree.split(PACKED_HOLE), self._arrays))
             if self._pickles:
                 self._pickles.check_apart(buffers.places)
+            if self.cost:
+                _columnize.pay(buffers, self.cost)
             return tree, buffers.sources, buffers.sizes, self._minor
         except (MemoryError, DecodeError):  # the latter is damage to a lazy value
             raise
         except Exception as error:
+            cause = error.__cause__ if type(error) is HookError else error
             if not allow_pickle:
-                raise find_fault(obj, error) from error
+                raise _survey.find_fault(obj, error) from cause
         finally:
-            self._exts = self._minor = 0
+            self._exts = self._minor = self.cost = 0
             self._pickles, self._arrays, self.buffers = None, [], Buffers(buffers.first)
             if self._packed or self._described:
                 self._packed, self._described = [], {}
         self._pack = self._new_packer()  # a cycle may have made the old one huge
-        return self.encode(_pickle_whole(obj), False, frames)
+        survey = _survey.with_pickles(obj)
+        for leaf, _ in survey.parts("refused"):
+            raise EncodeError(leaf.why, leaf.path) from cause
+        return self.encode(survey.value, False, frames)
 
     def _new_packer(self) -> Any:
         return Packer(strict_types=True, default=self._default, buf_size=4096).pack
@@ -157,6 +162,7 @@ class Encoder:
 
     def _columns(self, *payload: Any) -> ExtType:
         self._exts += 1
+        self.cost += sum(_columnize.cost(part) for part in payload if type(part) is list)
         return _exts.make(COLUMNS_EXT, payload)
 
     def _default(self, obj: Any) -> Any:
@@ -181,25 +187,23 @@ class Encoder:
             return loaded if type(loaded) in (list, dict, ExtType) else self._default(loaded)
         try:
             name, payload = self.describe(obj)
-        except EncodeError:
-            if not self._allow_pickle:
+        except EncodeError as error:
+            if not self._allow_pickle or type(error) is HookError:
                 raise
-            name, payload = "pickle", self._pickle(obj)
+            self._pickles = self._pickles or _pickle.Pickles()
+            name, payload = "pickle", self._pickles.add(obj)
         return [_exts.name(name), self._prepare(payload)]
-
-    def _pickle(self, obj: Any) -> Any:
-        from offband._pickle import Pickles
-
-        self._pickles = self._pickles or Pickles()
-        return self._pickles.add(obj)
 
     def describe(self, obj: Any) -> tuple[str, Any]:
         if id(obj) in self._described:
             described: tuple[str, Any] = self._described[id(obj)][1]
             return described
         described = _names.describe(obj)
+        self.cost += _names.cost(obj, *described)
+        if described[0] == _names.PICKLED_ITEM:
+            self._minor = 1
         # Describing these makes new views, which would hide that the same memory comes twice.
-        if type(described[1]) is Stream or isinstance(obj, ndarray):
+        if type(described[1]) is Stream or (isinstance(obj, ndarray) and described[0] != "numpy.records"):
             self._described[id(obj)] = obj, described
         return described
 
@@ -221,15 +225,6 @@ class Encoder:
         holes = (sizes[:-1:3] + len(PACKED_HOLE)).cumsum()
         growth = np.append(0, (sizes[1::3] + sizes[2::3] - len(PACKED_HOLE)).cumsum())
         return b"".join(parts), ends + growth[holes.searchsorted(ends, "right")]
-
-
-def _pickle_whole(obj: Any) -> Any:
-    from offband._pickle import dump
-
-    try:
-        return Named("pickle", dump(obj)[0])
-    except EncodeError as error:
-        raise find_fault(obj, error, dump) from error
 
 
 _idle: list[Encoder] = []

@@ -29,6 +29,10 @@ class EncodeError(_PathError):
     """A value cannot be written so that it comes back exactly."""
 
 
+class HookError(EncodeError):
+    """A registered `encode` function raised. Pickling the object instead would hide that."""
+
+
 class DecodeError(_PathError):
     """The input is not a valid blob, or holds a value that cannot be read here."""
 

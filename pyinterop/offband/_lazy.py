@@ -196,7 +196,9 @@ class _Lazy(StandIn):
 
 def _heavy_name(data: memoryview) -> str | None:
     """Returns the name of a value that a repr should not build, such as a data frame or a pickle."""
-    match = re.match(rb"(?s)\x92(?:[\xd4-\xd8]|\xc7.)N(pickle|(?:pandas|arrow|polars|scipy|torch)\.\w+)", data[:40])
+    match = re.match(
+        rb"(?s)\x92(?:[\xd4-\xd8]|\xc7.)N(pickle|offband\.pickled|(?:pandas|arrow|polars|scipy|torch)\.\w+)", data[:40]
+    )
     return match[1].decode() if match else None
 
 
@@ -350,7 +352,7 @@ def find_path(blob: Blob, options: Options) -> Path:
             while len(rows) > 1:
                 half = rows[: len(rows) // 2]
                 rows = rows[len(half) :] if _can_read(node, half) else half
-            if _can_read(node, rows):
+            if not rows or _can_read(node, rows):
                 break
             keys = node._keys
             step = rows[0] - node._rows.start if keys is None else node._read(keys.rows, rows.start, rows.stop)[0]

@@ -9,6 +9,7 @@ from collections.abc import Callable, KeysView, Mapping, ValuesView
 from datetime import datetime
 from functools import lru_cache, partial
 from importlib import import_module
+from operator import attrgetter
 from os import PathLike
 from typing import Any
 
@@ -17,9 +18,12 @@ import numpy as np
 from offband import _dtypes
 from offband._errors import DecodeError, EncodeError, MissingLibraryError, missing_library, type_name
 from offband._reading import reading
-from offband._values import Named
+from offband._values import Named, Pickled
 
 Builder = Callable[[Any], Any]
+
+PICKLED_ITEM = "offband.pickled"
+"""The one name that version 1.1 adds."""
 
 _CODEC_OF_PACKAGE = {
     **dict.fromkeys(["builtins", "collections", "decimal", "uuid"], "standard"),
@@ -34,7 +38,7 @@ _CODEC_OF_NAME = {
     **dict.fromkeys(["int", "complex", "decimal", "uuid", "msgpack.ext"], "standard"),
     **dict.fromkeys(["date", "time", "datetime", "timedelta", "timezone"], "times"),
     "offband.ref": "ref",
-    "pickle": "pickle",
+    **dict.fromkeys(["pickle", PICKLED_ITEM], "pickle"),
     "scipy.sparse": "scipy",
     **dict.fromkeys(["torch.tensor", "torch.size", "torch.dtype", "torch.device"], "torch"),
 }
@@ -50,7 +54,7 @@ _CONVERSIONS: dict[str, Any] = {
 NUMPY_NUMBERS = {kind: spelling for spelling, kind in _dtypes.NUMBERS.items()}
 """The classes of numpy's numbers, which the encoder writes without asking a codec."""
 
-_describers: dict[type, Callable[[Any], tuple[str, Any]]] = {}
+_describers: dict[type, Callable[[Any], tuple[str, Any]]] = {Pickled: attrgetter("described")}
 _builders: dict[str, Builder] = {}
 _codecs: dict[str, Any] = {}
 
@@ -84,6 +88,13 @@ def describe(obj: Any) -> tuple[str, Any]:
         remedies = f"{_remedy(obj)}offband.register or allow_pickle=True"
         raise EncodeError(f"{type_name(kind)} has no portable form; use {remedies}")
     return described
+
+
+def cost(obj: Any, name: str, payload: Any) -> int:
+    """Returns what readers charge each time that they meet an object, beyond what its tree pays for."""
+    if name != "scipy.sparse" or type(obj) is Named:
+        return 0
+    return _codec("scipy").cost(payload["format"], payload["data"], payload["indices"])  # type: ignore[no-any-return]
 
 
 def _remedy(obj: Any) -> str:

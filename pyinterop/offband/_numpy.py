@@ -3,16 +3,19 @@
 import math
 import sys
 from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
 from numpy import frombuffer
 
 from offband import _dtypes
+from offband._checksums import check_views
 from offband._errors import DecodeError, EncodeError, brief
 from offband._expect import expect, fields, parts
-from offband._reading import spend
+from offband._reading import build_once, spend
 from offband._values import Array, Named
 
 _SIZES = {kind: np.dtype(kind).itemsize for kind in _dtypes.NUMBERS.values()}
@@ -154,6 +157,7 @@ def _records(stored: Any) -> Array:
     if not members or _overlaps(dtype):
         raise DecodeError("there are no fields, or they overlap")
     spend(math.prod(shape) * size)
+    check_views(arrays.values())
     records = np.zeros(shape, dtype, _dtypes.parse_order(order))
     for name, array in arrays.items():
         records[name] = array
@@ -173,7 +177,13 @@ def _masked(stored: Any) -> Any:
         raise DecodeError("the mask does not have the data's shape, or is not of bools")
     if fill is not None and expect(fill, np.ndarray).ndim:
         raise DecodeError("the fill value has axes")
+    return build_once(partial(_build_masked, hard), ("masked", hard), data, mask, fill)
+
+
+def _build_masked(hard: bool, data: Array, mask: Array | None, fill: Array | None) -> Any:
+    check_views([] if fill is None else [fill])
     if data.dtype.names is not None:  # numpy makes a whole mask for records
+        mask_dtype = np.ma.make_mask_descr(data.dtype)
         spend(data.size * max(1, mask_dtype.itemsize))
     array: Any = np.ma.MaskedArray(data, np.ma.nomask if mask is None else mask, hard_mask=hard, keep_mask=False)
     # The setter would cast, and numpy's own default (999999) does not fit a small integer dtype.
@@ -181,10 +191,14 @@ def _masked(stored: Any) -> Any:
     return array
 
 
+def _view_as(kind: type, tensor: Array) -> Any:
+    return build_once(methodcaller("view", kind), kind, tensor)
+
+
 def _matrix(tensor: Any) -> Any:
     if expect(tensor, np.ndarray).ndim != 2:
         raise DecodeError("a matrix needs two axes")
-    return tensor.view(np.matrix)
+    return _view_as(np.matrix, tensor)
 
 
 def _masked_constant(stored: Any) -> Any:
@@ -197,7 +211,7 @@ BUILDERS: dict[str, Callable[[Any], Any]] = {
     "numpy.dtype": _dtypes.parse,
     "numpy.dtype_of": lambda array: expect(array, np.ndarray).dtype,
     "numpy.type": lambda spelling: _dtypes.parse(spelling).type,
-    "numpy.recarray": lambda tensor: expect(tensor, np.ndarray).view(np.recarray),
+    "numpy.recarray": lambda tensor: _view_as(np.recarray, expect(tensor, np.ndarray)),
     "numpy.matrix": _matrix,
     "numpy.objects": _objects,
     "numpy.strings": _strings,

@@ -1,9 +1,10 @@
 """The options and the budget of the running read, which the builders of names can see."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
+from offband._checksums import check_views
 from offband._errors import LimitError
 from offband._values import DEFAULT_LIMITS, Limits
 
@@ -55,6 +56,24 @@ READING: ContextVar[Reading] = ContextVar("offband.reading")
 def reading() -> Reading:
     """Returns the running read, or a default one for a builder that was called directly."""
     return READING.get(None) or Reading(Options())
+
+
+def build_once(build: Callable[..., Any], key: Hashable, *arrays: Any) -> Any:
+    """Returns `build(*arrays)`, an object that keeps its arrays and may change them.
+
+    The same `key` and arrays give the same object again. Any other object gets a copy of an array that is taken, or a
+    change to one would spoil the other.
+    """
+    built = reading().built
+    whole = key, *map(id, arrays)
+    if whole not in built:
+        taken = [array for array in arrays if ("taken", id(array)) in built]
+        check_views(taken)
+        spend(sum(array.nbytes for array in taken))
+        made = build(*[array.copy(order="K") if ("taken", id(array)) in built else array for array in arrays])
+        built.update((("taken", id(array)), array) for array in arrays if array is not None)
+        built[whole] = made
+    return built[whole]
 
 
 def trusted() -> bool:

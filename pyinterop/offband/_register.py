@@ -3,12 +3,12 @@
 import dataclasses
 from collections.abc import Callable
 from enum import Enum
-from functools import cached_property
+from functools import cached_property, partial
 from operator import attrgetter
 from typing import Any, TypeVar, overload
 
 from offband import _names
-from offband._errors import DecodeError, EncodeError, Error, brief, type_name
+from offband._errors import DecodeError, EncodeError, Error, HookError, brief, type_name
 from offband._expect import expect
 from offband._values import Named
 
@@ -42,11 +42,22 @@ def register(name: str, cls: Any = None, /, *, encode: Any = None, decode: Any =
         encode, decode = _derive(cls)
     elif encode is None or decode is None:
         raise Error("encode and decode must be given together")
+    else:
+        encode = partial(_call_hook, encode)
     # Classes are compared by name, since a notebook or a reload defines the same one again.
     if _owners.setdefault(name, type_name(cls)) != type_name(cls):
         raise Error(f"the name {name!r} belongs to {_owners[name]}")
     _names.add(name, cls, encode, decode)
     return cls
+
+
+def _call_hook(encode: Callable[[Any], Any], obj: Any) -> Any:
+    try:
+        return encode(obj)
+    except MemoryError:
+        raise
+    except Exception as error:
+        raise HookError(f"{type(error).__name__}: {error}") from error
 
 
 def _derive(cls: Any) -> Codec:

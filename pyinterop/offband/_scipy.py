@@ -1,14 +1,16 @@
 """The name for scipy's sparse arrays and matrices."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 
+from offband._checksums import check_views
 from offband._errors import DecodeError, brief
 from offband._expect import expect, fields, within
-from offband._reading import spend, trusted
+from offband._reading import build_once, spend, trusted
 from offband._values import Array
 
 _STORED_AS = {"csr": "csr", "csc": "csc", "bsr": "bsr", "coo": "coo", "dia": "dia", "lil": "csr", "dok": "coo"}
@@ -43,11 +45,25 @@ def _sparse(stored: Any) -> Any:
             raise DecodeError("indices must be 1-D tensors of integers")
     if data.dtype.kind not in "biufc" or data.ndim != {"bsr": 3, "dia": 2}.get(form, 1):
         raise DecodeError(f"the data has dtype {data.dtype} and {data.ndim} axes")
-    # Checking reads every index, and many matrices could share them.
-    spend(sum(index.nbytes for index in indices) + data.size)
-    built = _build(_STORED_AS[form], matrix, tuple(map(within, sizes)), data, indices)
-    if form != built.format:
-        spend(64 * data.size + (480 * len(indices[-1]) if form == "lil" else 0))  # a row of lil is two lists
+    shape = tuple(map(within, sizes))
+    spend(cost(form, data, indices))
+    return build_once(partial(_convert, form, matrix, shape), (form, matrix, shape), data, *indices)
+
+
+def cost(form: str, data: Array, indices: list[Array]) -> int:
+    """Returns what reading a matrix is charged. Checking reads every index, and many matrices could share them."""
+    checking: int = sum(index.nbytes for index in indices) + data.size
+    if form == _STORED_AS[form]:
+        return checking
+    return checking + 64 * data.size + (480 * len(indices[-1]) if form == "lil" and indices else 0)  # two lists a row
+
+
+def _convert(form: str, matrix: bool, shape: tuple[int, ...], data: Array, *indices: Array) -> Any:
+    built = _build(_STORED_AS[form], matrix, shape, data, list(indices))
+    # scipy copies the arrays that are small beside their blob, and those that it converts.
+    kept = [] if form != built.format else [*vars(built).values(), *vars(built).get("coords", ())]
+    kept = [array for array in kept if type(array) is np.ndarray]
+    check_views(array for array in (data, *indices) if not any(np.may_share_memory(array, view) for view in kept))
     return built.asformat(form)
 
 

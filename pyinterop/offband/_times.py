@@ -1,9 +1,10 @@
 """The standard names for dates, times and zones."""
 
+import operator
 import re
 from collections.abc import Callable
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
-from functools import lru_cache
+from functools import lru_cache, partialmethod
 from itertools import repeat
 from operator import add, attrgetter, sub
 from types import NoneType
@@ -24,9 +25,27 @@ _ZONE_KEY = re.compile(r"[\w+-]{1,64}(/[\w+-]{1,64}){0,3}", re.ASCII)
 
 
 class _Nanoseconds:
-    """Carries the nanoseconds that the standard class has no room for. Arithmetic and comparison overlook them."""
+    """Carries the nanoseconds that the standard class has no room for. Comparison counts them; arithmetic does not."""
 
     nanosecond = 0
+
+    def _compare(self, other: Any, comparison: str) -> Any:
+        equal = super().__eq__(other)
+        if equal is not True:
+            return getattr(super(), f"__{comparison}__")(other)
+        # pandas' Timedelta calls them nanoseconds.
+        theirs = getattr(other, "nanosecond", getattr(other, "nanoseconds", 0))
+        return getattr(operator, comparison)(self.nanosecond, theirs)
+
+    __eq__ = partialmethod(_compare, comparison="eq")
+    __ne__ = partialmethod(_compare, comparison="ne")
+    __lt__ = partialmethod(_compare, comparison="lt")
+    __le__ = partialmethod(_compare, comparison="le")
+    __gt__ = partialmethod(_compare, comparison="gt")
+    __ge__ = partialmethod(_compare, comparison="ge")
+
+    def __hash__(self) -> int:
+        return super().__hash__() ^ self.nanosecond
 
     def __repr__(self) -> str:
         return f"{super().__repr__()[:-1]}, nanosecond={self.nanosecond})"

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Hashable
+from functools import cache
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -9,6 +10,7 @@ import numpy as np
 import torch
 
 from offband import _dtypes
+from offband._checksums import check_views
 from offband._errors import DecodeError, EncodeError, brief
 from offband._expect import expect, fields, within
 from offband._reading import reading, spend
@@ -16,7 +18,6 @@ from offband._values import Array, Named
 from offband.store._client import private_view
 
 _TENSORS = (torch.Tensor, torch.nn.Parameter)
-_BITS = {1: torch.uint8, 2: torch.int16}
 _arrays: "WeakValueDictionary[Hashable, Array]" = WeakValueDictionary()
 """Tied weights are distinct objects over the same memory. While a write holds their array, they all get that one."""
 
@@ -42,6 +43,8 @@ def _describe_tensor(obj: Any) -> dict[str, Any]:
     if vars(obj):
         raise EncodeError(f"attribute {min(vars(obj))!r} of the tensor would be lost; call .detach() first")
     tensor = obj.detach().resolve_conj().resolve_neg()
+    if obj.is_conj() or obj.is_neg():
+        check_views([_as_array(obj)])  # resolving has copied it
     array = _arrays.setdefault((tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride()), _as_array(tensor))
     return {"data": array, "requires_grad": obj.requires_grad, "parameter": type(obj) is torch.nn.Parameter}
 
@@ -55,14 +58,39 @@ def with_metadata(entries: dict[Any, Any], metadata: Any) -> dict[Any, Any]:
     return entries
 
 
+class _Memory:
+    """Shows numpy a tensor's memory, and keeps it alive. torch's own `numpy()` forbids resizing the tensor for ever."""
+
+    def __init__(self, tensor: Any) -> None:
+        size = tensor.element_size()
+        self._tensor = tensor
+        self.__array_interface__ = {
+            "version": 3,
+            "data": (tensor.data_ptr(), False),
+            "typestr": f"|V{size}",
+            "shape": tuple(tensor.shape),
+            "strides": None if tensor.is_contiguous() else tuple(size * stride for stride in tensor.stride()),
+        }
+
+
 def _as_array(tensor: Any) -> Any:
-    name = str(tensor.dtype).removeprefix("torch.")
+    dtype = _numpy_dtype(tensor.dtype)
+    if not tensor.numel():
+        return np.empty(tensor.shape, dtype)
+    if not tensor.untyped_storage().nbytes():
+        raise EncodeError("the tensor's storage has been freed")
+    return np.asarray(_Memory(tensor)).view(dtype)
+
+
+@cache
+def _numpy_dtype(dtype: Any) -> Any:
+    name = str(dtype).removeprefix("torch.")
     try:
         if name in _dtypes.SMALL_FLOATS:
-            return tensor.view(_BITS[tensor.element_size()]).numpy().view(_dtypes.parse(name))
-        return tensor.numpy()
+            return _dtypes.parse(name)
+        return torch.empty(0, dtype=dtype, device="cpu").numpy().dtype
     except (TypeError, DecodeError) as error:
-        raise EncodeError(f"{tensor.dtype} cannot be stored: {error}") from error
+        raise EncodeError(f"{dtype} cannot be stored: {error}") from error
 
 
 def _as_tensor(array: Array) -> Any:
@@ -72,6 +100,7 @@ def _as_tensor(array: Array) -> Any:
         array = array if private is None else private
     if not (array.flags.writeable and array.flags.aligned and array.dtype.isnative):
         spend(array.nbytes)
+        check_views([array])
         array = array.astype(array.dtype.newbyteorder("="))
     if array.dtype.name in _dtypes.SMALL_FLOATS:
         bits = array.view(np.uint8 if array.itemsize == 1 else np.int16)
@@ -87,7 +116,9 @@ def _tensor(stored: Any) -> Any:
     if id(array) not in built:
         built[id(array)] = array, _as_tensor(array), {}
     _, data, variants = built[id(array)]
-    tensor = variants.setdefault((requires_grad, parameter), _variant(data, requires_grad, parameter))
+    if (requires_grad, parameter) not in variants:
+        variants[requires_grad, parameter] = _variant(data, requires_grad, parameter)
+    tensor = variants[requires_grad, parameter]
     if attributes is not None:
         tensor = _variant(data, requires_grad, parameter)
         vars(tensor).update((expect(name, str), item) for name, item in expect(attributes, dict).items())

@@ -92,6 +92,16 @@ class Stream:
         return Pieces([*buffers, self.tail])
 
 
+class Pickled:
+    """Stands for a part of a value that has no portable form. Once it is pickled, `described` is what to write."""
+
+    __slots__ = ("described", "obj")
+    described: tuple[str, Any]
+
+    def __init__(self, obj: Any) -> None:
+        self.obj = obj
+
+
 class StandIn:
     """A lazy container, which is written as the value that it stands for."""
 

@@ -25,6 +25,7 @@ TESTDATA = Path(__file__).parents[2] / "testdata"
 
 
 def written_by_python():
+    shared = np.arange(3, dtype="<i2")
     grid = np.arange(6, dtype="<i4").reshape(2, 3)
     record = np.dtype([(("title", "id"), ">u2"), ("at", [("xy", "<f4", (2,))]), ("tag", "S3")], align=True)
     paris = ZoneInfo("Europe/Paris")
@@ -83,6 +84,7 @@ def written_by_python():
             "boxes": [np.full((i % 3, 3), i, "u1") for i in range(70)],
         },
         "types": [np.dtype(object), np.float32, pd.Int64Dtype(), pd.CategoricalDtype(["a"], ordered=True)],
+        "shared-pickle": {"w": shared, "a": (queue := deque([shared])), "b": queue, "c": Fraction(1, 3)},
         "pickle": {"plain": 1, "pickled": [Fraction(1, 3), deque([np.arange(3, dtype="<i2")])]},
         "sparse": [scipy.sparse.csr_array(grid), scipy.sparse.coo_matrix(grid)],
         "arrow": [pa.table({"n": [1, None], "s": ["a", "é"]}), pa.array([[1.5], None])],
@@ -322,7 +324,7 @@ def add(path, data):
 if __name__ == "__main__":
     for name, value in written_by_python().items():
         if not (path := TESTDATA / "valid" / f"python-{name}.ofb").exists():
-            offband.dump(value, path, allow_pickle=name == "pickle")
+            offband.dump(value, path, allow_pickle=name.endswith("pickle"))
     for name, (value, checksums) in written_as_frames().items():
         frames = []
         add(

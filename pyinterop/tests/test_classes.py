@@ -4,9 +4,12 @@ import dataclasses
 import enum
 import fractions
 import functools
+import itertools
+import subprocess
 import threading
 import typing
 
+import msgpack
 import numpy as np
 import pytest
 
@@ -179,3 +182,105 @@ def test_many_objects_and_odd_strings():
 def test_what_pickle_refuses_has_a_path():
     with pytest.raises(offband.EncodeError, match=r"at \$\.b\[0\]: pickle refuses"):
         offband.dumps({"a": len, "b": [threading.Lock()]}, allow_pickle=True)
+
+
+def holder_of(thing):
+    holder = [thing]
+    thing.parent = holder
+    return holder
+
+
+def cyclic():
+    loop = {"n": 1}
+    loop["self"] = [loop]
+    return loop
+
+
+AWKWARD = {
+    "twice": lambda: [Thing(n=1)] * 2,
+    "256": lambda: [Thing(n=n) for n in range(256)],
+    "257": lambda: [Thing(n=n, w=np.full(2, n)) for n in range(257)],
+    "shared state": lambda: [Thing(state=state) for state in [[]] * 600],
+    "surrogate": lambda: {"a\ud800": ("b\udc80",)},
+    "cycle": cyclic,
+    "back reference": lambda: holder_of(Thing()),
+    "in a registered class": lambda: Model(np.ones(2), ["\ud800", {frozenset(["\ud800"])}]),
+    "our ext": lambda: msgpack.ExtType(78, b"tuple"),
+}
+
+
+@pytest.mark.parametrize("name", AWKWARD)
+def test_an_array_beside_what_is_pickled_stays_an_array(name, command, tmp_path, through_go):
+    value = {"w": np.arange(3), "rest": AWKWARD[name]()}
+    offband.dump(value, tmp_path / "v.ofb", allow_pickle=True)
+    assert offband.open(tmp_path / "v.ofb")["w"].tolist() == [0, 1, 2]
+    assert subprocess.check_output([command, "cat", tmp_path / "v.ofb", "w"]).strip() == b"[0,1,2]"
+    for way in ALL:
+        assert shape_of(pickled(value, way, through_go)) == shape_of(value), way
+    for leaf in offband.explain(value):
+        if name != "in a registered class":  # whose object is read whole
+            assert (leaf.how == "pickled") == needs_consent(offband.open(tmp_path / "v.ofb"), leaf.path), leaf
+
+
+def shape_of(value, seen=None):
+    """Spells a value out, with a number for each object, and for each container that holds itself."""
+    seen = [] if seen is None else seen
+    if any(value is other for other in seen):
+        return str([id(other) for other in seen].index(id(value)))
+    if isinstance(value, Thing | Model):
+        seen.append(value)
+        return repr(shape_of(vars(value), seen))
+    if not isinstance(value, dict | list):
+        return ascii(value)
+    seen.append(value)
+    spelled = [shape_of(item, seen) for item in (itertools.chain(*value.items()) if type(value) is dict else value)]
+    seen[[id(other) for other in seen].index(id(value))] = object()
+    return repr(spelled)
+
+
+def needs_consent(lazy, path):
+    try:
+        for step in path:
+            lazy = lazy[step]
+    except offband.DecodeError as error:
+        return "allow_pickle" in str(error)
+    return False
+
+
+@pytest.mark.parametrize("count", [2, 400])
+@pytest.mark.parametrize("way", ["bytes", "frames", "lazy"])
+def test_pickled_objects_share_arrays_with_the_rest(count, way):
+    w = np.ones((2, 3), order="F")
+    back = pickled({"w": w, "things": [Thing(w=w, own=np.full(2, i)) for i in range(count)]}, way)
+    assert all(thing.w is back["w"] and thing.own[0] == i for i, thing in enumerate(back["things"]))
+    arrays = [np.full(2, i) for i in range(count)]
+    things, back = pickled([[Thing(w=w) for w in arrays], arrays], way)
+    assert all(thing.w is w for thing, w in zip(things, back, strict=True))
+
+
+def test_only_shared_pickles_need_version_1_1(through_go):
+    thing = Thing()
+    for value, minor in ([thing, Thing()], 0), ([thing, thing], 1), ([thing] * 600, 1), (["\ud800"], 0):
+        blob = offband.dumps(value, allow_pickle=True)
+        assert blob[10] == through_go(blob)[10] == through_go(blob, "lazy")[10] == minor
+
+
+@pytest.mark.parametrize("allow_pickle", [False, True])
+@pytest.mark.parametrize("error", [KeyError("boom"), offband.EncodeError("boom")])
+@pytest.mark.parametrize("count", [1, 600])
+def test_an_error_of_a_registered_encode_is_raised(allow_pickle, error, count):
+    class Faulty:
+        pass
+
+    def encode(_):
+        raise error
+
+    offband.register("test.Faulty", Faulty, encode=encode, decode=id)
+    value = {"a": [Faulty()] * count}
+    caught = pytest.raises(offband.EncodeError, offband.dumps, value, allow_pickle=allow_pickle)
+    assert caught.match(r"at \$\.a\[0\]: .*boom") and caught.value.__cause__ is error
+    assert offband.explain(value)[0].how == "refused"
+
+
+def test_explain_marks_what_pickle_refuses():
+    assert [leaf.how for leaf in offband.explain([len, threading.Lock(), 1])] == ["pickled", "refused", "copied"]

@@ -17,7 +17,7 @@ from golden import TESTDATA
 from same import assert_same
 
 # One needs torch, and has a test among torch's. A pickle must not be loaded once it has been damaged.
-APART = [TESTDATA / "valid" / f"python-{name}.ofb" for name in ("torch", "pickle")]
+APART = [TESTDATA / "valid" / f"python-{name}.ofb" for name in ("torch", "pickle", "shared-pickle")]
 VALID = sorted(set(TESTDATA.glob("valid/*.ofb")) - set(APART))
 INVALID = sorted(TESTDATA.glob("invalid/*.ofb"))
 
@@ -54,6 +54,11 @@ def test_the_pickle_is_loaded_only_when_that_is_allowed(through_go):
     assert_same(offband.loads(through_go(blob), allow_pickle=True), golden.written_by_python()["pickle"])
 
 
+def test_objects_that_share_a_pickle_keep_what_they_share():
+    value = offband.load(TESTDATA / "valid" / "python-shared-pickle.ofb", allow_pickle=True)
+    assert value["a"] is value["b"] and value["a"][0] is value["w"]
+
+
 @pytest.mark.parametrize("name", golden.written_as_frames())
 def test_frames_have_their_values(name):
     path, (want, _) = TESTDATA / "frames" / f"python-{name}.ofb", golden.written_as_frames()[name]
@@ -66,7 +71,7 @@ def test_frames_have_their_values(name):
 
 def test_files_of_python_hold_what_was_written():
     for name, want in golden.written_by_python().items():
-        assert_same(offband.load(TESTDATA / "valid" / f"python-{name}.ofb", allow_pickle=name == "pickle"), want)
+        assert_same(offband.load(TESTDATA / "valid" / f"python-{name}.ofb", allow_pickle="pickle" in name), want)
 
 
 def test_files_of_the_minimal_writer_are_as_it_wrote_them():

@@ -129,3 +129,35 @@ def test_what_has_no_portable_form():
     marked.note = 1
     for tensor in marked, torch.eye(2).to_sparse(), torch.ones(2, device="meta"):
         pytest.raises(offband.EncodeError, offband.dumps, {"t": tensor}).match(r"at \$\.t")
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.bool])
+@pytest.mark.parametrize("way", ["bytes", "frames"])
+def test_saving_leaves_a_tensor_as_it_was(dtype, way):
+    tensor = torch.ones(2, 3, dtype=dtype)
+    for view in tensor, tensor.T, tensor[:, 1]:
+        assert_same(view, travel(view, way))
+    offband.explain(tensor)
+    assert tensor.resize_(100).shape == (100,)
+
+
+def test_a_tensor_whose_storage_was_freed_is_refused():
+    tensor = torch.ones(9)
+    tensor.untyped_storage().resize_(0)
+    pytest.raises(offband.EncodeError, offband.dumps, tensor).match("freed")
+
+
+@pytest.mark.parametrize("size", [2, 100_000])
+def test_one_parameter_read_lazily_twice_is_one_object(size, tmp_path):
+    weight = torch.nn.Parameter(torch.ones(size))
+    offband.dump({"a": weight, "b": [weight]}, tmp_path / "a.ofb")
+    for lazy in offband.open(tmp_path / "a.ofb"), offband.view((tmp_path / "a.ofb").read_bytes()):
+        assert lazy["a"] is lazy["b"][0] is lazy.load()["a"]
+
+
+def test_a_damaged_tensor_is_neither_copied_nor_saved(tmp_path):
+    data = bytearray(offband.dumps({"w": torch.ones(100_000)}, checksums=True))
+    data[5000] ^= 1
+    (tmp_path / "a.ofb").write_bytes(data)
+    pytest.raises(offband.DecodeError, offband.view(bytes(data)).get, "w").match("checksum")
+    pytest.raises(offband.DecodeError, offband.dumps, offband.open(tmp_path / "a.ofb")["w"]).match("checksum")
