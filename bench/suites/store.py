@@ -273,8 +273,9 @@ def shifted_puts():
         each = [(ours(x), theirs(x)) for x in sources]
     worst = max(range(3), key=lambda i: times[f"ours {i}"])
     case, seconds = f"{SHIFTED >> 20} MiB put into reused memory", times[f"ours {worst}"]
-    mean, rays_mean = np.mean(each, axis=0).tolist()
-    yield Row("store", f"{case}, mean of {len(sources)} source offsets", mean, "ray", rays_mean, 1)
+    # Now and then Ray has not yet freed the last object, and a mean would charge it for fresh memory.
+    median, rays_median = np.median(each, axis=0).tolist()
+    yield Row("store", f"{case}, median of {len(sources)} source offsets", median, "ray", rays_median, 1)
     yield Row("store", f"{case}, at the worst offset", seconds, "ray", times[f"ray {worst}"], 1)
     best = min(times[f"copy {i}"] for i in range(3))
     yield Row("store", f"{case}, at the worst offset", seconds, "a parallel copy at its best offset", best, 0.9)

@@ -35,7 +35,9 @@ def put_blob(blob: Any, *, allow_pickle: bool = False) -> "ray.ObjectRef[Any]":
     if isinstance(blob, str | os.PathLike):
         blob = np.memmap(blob, mode="r") if os.path.getsize(blob) else b""
     blob = memoryview(blob)
-    Blob(blob).check_table()  # here, rather than in some task
+    parts = Blob(blob)
+    parts.check_table()
+    parts.check_buffers()  # tasks get views, which nothing checks
     return ray.put(_Frames(blob, [], allow_pickle))
 
 

@@ -128,8 +128,8 @@ def soak(go_client, directory, clients, kills):
         assert info.name.startswith("step of "), info
         store.delete(info.ref)
     settles(lambda stats: stats.objects == stats.used == stats.resident == stats.disk == stats.holds == 0)
-    # The server keeps its spill directory locked, and a pipe and a handle to that directory's cleaner.
-    settles(lambda _: len(os.listdir(descriptors)) <= at_start + 3)
+    # The server keeps its spill directory and a file beside it locked, and a pipe and a handle to their cleaner.
+    settles(lambda _: len(os.listdir(descriptors)) <= at_start + 4)
     (arena,) = (path for path in Path(descriptors).iterdir() if "memfd:offband" in os.readlink(path))
     assert arena.stat().st_blocks == 0
     assert not list(Path(os.environ["TMPDIR"]).glob("*/*"))

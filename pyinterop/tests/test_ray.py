@@ -101,3 +101,13 @@ def test_what_is_no_blob_is_refused_at_once(tmp_path):
     for blob in b"junk" * 100, offband.dumps(np.ones(100))[:-64], tmp_path / "empty":
         with pytest.raises(offband.DecodeError):
             offband.ray.put_blob(blob)
+
+
+def test_a_damaged_file_is_refused_at_once(tmp_path):
+    offband.dump(np.ones(1000), tmp_path / "x.ofb")
+    damaged = bytearray((tmp_path / "x.ofb").read_bytes())
+    damaged[-1000] ^= 1
+    (tmp_path / "x.ofb").write_bytes(damaged)
+    for blob in damaged, tmp_path / "x.ofb":
+        with pytest.raises(offband.DecodeError, match="checksum"):
+            offband.ray.put_blob(blob)
