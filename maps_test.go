@@ -19,6 +19,7 @@ import (
 	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/encode"
 	. "github.com/offband-format/offband/internal/testkit"
+	"github.com/offband-format/offband/value"
 )
 
 func requireSorted[K cmp.Ordered](t *testing.T, n int, key func(i int) K) {
@@ -109,4 +110,39 @@ func TestAMethodMayKeepItsPointerToAMapsValue(t *testing.T) {
 	var got map[string][]byte
 	require.NoError(t, offband.Unmarshal(Must(offband.Marshal(map[string]late{"a": {1}, "b": {2, 3}})), &got))
 	require.Equal(t, map[string][]byte{"a": {1}, "b": {2, 3}}, got)
+}
+
+// An encoder remembers the keys of small maps, which must never show in a blob.
+func TestMapsWhoseKeysRecurAreWrittenAsAnyOthers(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	names := []string{"", "a", "ab", "b", "é", strings.Repeat("k", 31), strings.Repeat("k", 40), strings.Repeat("k", 70)}
+	var draw func(depth int) (map[string]any, value.Dict)
+	draw = func(depth int) (map[string]any, value.Dict) {
+		m, sorted, count := map[string]any{}, value.Dict{}, []int{0, 1, 2, 2, 3, 15, 16, 17}[random.IntN(8)]
+		for len(m) < count {
+			m[names[random.IntN(1+random.IntN(len(names)))]+strings.Repeat("+", len(m)/3)] = nil
+		}
+		for _, key := range slices.Sorted(maps.Keys(m)) {
+			item := value.Item{Key: key, Value: []any{nil, "s", 1.5, random.Int64()}[random.IntN(4)]}
+			if m[key] = item.Value; depth > 0 && random.IntN(4) == 0 {
+				m[key], item.Value = draw(depth - 1)
+			}
+			sorted = append(sorted, item)
+		}
+		return m, sorted
+	}
+	for range 100 {
+		m, sorted := draw(2)
+		want := Must(offband.Marshal(sorted))
+		for range 30 {
+			require.True(t, string(want) == string(Must(offband.Marshal(m))))
+		}
+	}
+	rows := slices.Repeat([]map[string]any{{"a": 1, "b": 2}}, 60)
+	rows[59] = map[string]any{"a": 1, "b": make(chan int)}
+	_, err := offband.Marshal(rows)
+	require.ErrorContains(t, err, "$[59].b")
+	rows[59]["b"] = rows[59]
+	_, err = offband.Marshal(rows)
+	require.ErrorContains(t, err, "holds itself")
 }

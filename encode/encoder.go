@@ -44,6 +44,7 @@ type encoder struct {
 	pointers []mem.Ptr
 	entries  mem.Room
 	sorter   sorter
+	keySets  keySets
 	// spare holds trees that packed columns have finished with.
 	spare           [][]byte
 	depth, standIns int

@@ -61,6 +61,8 @@ type goMap struct {
 	isSet   bool
 	// plainKeys is set if keys that differ in Go also differ in the blob.
 	plainKeys bool
+	// finder is set if the keys may be remembered as a [keySet].
+	finder mem.Finder
 }
 
 func (cc compiler) goMap(c *codec, list bool) {
@@ -68,12 +70,25 @@ func (cc compiler) goMap(c *codec, list bool) {
 	m := &goMap{Map: mem.MapOf(c.typ), of: c, key: key, keyKind: key.typ.Kind(), isSet: elem.typ == reflect.TypeFor[struct{}]()}
 	m.steps = []step{{codec: key}, {codec: elem, offset: m.ValueOffset()}}
 	m.plainKeys = m.key.column != nil && (m.keyKind <= reflect.Float64 || m.keyKind == reflect.String)
+	if key.form == stringForm && !m.isSet {
+		m.finder, _ = m.Map.(mem.Finder)
+	}
 	c.one = m.one
 }
 
 func (m *goMap) one(e *encoder, p mem.Ptr) error {
 	if p.Deref().IsNil() {
 		return e.null()
+	}
+	mayRecur := false
+	if m.finder != nil && e.depth < cycleDepth {
+		n := m.finder.Len(p)
+		mayRecur = 0 < n && n <= maxKeySet
+		if mayRecur {
+			if known, err := m.writeKnown(e, p, n); known {
+				return err
+			}
+		}
 	}
 	used, entries := len(e.pointers), m.Entries(p, &e.entries)
 	places, err := e.sorted(entries, m.key.typ, m.keyKind)
@@ -88,6 +103,9 @@ func (m *goMap) one(e *encoder, p mem.Ptr) error {
 	}
 	if err == nil && !m.plainKeys {
 		err = keys.Distinct(ks.Len, func(i int) any { return ks.at(i).Value(m.key.typ).Interface() })
+	}
+	if err == nil && mayRecur {
+		e.keySets.remember(m, ks, entries.Stride)
 	}
 	e.freePlaces(used)
 	m.Release(entries, &e.entries)

@@ -3,6 +3,7 @@ package encode
 import (
 	"encoding/binary"
 	"math"
+	"reflect"
 	"slices"
 	"unicode/utf8"
 
@@ -27,6 +28,15 @@ const (
 	stringForm
 	anyForm
 )
+
+// These are what an interface most often holds, and spare run a look-up.
+var stringCodec, float64Codec = scalarCodec[string](), scalarCodec[float64]()
+
+func scalarCodec[T any]() *codec {
+	c := &codec{typ: reflect.TypeFor[T]()}
+	c.scalar()
+	return c
+}
 
 // shortItem is the size of the longest str whose head is one byte.
 const shortItem = 32
@@ -69,9 +79,17 @@ func (e *encoder) run(steps []step, r rows) (row, failed int, err error) {
 			out := (*[shortItem]byte)(room[s.length%shortItem:])
 
 			c, p := s.codec, base.Add(s.offset)
-			if c.form == anyForm && *mem.As[any](p) != nil {
-				if inner := codecIn(mem.As[any](p)); !inner.hasMethods {
-					c, p = inner, mem.Boxed(mem.As[any](p), inner.indirect)
+			if c.form == anyForm {
+				switch x := mem.As[any](p); (*x).(type) {
+				case nil:
+				case string:
+					c, p = stringCodec, mem.Boxed(x, true)
+				case float64:
+					c, p = float64Codec, mem.Boxed(x, true)
+				default:
+					if inner := codecIn(x); !inner.hasMethods {
+						c, p = inner, mem.Boxed(x, inner.indirect)
+					}
 				}
 			}
 			switch c.form {

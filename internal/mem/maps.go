@@ -20,6 +20,15 @@ type Map interface {
 	Release(rows Rows, room *Room)
 }
 
+// A Finder is a [Map] in which keys are quick to look up.
+type Finder interface {
+	// Len returns the number of entries in the map at p.
+	Len(p Ptr) int
+	// Find returns a row with the value of each key, if the map at p has them all.
+	// The map's keys must be strings, and there must be at least one.
+	Find(p Ptr, keys []string, room *Room) (Rows, bool)
+}
+
 // Room is memory for the rows of maps, to be used again and again.
 type Room struct {
 	// stacks has a *[]entry for each [usualMap].
@@ -118,6 +127,25 @@ func (u *usualMap[K, V]) Entries(p Ptr, room *Room) Rows {
 		}
 	}
 	return RowsOf(list)
+}
+
+func (*usualMap[K, V]) Len(p Ptr) int { return len(*As[map[K]V](p)) }
+
+func (u *usualMap[K, V]) Find(p Ptr, keys []string, room *Room) (Rows, bool) {
+	m := *As[map[string]V](p)
+	first, ok := m[keys[0]]
+	if !ok {
+		return Rows{}, false
+	}
+	list := u.take(len(keys), room)
+	list[0].value = first
+	for i := 1; i < len(list); i++ {
+		if list[i].value, ok = m[keys[i]]; !ok {
+			u.Release(RowsOf(list), room)
+			return Rows{}, false
+		}
+	}
+	return RowsOf(list), true
 }
 
 func (u *usualMap[K, V]) Release(rows Rows, room *Room) {
