@@ -105,8 +105,7 @@ func (b *Blob) locate(t *Tensor, size int) error {
 
 // layout reads a dtype, shape and order, and returns the tensor's size in bytes.
 func (p *payload) layout(l *Layout) int {
-	// l often has the dtype already, from the tensor before.
-	if kind := l.DType.Kind(); kind == 0 || kind > tensor.KindComplex || !p.takeWord(l.DType.String()) {
+	if !p.takeCommonDType(&l.DType) {
 		l.DType = p.dtype(1)
 	}
 	l.Shape, l.Order = p.shape(l.Shape[:0], 0), tensor.C
@@ -131,6 +130,37 @@ func hasTwoLongAxes(shape []int) bool {
 		long += min(n, 2) / 2
 	}
 	return long > 1 && !slices.Contains(shape, 0)
+}
+
+// commonDTypes has the dtypes that are spelled in three bytes, by a hash of those.
+var commonDTypes = func() (table [64]struct {
+	packed uint32
+	dtype  tensor.DType
+}) {
+	for word := range strings.FieldsSeq("|b1 |i1 <i2 <i4 <i8 |u1 <u2 <u4 <u8 <f2 <f4 <f8 <c8") {
+		packed := le.Uint32(msgp.AppendString(nil, word))
+		entry := &table[commonSlot(packed)]
+		entry.packed = packed
+		entry.dtype, _ = tensor.ParseDType(word)
+	}
+	return table
+}()
+
+// commonSlot tells apart the letters and sizes of the common dtypes.
+func commonSlot(packed uint32) uint32 { return (packed>>16&0xff*8 + packed>>24) % 64 }
+
+// takeCommonDType reads the next item if it is such a dtype, without parsing it.
+func (p *payload) takeCommonDType(d *tensor.DType) bool {
+	if len(p.rest) < 4 || p.err != nil {
+		return false
+	}
+	packed := le.Uint32(p.rest)
+	entry := &commonDTypes[commonSlot(packed)]
+	if entry.packed != packed || packed == 0 {
+		return false
+	}
+	*d, p.rest = entry.dtype, p.rest[4:]
+	return true
 }
 
 // bytes returns the size of a tensor.
