@@ -15,6 +15,7 @@ from offband._errors import DecodeError
 from offband._format import ALIGNMENT, CACHED_BUFFERS, ENTRY, ENTRY_SIZE, HEADER_SIZE, parse_header, parse_table
 from offband._values import Array, Buffer
 
+_SMALL_METADATA = 16 << 10  # checking more would slow the opening of one tensor
 _parse_small_table = lru_cache(256)(parse_table)
 
 
@@ -41,10 +42,10 @@ class Blob:
         self,
         data: Buffer,
         buffers: Iterable[Buffer] | None = None,
-        stored: Buffer | None = None,
+        original: Buffer | None = None,
         filename: str | None = None,
     ) -> None:
-        """`stored` has the same bytes as `data`, and keeps them if the caller writes to an array."""
+        """`original` has the same bytes as `data`, and keeps them if the caller writes to an array."""
         try:
             view = memoryview(data)
         except TypeError:
@@ -74,10 +75,11 @@ class Blob:
         self.checksums: Checksums | None = None
         self._checks_views = False
         if header.has_checksums:
-            self.checksums = Checksums(view if stored is None else memoryview(stored), header, filename)
-            self.checksums.check_metadata()
+            self.checksums = Checksums(view, header, original, filename)
+            if header.tree_end - header.metadata < _SMALL_METADATA:
+                self.checksums.check()
             # Later, a write to the view could not be told from damage.
-            self._checks_views = bool(buffers) or (stored is None and not view.readonly)
+            self._checks_views = bool(buffers) or (original is None and not view.readonly)
         if buffers is not None and (header.buffers or buffers):
             self._take_frames(buffers)
 
@@ -122,6 +124,16 @@ class Blob:
         if self.checksums and number not in self.checksums.sound:
             self.locate(number)
             self.checksums.check([number], self.frames)
+
+    def rely_on(self, numbers: tuple[int, ...]) -> None:
+        """Notes buffers that are read to find a value, which need no check if that is only a view."""
+        if self.checksums and not self.checksums.sound.issuperset(numbers):
+            self.checksums.relied_on.update(set(numbers) - self.checksums.sound)
+
+    def check_relied_on(self) -> None:
+        """Checks the metadata, and whatever else has been read so far."""
+        if self.checksums and self.checksums.relied_on:
+            self.checksums.check((), self.frames)
 
     def check_buffers(self) -> None:
         """Checks every buffer's checksum. The table must have been checked."""

@@ -8,9 +8,7 @@ import struct
 import weakref
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
-from functools import partial, reduce
-from operator import itemgetter
-from typing import Any
+from functools import partial
 
 import numpy as np
 from zlib_ng.zlib_ng import crc32, crc32_combine
@@ -21,81 +19,108 @@ from offband._errors import DecodeError
 from offband._format import ENTRY, ENTRY_SIZE, Header, parse_table
 from offband._values import Array, Buffer
 
+METADATA = -1
+"""Stands for the metadata among the buffers' numbers."""
 _SHARE = 4 << 20  # what one thread sums at a time
 
 
 class Checksums:
-    """The checksums of one blob, whose bytes as they were stored are `stored`."""
+    """The checksums of one blob."""
 
-    __slots__ = ("_header", "_starts", "_stored", "filename", "sound")
+    __slots__ = ("_header", "_original", "_starts", "_view", "filename", "relied_on", "sound")
 
-    def __init__(self, stored: memoryview, header: Header, filename: str | None) -> None:
-        self._stored, self._header, self.filename = stored, header, filename
-        self.sound: set[int] = set()
+    def __init__(self, view: memoryview, header: Header, original: Buffer | None, filename: str | None) -> None:
+        """`original` has the same bytes as `view`, and keeps them if the caller writes to an array."""
+        self._view, self._header, self._original, self.filename = view, header, original, filename
         self._starts: tuple[int, ...] | None = None
+        self.sound: set[int] = set()
+        self.relied_on = {METADATA}
+        """The parts that were used unchecked to find a view. They are checked before anything is copied."""
 
-    def _expected(self, number: int) -> Any:
-        return struct.unpack_from("<I", self._stored, self._header.checksums + 4 * (number + 1))[0]
+    def _contents(self, blob: memoryview, number: int, frames: list[Buffer] | None) -> memoryview:
+        if number == METADATA:
+            return blob[self._header.metadata : self._header.tree_end]
+        offset, size = ENTRY.unpack_from(blob, self._header.metadata + ENTRY_SIZE * number)
+        return np.frombuffer(frames[number], UINT8).data if frames and not offset else blob[offset:][:size]
 
-    def check_metadata(self) -> None:
-        if crc32(self._stored[self._header.metadata : self._header.tree_end]) != self._expected(-1):
-            raise DecodeError("the metadata's checksum does not match")
-
-    def _contents(self, number: int, frames: list[Buffer] | None) -> memoryview:
-        offset, size = ENTRY.unpack_from(self._stored, self._header.metadata + ENTRY_SIZE * number)
-        return np.frombuffer(frames[number], UINT8).data if frames and not offset else self._stored[offset:][:size]
-
-    def check(self, numbers: Iterable[int], frames: list[Buffer] | None = None) -> None:
-        """Checks buffers whose places are known to be right."""
-        buffers = {number: self._contents(number, frames) for number in numbers if number not in self.sound}
-        large = {number: data for number, data in buffers.items() if len(data) > _SHARE // 16}
-        shares = {(number, start): 0 for number, data in large.items() for start in range(0, len(data), _SHARE)}
-
-        def add_up(share: tuple[int, int]) -> None:
-            shares[share] = crc32(large[share[0]][share[1] :][:_SHARE])
-
-        if large:
-            _threads.share(add_up, iter(list(shares)), sum(map(len, large.values())))
-        for number, data in buffers.items():
-            if number in large:
-                parts = [(shares[number, at], len(data[at:][:_SHARE])) for at in range(0, len(data), _SHARE)]
-                found = reduce(lambda crc, part: crc32_combine(crc, *part), parts, 0)
-            else:
-                found = crc32(data)
-            if found != self._expected(number):
-                raise DecodeError(f"the checksum of buffer {number} does not match")
+    def check(self, numbers: Iterable[int] = (), frames: list[Buffer] | None = None) -> None:
+        """Checks what has been relied on, and buffers whose places are known to be right."""
+        wanted = [number for number in (*sorted(self.relied_on), *numbers) if number not in self.sound]
+        sums = _crcs([self._contents(self._view, number, frames) for number in wanted])
+        for number, found in zip(wanted, sums, strict=True):
+            (expected,) = struct.unpack_from("<I", self._view, self._header.checksums + 4 * (number + 1))
+            if found != expected and not (
+                self._original and crc32(self._contents(self._original, number, None)) == expected
+            ):
+                what = "the metadata's checksum" if number == METADATA else f"the checksum of buffer {number}"
+                raise DecodeError(f"{what} does not match")
             self.sound.add(number)
+        self.relied_on.difference_update(wanted)
 
     def buffers_within(self, start: int, stop: int) -> range:
         """Returns the numbers of the buffers that these bytes of a blob with no frames lie in."""
         if self._starts is None:
+            self.check()
             header = self._header
-            self._starts = parse_table(header, self._stored[header.metadata : header.tree].tobytes())[0]
+            self._starts = parse_table(header, self._view[header.metadata : header.tree].tobytes())[0]
         return range(max(0, bisect_right(self._starts, start) - 1), bisect_right(self._starts, stop - 1))
 
 
-watched: dict[int, tuple[int, int, Checksums, Any]] = {}
-"""The addresses and checksums of each blob that has given out unchecked views, for as long as one of them lives."""
+def _crcs(buffers: list[memoryview]) -> list[int]:
+    """Sums buffers, the large ones in parts on several threads."""
+    large = [i for i, data in enumerate(buffers) if len(data) > _SHARE // 16]
+    if not large:
+        return list(map(crc32, buffers))
+    parts = {(i, start): 0 for i in large for start in range(0, len(buffers[i]), _SHARE)}
+
+    def add_up(part: tuple[int, int]) -> None:
+        parts[part] = crc32(buffers[part[0]][part[1] :][:_SHARE])
+
+    _threads.share(add_up, iter(list(parts)), sum(len(buffers[i]) for i in large))
+    sums = [0 if (i, 0) in parts else crc32(data) for i, data in enumerate(buffers)]
+    for (i, start), crc in parts.items():
+        sums[i] = crc32_combine(sums[i], crc, min(_SHARE, len(buffers[i]) - start))
+    return sums
+
+
+class _Watched:
+    __slots__ = ("_start", "checksums", "memory", "size")
+
+    def __init__(self, memory: Array, checksums: Checksums) -> None:
+        self.memory = weakref.ref(memory, partial(watched.pop, id(memory)))
+        self.checksums, self.size, self._start = checksums, len(memory), 0
+
+    def start(self) -> int:
+        if not self._start:
+            memory = self.memory()
+            self._start = 0 if memory is None else memory.ctypes.data
+        return self._start
+
+
+watched: dict[int, _Watched] = {}
+"""The blobs that have given out unchecked views, for as long as one of those lives."""
 
 
 def watch(memory: Array, checksums: Checksums) -> None:
     """Notes the array on which a blob's unchecked views are built."""
-    start, key = memory.ctypes.data, id(memory)
-    watched[key] = start, start + len(memory), checksums, weakref.ref(memory, partial(watched.pop, key))
+    watched[id(memory)] = _Watched(memory, checksums)
 
 
 def check_views(views: Iterable[Buffer]) -> None:
     """Checks the buffers that lie under arrays or other bytes which are about to be copied."""
-    if not watched:
+    bounds = list(_bounds(views)) if watched else []
+    if not bounds:
         return
-    blobs = sorted(watched.copy().values(), key=itemgetter(0))
-    wanted: dict[Checksums, set[int]] = {}
-    for low, high in _bounds(views):
-        start, stop, checksums, _ = blobs[bisect_right(blobs, low, key=itemgetter(0)) - 1] if blobs else (0, 0, None, 0)
-        if checksums and start <= low < stop:
-            wanted.setdefault(checksums, set()).update(checksums.buffers_within(low - start, high - start))
-    for checksums, numbers in wanted.items():
+    blobs = sorted(watched.copy().values(), key=_Watched.start)
+    found: dict[_Watched, list[tuple[int, int]]] = {}
+    for low, high in bounds:
+        before = bisect_right(blobs, low, key=_Watched.start)
+        if before and low < blobs[before - 1].start() + blobs[before - 1].size:
+            found.setdefault(blobs[before - 1], []).append((low, high))
+    for blob, spans in found.items():
+        checksums, start = blob.checksums, blob.start()
         try:
+            numbers = {n for low, high in spans for n in checksums.buffers_within(low - start, high - start)}
             checksums.check(sorted(numbers))
         except DecodeError as error:
             error.filename = checksums.filename

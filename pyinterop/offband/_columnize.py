@@ -6,6 +6,7 @@ only before it has added anything to the blob.
 
 import math
 import struct
+from collections.abc import Collection
 from graphlib import CycleError, TopologicalSorter
 from itertools import chain, compress, pairwise, repeat
 from operator import contains, countOf, is_not, itemgetter
@@ -298,7 +299,10 @@ def _maps(sink: Sink, rows: list[Any], depth: int) -> Descriptor | None:
 
 def _records(sink: Sink, rows: list[Any], depth: int) -> Descriptor | None:
     sample = _sample(rows)
-    if not _is_dense(sample, len(set(chain.from_iterable(sample)))) or _fans_out(rows, sum(map(len, rows)), depth):
+    # The rows must have at least half of their fields.
+    if not 0 < len(set(chain.from_iterable(sample))) * len(sample) <= 2 * sum(map(len, sample)):
+        return None
+    if depth and _fans_out(rows, sum(map(len, rows)), depth):
         return None
     keys, names = list(chain.from_iterable(rows)), list(rows[0])
     # An instance of a subclass of str equals a str, so the comparisons below would let it pass.
@@ -308,22 +312,16 @@ def _records(sink: Sink, rows: list[Any], depth: int) -> Descriptor | None:
         values = list(chain.from_iterable(map(dict.values, rows)))
         children = [column(sink, values[i :: len(names)], depth + 1) for i in range(len(names))]
         return ["record", len(rows), names, children]
-    names = _common_order(rows)
-    if not _is_dense(rows, len(names)):
-        return None
-    return ["record", len(rows), names, [_field(sink, rows, name, depth + 1) for name in names]]
-
-
-def _is_dense(rows: list[Any], fields: int) -> bool:
-    """Reports whether the rows have at least half of their fields."""
-    return 0 < fields * len(rows) <= 2 * sum(map(len, rows))
-
-
-def _common_order(rows: list[Any]) -> list[str]:
-    """Returns the keys in an order that agrees with every row's, or nothing if there is none."""
     shapes = dict.fromkeys(map(tuple, rows))
-    if len(shapes) > _MAX_SHAPES:
-        return []
+    names = _common_order(shapes) if len(shapes) <= _MAX_SHAPES else []
+    if not 0 < len(names) * len(rows) <= 2 * len(keys):
+        return None
+    required = set(names).intersection(*shapes)
+    return ["record", len(rows), names, [_field(sink, rows, name, name in required, depth + 1) for name in names]]
+
+
+def _common_order(shapes: Collection[tuple[str, ...]]) -> list[str]:
+    """Returns the keys in an order that agrees with every row's, or nothing if there is none."""
     earlier: dict[str, dict[str, None]] = {name: {} for name in chain.from_iterable(shapes)}
     for first, second in dict.fromkeys(chain.from_iterable(map(pairwise, shapes))):
         earlier[second][first] = None
@@ -333,14 +331,12 @@ def _common_order(rows: list[Any]) -> list[str]:
         return []
 
 
-def _field(sink: Sink, rows: list[Any], name: str, depth: int) -> Descriptor:
-    try:
-        values = list(map(itemgetter(name), rows))
-    except KeyError:
-        present = bytes(map(contains, rows, repeat(name)))
-        child = column(sink, list(map(itemgetter(name), compress(rows, present))), depth)
-        return ["optional", len(rows), *_presence(sink, present), child]
-    return column(sink, values, depth)
+def _field(sink: Sink, rows: list[Any], name: str, required: bool, depth: int) -> Descriptor:
+    if required:
+        return column(sink, list(map(itemgetter(name), rows)), depth)
+    present = bytes(map(contains, rows, repeat(name)))
+    child = column(sink, list(map(itemgetter(name), compress(rows, present))), depth)
+    return ["optional", len(rows), *_presence(sink, present), child]
 
 
 def _named(sink: Sink, rows: list[Any], depth: int) -> Descriptor | None:

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 _NUMBERS = ("|b1", "|i1", "<i2", "<i4", "<i8", "|u1", "<u2", "<u4", "<u8", "<f4", "<f8")
 _COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
 MAX_COLUMN_DEPTH = 256
+_CACHED_ROWS = 1024  # dicts that stay in the processor's cache while each field is set in turn
 _OBJECT_SIZE = 64  # what the expansion limit is charged for a row that may cost the blob nothing
 
 
@@ -253,10 +254,16 @@ class Records(Column):
         ]
         # Copying a dict that has the keys already saves hashing them and growing it.
         leading = next((i for i, (flags, _) in enumerate(columns) if flags is not None), len(columns))
-        rows = list(map(dict.copy, repeat(dict.fromkeys(self.names[:leading]), stop - start)))
-        for name, (flags, values) in zip(self.names, columns, strict=True):
-            for row, value in zip(rows if flags is None else compress(rows, flags), values, strict=True):
-                row[name] = value
+        blank = dict.fromkeys(self.names[:leading])
+        fields = [(name, flags, iter(values)) for name, (flags, values) in zip(self.names, columns, strict=True)]
+        rows: list[Any] = []
+        for first in range(0, stop - start, _CACHED_ROWS):
+            batch = list(map(dict.copy, repeat(blank, min(_CACHED_ROWS, stop - start - first))))
+            for name, flags, values in fields:
+                present = batch if flags is None else compress(batch, flags[first : first + _CACHED_ROWS])
+                for row, value in zip(present, values, strict=False):
+                    row[name] = value
+            rows += batch
         return rows
 
 

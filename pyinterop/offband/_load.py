@@ -18,6 +18,8 @@ _DEFAULTS = Options()
 
 def read(blob: Blob, options: Options, mapped: bool = False) -> Any:
     """Returns the blob's value. Every checksum is read, but for those of the arrays of a `mapped` blob."""
+    if blob.checksums:
+        blob.check_relied_on()
     if blob.header.buffers and not blob.offsets:
         blob.check_table()
     try:

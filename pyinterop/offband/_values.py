@@ -1,6 +1,7 @@
 """The types that the core shares with the codec modules."""
 
 from collections.abc import Hashable, Iterable
+from operator import countOf
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -129,4 +130,4 @@ DEFAULT_LIMITS = Limits()
 
 def all_of(rows: list[Any], kind: type) -> bool:
     """Reports whether every row is exactly of the type."""
-    return list(map(type, rows)).count(kind) == len(rows)
+    return countOf(map(type, rows), kind) == len(rows)
