@@ -15,7 +15,6 @@ from offband._errors import DecodeError
 from offband._format import ALIGNMENT, CACHED_BUFFERS, ENTRY, ENTRY_SIZE, HEADER_SIZE, parse_header, parse_table
 from offband._values import Array, Buffer
 
-_SMALL_METADATA = 16 << 10  # checking more would slow the opening of one tensor
 _parse_small_table = lru_cache(256)(parse_table)
 
 
@@ -76,8 +75,6 @@ class Blob:
         self._checks_views = False
         if header.has_checksums:
             self.checksums = Checksums(view, header, original, filename)
-            if header.tree_end - header.metadata < _SMALL_METADATA:
-                self.checksums.check()
             # Later, a write to the view could not be told from damage.
             self._checks_views = bool(buffers) or (original is None and not view.readonly)
         if buffers is not None and (header.buffers or buffers):

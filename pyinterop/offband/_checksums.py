@@ -49,9 +49,9 @@ class Checksums:
         sums = _crcs([self._contents(self._view, number, frames) for number in wanted])
         for number, found in zip(wanted, sums, strict=True):
             (expected,) = struct.unpack_from("<I", self._view, self._header.checksums + 4 * (number + 1))
-            if found != expected and not (
-                self._original and crc32(self._contents(self._original, number, None)) == expected
-            ):
+            if found != expected and self._original:  # the caller may have written to it
+                found = crc32(self._contents(self._original, number, None))
+            if found != expected:
                 what = "the metadata's checksum" if number == METADATA else f"the checksum of buffer {number}"
                 raise DecodeError(f"{what} does not match")
             self.sound.add(number)

@@ -117,6 +117,12 @@ def pay(buffers: Buffers, charged: int) -> None:
         buffers.add(bytes(missing), missing)
 
 
+def are_short_and_plain(rows: list[Any]) -> bool:
+    sample = _sample(rows)
+    packed = _plain.pack(sample)
+    return packed is not None and len(packed) < LONG_TEXT * len(sample)
+
+
 def _sample(rows: list[Any], count: int = 16) -> list[Any]:
     return rows[:: len(rows) // count | 1]
 

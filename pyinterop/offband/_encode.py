@@ -140,6 +140,8 @@ class Encoder:
         first, values = type(rows[0]), None
         heavy = first in (bool, int, float, ndarray) or (first in _HEAVY and len(rows[0]) >= _HEAVY[first])
         many = len(rows) >= (MANY_ROWS if heavy else MANY_OBJECTS)
+        if many and first is dict and self._frames and _columnize.are_short_and_plain(rows):
+            many = False  # frames are read whole, and for that the packer is quicker than building columns
         if many or (first is ndarray and rows[0].nbytes <= _columnize.SMALL_TENSOR):
             values = _columnize.regular(self, rows)
         if values is None:

@@ -63,8 +63,8 @@ def load(
     if hasattr(file, "read"):
         return _load.read(Blob(_input.next_blob(file, limits)), options)
     with _Naming(file) as path:
-        data, stored = _input.contents(path, limits, mapped=mmap)
-        return _load.read(Blob(data, None, stored, path), options, mapped=stored is not None)
+        data, original = _input.contents(path, limits, mapped=mmap)
+        return _load.read(Blob(data, None, original, path), options, mapped=original is not None)
 
 
 def open(
@@ -79,8 +79,8 @@ def open(
     if hasattr(file, "read"):
         return _lazy.root(Blob(_input.next_blob(file, limits)), options)
     with _Naming(file) as path:
-        data, stored = _input.contents(path, limits, mapped=True)
-        return _lazy.root(Blob(data, None, stored, path), options, path)
+        data, original = _input.contents(path, limits, mapped=True)
+        return _lazy.root(Blob(data, None, original, path), options, path)
 
 
 def verify(source: PathOrFile | Buffer, *, buffers: Any = None, limits: Limits = DEFAULT_LIMITS) -> None:

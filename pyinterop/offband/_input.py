@@ -18,16 +18,14 @@ _GROWTH = 4
 
 
 def contents(path: str, limits: Limits, *, mapped: bool) -> tuple[Buffer, Buffer | None]:
-    """Returns a file's bytes. If they are mapped and have checksums, also a mapping that nobody will write to."""
+    """Returns a file's bytes. If they are mapped, also a mapping that nobody will write to."""
     with io.FileIO(path) as file:
         status = os.fstat(file.fileno())
         size = status.st_size
         if not stat.S_ISREG(status.st_mode):
             return next_blob(file, limits), None
         if mapped and size >= (_MAPPED_FROM if len(_checksums.watched) < _MAX_MAPPED else 256 * _MAPPED_FROM):
-            data = _system.map_file(file.fileno(), size)
-            has_checksums = _format.parse_header(data[:HEADER_SIZE]).has_checksums
-            return data, _system.map_file(file.fileno(), size) if has_checksums else None
+            return _system.map_twice(file.fileno(), size)
         if size < _MAPPED_FROM or not hasattr(os, "preadv"):
             memory = _allocate(size)
             return memory[: _fill(file, memory.data)], None

@@ -12,9 +12,9 @@ import numpy as np
 from offband import _columns, _exts, _names, _rows
 from offband._blob import Blob
 from offband._columns import Column
-from offband._decode import Reader, as_decode_error
+from offband._decode import Reader, as_decode_error, parse_tensor
 from offband._errors import DecodeError, LimitError, brief
-from offband._format import COLUMNS_EXT, MAX_DEPTH, NAME_EXT
+from offband._format import COLUMNS_EXT, MAX_DEPTH, NAME_EXT, TENSOR_EXT
 from offband._reading import Options
 from offband._values import DEFAULT_LIMITS, Buffer, Limits, Path, StandIn
 
@@ -39,15 +39,21 @@ class _Source:
 
     def read(self, read: Callable[..., Any], *args: Any, checks_views: bool = False) -> Any:
         """Calls `read` with a new Reader, then `args`."""
+        self.blob.check_relied_on()
         reader = Reader(self.blob, self.options, checks_views)
         return reader.run(read, reader, *args)
 
-    def check(self, column: Column) -> None:
-        """Checks the buffers that reaching a row of the column reads."""
-        for buffer in column.buffers:
+    def _check(self, leaf: Column) -> None:
+        """Checks what a row of the column is copied from."""
+        self.blob.check_relied_on()
+        for buffer in leaf.buffers:
             self.blob.check_buffer(buffer)
 
     def blame(self, error: Exception, path: Path) -> DecodeError:
+        try:
+            self.blob.check_relied_on()
+        except DecodeError as damage:
+            error = damage
         fault = as_decode_error(error)
         fault.path, fault.filename = fault.path or path, self.filename
         return fault
@@ -67,6 +73,8 @@ class _Source:
                 return LazyList(self, path, _rows.Tree(data, bounds[:-1], bounds[1:]))
             if name in (b"tuple", b"ordereddict"):
                 return _under(name.decode(), self.node(data[bounds[1] :], path))
+        elif (tensor := _rows.ext_payload(data, TENSOR_EXT)) is not None:
+            return self.blob.tensor(*parse_tensor(tensor))
         elif (descriptor := _rows.ext_payload(data, COLUMNS_EXT)) is not None:
             parsed = _columns.parse_ext(self.blob, _exts.unpack_payload(descriptor))
             if not isinstance(parsed, int):
@@ -75,12 +83,11 @@ class _Source:
         return self.read(Reader.unpack, data)
 
     def item(self, column: Column, row: int, path: Path) -> Any:
-        if self.blob.checksums:
-            self.check(column)
-        if isinstance(column, _columns.Numbers):
-            return column.values.item(row)
-        if isinstance(column, _columns.Binary | _columns.Dictionary):
-            return column.row(row)
+        if isinstance(column, _columns.Numbers | _columns.Binary | _columns.Dictionary):
+            if self.blob.checksums:
+                self._check(column)
+            return column.values.item(row) if isinstance(column, _columns.Numbers) else column.row(row)
+        self.blob.rely_on(column.buffers)
         if isinstance(column, _columns.Tensors | _columns.Ragged | _columns.Buffers):
             return column.row(self.blob, row)
         if isinstance(column, _rows.Tree):
@@ -93,6 +100,7 @@ class _Source:
             return LazyMap(self, path, column.keys, column.values, column.span(row))
         if isinstance(column, _columns.Nullable):
             place = column.place(row)
+            self.blob.check_relied_on()
             return None if place is None else self.item(column.child, place, path)
         if isinstance(column, _columns.Records):
             present = column.places(row)
@@ -261,12 +269,9 @@ class LazyMap(_Lazy, Mapping[Any, Any]):
 
     def _find(self, key: Any) -> int | None:
         """Searches the keys' bytes for the first few look-ups, which is far cheaper than making the table."""
-        if self._searches < _SEARCHES and len(self._rows) > _SEARCHES and "_table" not in vars(self):
+        if self._searches < _SEARCHES and self._rows and "_table" not in vars(self):
             self._searches += 1
-            try:
-                self._source.check(self._keys)
-            except DecodeError as error:
-                raise self._source.blame(error, self._path) from None
+            self._source.blob.rely_on(self._keys.buffers)
             row = _search(self._keys, self._rows, key)
             if row is not None:
                 return row
@@ -304,6 +309,8 @@ def _search(keys: Column, rows: range, key: Any) -> int | None:
     if type(keys) is _columns.Numbers and type(key) is int and keys.values.dtype.kind == "i" and abs(key) < 2**63:
         found = np.flatnonzero(keys.values[rows.start : rows.stop] == key)
         return rows[found[-1]] if len(found) else None
+    if type(keys) is _rows.Tree and type(key) is str and key.isprintable() and key:
+        return keys.find(key.encode())
     if type(keys) is not _columns.Text or type(key) is not str:
         return None
     start, stop = keys.offsets.item(rows.start), keys.offsets.item(rows.stop)

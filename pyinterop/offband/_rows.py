@@ -1,5 +1,6 @@
 """Gives the lazy reader rows of what is not stored as a column: plain MessagePack, and one row of a record."""
 
+from bisect import bisect_left
 from itertools import accumulate
 from typing import Any
 
@@ -10,6 +11,13 @@ from offband._errors import DecodeError
 
 MAPS = frozenset([*range(0x80, 0x90), 0xDE, 0xDF])
 ARRAYS = frozenset([*range(0x90, 0xA0), 0xDC, 0xDD])
+_TRIES = 32
+
+
+def _str_heads(size: int) -> list[bytes]:
+    """Returns every way in which a str of `size` bytes may start."""
+    heads = [bytes([0xD9 + i]) + size.to_bytes(1 << i) for i in range(3) if size < 1 << (8 << i)]
+    return [*heads, bytes([0xA0 + size])] if size < 32 else heads
 
 
 def ext_payload(data: memoryview, code: int) -> bytes | None:
@@ -43,8 +51,24 @@ class Tree(Column):
     def span(self, row: int) -> memoryview:
         return self._data[self._starts[row] : self._stops[row]]
 
+    def find(self, text: bytes) -> int | None:
+        """Returns the last row that is this str, or None if a short search does not find it."""
+        if self._stops[-1] > 256 * self.n:  # the values in between would take longer to search than the keys to read
+            return None
+        data = self._data[: self._stops[-1]].tobytes()
+        before = len(data)
+        for _ in range(_TRIES):
+            start = data.rfind(text, 0, before)
+            if start < 0:
+                break
+            before = start + len(text) - 1
+            row = bisect_left(self._stops, before + 1)
+            if self._stops[row] == before + 1 and data[self._starts[row] : start] in _str_heads(len(text)):
+                return row
+        return None
+
     def rows(self, reader: Reader, start: int, stop: int) -> list[Any]:
-        spans = list(map(self.span, range(start, stop)))
+        spans = list(map(self._data.__getitem__, map(slice, self._starts[start:stop], self._stops[start:stop])))
         return reader.unpack_rows(memoryview(b"".join(spans)), list(accumulate(map(len, spans))))
 
 

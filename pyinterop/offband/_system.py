@@ -22,6 +22,19 @@ def map_file(descriptor: int, size: int, offset: int = 0, *, shared: bool = Fals
     return mapping
 
 
+def map_twice(descriptor: int, size: int) -> tuple[memoryview, memoryview]:
+    """Maps a file copy-on-write, and again to show what it holds whatever is written to the first."""
+    if sys.platform == "win32":
+        return memoryview(map_file(descriptor, size)), memoryview(map_file(descriptor, size))
+    second = -(-size // mmap.PAGESIZE) * mmap.PAGESIZE
+    mapping = mmap.mmap(-1, second + size, mmap.MAP_PRIVATE | MAP_NORESERVE)
+    address = ctypes.addressof(ctypes.c_char.from_buffer(mapping))
+    overlay(address, size, mmap.PROT_READ | mmap.PROT_WRITE, descriptor, 0, shared=False)
+    overlay(address + second, size, mmap.PROT_READ, descriptor, 0, shared=False)
+    view = memoryview(mapping)
+    return view[:size], view[second:]
+
+
 def remap(mapping: mmap.mmap, descriptor: int, offset: int, *, shared: bool = False) -> None:
     """Puts part of a file at the mapping's address. Not for Windows."""
     address = ctypes.addressof(ctypes.c_char.from_buffer(mapping))

@@ -118,3 +118,13 @@ def test_a_long_explanation_still_shows_what_is_pickled():
     lines = repr(offband.explain([*(np.ones(1) for _ in range(1000)), len])).splitlines()
     assert len(lines) == 61 and lines[-2].split()[:3] == ["$[1000]", "builtin_function_or_method", "pickled"]
     assert lines[-1] == "... and 941 more"
+
+
+def test_a_key_is_not_mistaken_for_text_that_holds_it():
+    entries = {"w5": 1, "aw5": "w5", "w55": b"w5", "x" * 40: 2, "¥w5": ["w5"], **{f"w5{i}": i for i in range(40)}}
+    for key, value in entries.items():
+        assert lazy(entries)[key] == value
+    assert "5" not in lazy(entries)
+    assert (
+        offband.view(forge(b"\x83\xa1k\1\xda\0\1k\2\xa1j\3"))["k"] == 2
+    )  # the last of a repeat, however it is spelled
