@@ -217,6 +217,9 @@ type job func(b *testing.B, c codec, v any) (decoded any)
 
 func encodeJob(b *testing.B, c codec, v any) any {
 	var data []byte
+	for range 4 { // or whoever goes first pays for growing the heap
+		data = must(c.marshal(v))
+	}
 	for b.Loop() {
 		data = must(c.marshal(v))
 	}
