@@ -34,16 +34,14 @@ func (r *reader) any() (any, error) {
 		if r.Bits <= math.MaxUint8 { // these need no allocation
 			return int64(r.Bits), nil
 		}
-		return r.boxBits(int64(0)), nil
+		return r.boxBits(int64(0), r.Bits), nil
 	case format.Uint:
 		return r.Bits, nil
 	case format.Float:
-		return r.boxBits(0.0), nil
+		return r.boxBits(0.0, r.Bits), nil
 	case format.Str:
 		s, err := r.text()
-		box := &r.strings.Take(1)[0]
-		*box = s
-		return mem.Box("", box), err
+		return r.boxString(s), err
 	case format.Bin:
 		return r.bytes()
 	case format.Array:
@@ -56,11 +54,17 @@ func (r *reader) any() (any, error) {
 	return r.anyNamed()
 }
 
-// boxBits returns the token's bits as the type of like.
-func (r *reader) boxBits(like any) any {
+// boxBits returns bits as the type of like.
+func (r *reader) boxBits(like any, bits uint64) any {
 	box := &r.words.Take(1)[0]
-	*box = r.Bits
+	*box = bits
 	return mem.Box(like, box)
+}
+
+func (r *reader) boxString(s string) any {
+	box := &r.strings.Take(1)[0]
+	*box = s
+	return mem.Box("", box)
 }
 
 func (r *reader) nextAny() (any, error) {

@@ -256,6 +256,7 @@ func (c *codec) bulkPointers(r *reader, column *format.Column, start int, rows m
 
 func (c *codec) iface() {
 	if c.typ.NumMethod() == 0 {
+		c.form = anyForm
 		c.one = func(r *reader, p mem.Ptr) error {
 			x, err := r.any()
 			if err == nil {

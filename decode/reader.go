@@ -284,9 +284,19 @@ func (r *reader) claim(buffer int) error {
 	return r.src.sums.checkBuffer(buffer)
 }
 
+const slabSize = 4096
+
+// nextSlabSize returns how much to allocate for n bytes and the strings to come,
+// when the frame has rest bytes more.
+func (r *reader) nextSlabSize(n, rest int) int {
+	if len(r.stack) > 0 {
+		return slabSize
+	}
+	return min(slabSize, n+max(min(rest, 32), rest/2)) // what is left of the tree bounds what can come
+}
+
 // bytes returns the token's Data as memory that the caller may keep.
 func (r *reader) bytes() ([]byte, error) {
-	const slabSize = 4096
 	n := len(r.Data)
 	if n == 0 {
 		return []byte{}, nil
@@ -297,9 +307,7 @@ func (r *reader) bytes() ([]byte, error) {
 	if n > len(r.slab) {
 		size := n
 		if n < slabSize/4 && r.eager {
-			if size = slabSize; len(r.stack) == 0 { // what is left of the tree bounds what can come
-				size = min(size, n+max(min(len(r.at.data), 48), len(r.at.data)/2))
-			}
+			size = r.nextSlabSize(n, len(r.at.data))
 		}
 		if err := r.budget.Spend(int64(size)); err != nil {
 			return nil, err

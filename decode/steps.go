@@ -23,6 +23,7 @@ const (
 	int64Form
 	float64Form
 	stringForm
+	anyForm
 )
 
 // A step passes over a key, if it has one, and reads a value into a part of a row.
@@ -67,7 +68,7 @@ func (r *reader) run(steps []step, rows mem.Rows) (row, stop int, err error) {
 			case len(data) == 0:
 			case c.form == stringForm:
 				n := int(data[0] ^ 0xa0)
-				if n < 32 && n < len(data) && n <= len(r.slab) {
+				if n < 32 && n < len(data) && (n <= len(r.slab) || r.newSlab(n, len(data))) {
 					own := r.slab[:n]
 					if mem.CopyShort(own, mem.String(data[1:1+n])) || utf8.Valid(own) {
 						*mem.As[string](p), r.slab, size = mem.String(own), r.slab[n:], 1+n
@@ -87,6 +88,8 @@ func (r *reader) run(steps []step, rows mem.Rows) (row, stop int, err error) {
 				if data[0]|1 == 0xc3 {
 					*mem.As[bool](p), size = data[0] == 0xc3, 1
 				}
+			case c.form == anyForm:
+				size = r.readScalar(data, mem.As[any](p))
 			}
 			if size > 0 {
 				data, left = data[size:], left-1
@@ -108,6 +111,16 @@ func (r *reader) run(steps []step, rows mem.Rows) (row, stop int, err error) {
 	return rows.Len, 0, nil
 }
 
+// newSlab makes room for a short string, and reports whether it has.
+func (r *reader) newSlab(n, rest int) bool {
+	size := r.nextSlabSize(n, rest-n)
+	if !r.eager || r.src.borrow || r.budget.Spend(int64(size)) != nil {
+		return false
+	}
+	r.slab = make([]byte, size)
+	return true
+}
+
 // readWideInt returns how many bytes it has read, or 0 if no int64 is next.
 func readWideInt(data []byte, n *int64) int {
 	var item format.Item
@@ -117,6 +130,29 @@ func readWideInt(data []byte, n *int64) int {
 	}
 	*n = int64(item.Bits)
 	return len(data) - len(rest)
+}
+
+// readScalar is readWideInt for a bool, a number or a short str that goes into an any.
+func (r *reader) readScalar(data []byte, x *any) int {
+	switch lead, n := data[0], int(data[0]^0xa0); {
+	case n < 32 && n < len(data) && (n <= len(r.slab) || r.newSlab(n, len(data))):
+		own := r.slab[:n]
+		if !mem.CopyShort(own, mem.String(data[1:1+n])) && !utf8.Valid(own) {
+			return 0
+		}
+		*x, r.slab = r.boxString(mem.String(own)), r.slab[n:]
+		return 1 + n
+	case lead <= math.MaxInt8:
+		*x = int64(lead)
+	case lead|1 == 0xc3:
+		*x = lead == 0xc3
+	case lead == 0xcb && len(data) > 8:
+		*x = r.boxBits(0.0, binary.BigEndian.Uint64(data[1:]))
+		return 9
+	default:
+		return 0
+	}
+	return 1
 }
 
 // The heads of an empty map and an empty array. Up to 15 items add their number.
