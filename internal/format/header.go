@@ -1,8 +1,7 @@
 // Package format reads and writes the bytes that SPEC.md defines: the header,
 // the buffer table, MessagePack items, and tensor and column descriptors.
 //
-// It checks what it touches, does no I/O and knows nothing of Go types. Most
-// programs need only its errors and [Limits].
+// It checks what it touches, does no I/O and knows nothing of Go types.
 package format
 
 import (
