@@ -22,7 +22,7 @@ import (
 	"github.com/offband-format/offband"
 	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/encode"
-	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/format"
 	. "github.com/offband-format/offband/internal/testkit"
 	_ "github.com/offband-format/offband/table" // so that Verify checks Arrow data
 	"github.com/offband-format/offband/tensor"

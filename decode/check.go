@@ -3,7 +3,7 @@ package decode
 import (
 	"slices"
 
-	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/internal/names"
 	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"

@@ -29,7 +29,7 @@ import (
 	"reflect"
 	"sync"
 
-	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/internal/mem"
 	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"

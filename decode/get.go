@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/internal/keys"
 	"github.com/offband-format/offband/internal/names"
 	"github.com/offband-format/offband/tensor"

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/internal/names"
 )
 

@@ -1,7 +1,7 @@
 package decode
 
 import (
-	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/format"
 )
 
 // Kind is the kind of a stored value, as SPEC.md lists them.

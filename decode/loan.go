@@ -4,7 +4,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/format"
 )
 
 // A loan lets the calls that an [Unmarshaler] makes go on where the call that

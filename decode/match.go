@@ -5,8 +5,8 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/offband-format/offband/format"
 	"github.com/offband-format/offband/internal/fields"
+	"github.com/offband-format/offband/internal/format"
 )
 
 // appendFolded appends name in lower case and without its underscores.

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/format"
 )
 
 const (

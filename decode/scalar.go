@@ -9,7 +9,7 @@ import (
 	"github.com/segmentio/asm/utf8"
 	"golang.org/x/exp/constraints"
 
-	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/internal/mem"
 	"github.com/offband-format/offband/tensor"
 )

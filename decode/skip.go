@@ -1,6 +1,6 @@
 package decode
 
-import "github.com/offband-format/offband/format"
+import "github.com/offband-format/offband/internal/format"
 
 // A look-up passes over all that is inside its container, and so does the next,
 // one level down. From this depth, the ends of what it passes are remembered.

@@ -3,7 +3,7 @@ package decode
 import (
 	"sync"
 
-	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/format"
 )
 
 // A source is an input, and what its values have found out about it.

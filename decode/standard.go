@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/offband-format/offband/format"
 	"github.com/offband-format/offband/internal/fields"
+	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/internal/mem"
 	"github.com/offband-format/offband/internal/names"
 )

@@ -1,7 +1,7 @@
 package encode
 
 import (
-	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/value"
 )
 

@@ -26,7 +26,7 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/format"
 )
 
 // An Option changes how a value is encoded. The last of a kind wins.

@@ -1,6 +1,6 @@
 package encode
 
-import "github.com/offband-format/offband/format"
+import "github.com/offband-format/offband/internal/format"
 
 // A reader refuses a blob that makes it allocate too much for the blob's size.
 // Record and named columns can do that, as their keys and names are stored once

@@ -1,6 +1,6 @@
 package encode
 
-import "github.com/offband-format/offband/format"
+import "github.com/offband-format/offband/internal/format"
 
 // noted is a root that has notes, as a decode.Value may.
 type noted interface {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/tinylib/msgp/msgp"
 
-	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/internal/names"
 	"github.com/offband-format/offband/internal/tabular"
 	"github.com/offband-format/offband/tensor"

@@ -11,7 +11,7 @@ import (
 	"github.com/tinylib/msgp/msgp"
 	"golang.org/x/exp/constraints"
 
-	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/internal/mem"
 	"github.com/offband-format/offband/internal/names"
 	"github.com/offband-format/offband/tensor"

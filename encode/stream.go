@@ -8,7 +8,7 @@ import (
 	"io"
 	"slices"
 
-	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/internal/mem"
 )
 

@@ -5,8 +5,8 @@ import (
 
 	"github.com/tinylib/msgp/msgp"
 
-	"github.com/offband-format/offband/format"
 	"github.com/offband-format/offband/internal/fields"
+	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/internal/mem"
 )
 

@@ -7,8 +7,8 @@ import (
 	"math"
 	"slices"
 
-	"github.com/offband-format/offband/format"
 	"github.com/offband-format/offband/internal/atomicfile"
+	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/internal/mem"
 	"github.com/offband-format/offband/internal/mmap"
 	"github.com/offband-format/offband/tensor"

@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/offband-format/offband/foreign/internal/source"
-	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/format"
 )
 
 // severalOf says, for a format, what a file has several of, and what to do about it.

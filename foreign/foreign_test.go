@@ -14,7 +14,7 @@ import (
 
 	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/foreign"
-	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/internal/mem"
 	. "github.com/offband-format/offband/internal/testkit"
 	"github.com/offband-format/offband/tensor"

@@ -15,7 +15,7 @@ import (
 	"github.com/offband-format/offband/foreign/internal/npy"
 	"github.com/offband-format/offband/foreign/internal/safetensors"
 	"github.com/offband-format/offband/foreign/internal/torch"
-	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/format"
 )
 
 // A reader fills in a File.

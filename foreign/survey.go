@@ -7,8 +7,8 @@ import (
 	"reflect"
 
 	"github.com/offband-format/offband/decode"
-	"github.com/offband-format/offband/format"
 	"github.com/offband-format/offband/internal/derive"
+	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/internal/mem"
 	"github.com/offband-format/offband/internal/names"
 	"github.com/offband-format/offband/table"

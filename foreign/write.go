@@ -17,8 +17,8 @@ import (
 	"github.com/offband-format/offband/foreign/internal/feather"
 	"github.com/offband-format/offband/foreign/internal/npy"
 	"github.com/offband-format/offband/foreign/internal/safetensors"
-	"github.com/offband-format/offband/format"
 	"github.com/offband-format/offband/internal/atomicfile"
+	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/internal/mem"
 	"github.com/offband-format/offband/pickle5"
 )

@@ -13,7 +13,7 @@ import (
 
 	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/encode"
-	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/internal/ipc"
 	. "github.com/offband-format/offband/internal/testkit"
 	"github.com/offband-format/offband/table"

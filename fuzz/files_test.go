@@ -19,11 +19,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/offband-format/offband"
-	"github.com/offband-format/offband/cmd/offband/internal/show"
 	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/foreign"
-	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/internal/mem"
+	"github.com/offband-format/offband/internal/show"
 	. "github.com/offband-format/offband/internal/testkit"
 	"github.com/offband-format/offband/pickle5"
 	"github.com/offband-format/offband/table"

@@ -3,7 +3,7 @@ package pickle5
 import (
 	"fmt"
 
-	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/internal/signature"
 	"github.com/offband-format/offband/pickle5/internal/arrow"
 	"github.com/offband-format/offband/pickle5/internal/numpy"

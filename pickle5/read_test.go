@@ -19,7 +19,7 @@ import (
 
 	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/encode"
-	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/internal/mem"
 	"github.com/offband-format/offband/pickle5"
 	"github.com/offband-format/offband/pickle5/vm"

@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/offband-format/offband/encode"
-	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/internal/mem"
 	"github.com/offband-format/offband/internal/mmap"
 	"github.com/offband-format/offband/store/internal/sys"

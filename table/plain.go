@@ -5,7 +5,7 @@ import (
 	"math"
 	"sort"
 
-	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/internal/ipc"
 	"github.com/offband-format/offband/internal/tabular"
 	"github.com/offband-format/offband/tensor"

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/offband-format/offband/decode"
-	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/format"
 	. "github.com/offband-format/offband/internal/testkit"
 	"github.com/offband-format/offband/table"
 	"github.com/offband-format/offband/tensor"

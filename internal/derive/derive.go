@@ -3,7 +3,7 @@ package derive
 
 import (
 	"github.com/offband-format/offband/decode"
-	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/format"
 )
 
 // Value returns x, which was made from source, as a Value with the same limits and trust.

@@ -8,7 +8,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
-	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/format"
 )
 
 // What arrow-go allocates for a field and for a pair of metadata, roughly.

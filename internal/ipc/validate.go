@@ -11,7 +11,7 @@ import (
 	"github.com/segmentio/asm/ascii"
 	fastutf8 "github.com/segmentio/asm/utf8"
 
-	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/internal/mem"
 )
 

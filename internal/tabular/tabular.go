@@ -5,7 +5,7 @@ package tabular
 import (
 	"io"
 
-	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/tensor"
 )
 

@@ -12,7 +12,7 @@ import (
 	"io"
 	"sync"
 
-	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/internal/keys"
 	"github.com/offband-format/offband/internal/mem"
 	"github.com/offband-format/offband/tensor"

@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/format"
 	. "github.com/offband-format/offband/internal/testkit"
 	"github.com/offband-format/offband/pickle5/vm"
 	"github.com/offband-format/offband/value"

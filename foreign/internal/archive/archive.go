@@ -12,7 +12,7 @@ import (
 
 	"github.com/offband-format/offband/foreign/internal/inflate"
 	"github.com/offband-format/offband/foreign/internal/source"
-	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/internal/mem"
 )
 

@@ -10,7 +10,7 @@ import (
 	"sync/atomic"
 
 	"github.com/offband-format/offband/foreign/internal/inflate"
-	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/internal/mem"
 )
 

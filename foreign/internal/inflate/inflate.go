@@ -18,7 +18,7 @@ import (
 	"github.com/ulikunitz/xz/lzma"
 
 	"github.com/offband-format/offband/foreign/internal/source"
-	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/format"
 )
 
 const (

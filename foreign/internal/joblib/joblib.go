@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/offband-format/offband/foreign/internal/source"
-	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/pickle5"
 	"github.com/offband-format/offband/pickle5/vm"
 	"github.com/offband-format/offband/tensor"

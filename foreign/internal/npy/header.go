@@ -11,7 +11,7 @@ import (
 	"golang.org/x/text/encoding/charmap"
 
 	"github.com/offband-format/offband/foreign/internal/source"
-	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
 )

@@ -11,7 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/offband-format/offband/foreign/internal/source"
-	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
 )

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/offband-format/offband/foreign/internal/source"
-	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/internal/mem"
 	"github.com/offband-format/offband/internal/peek"
 	"github.com/offband-format/offband/pickle5/vm"

@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/offband-format/offband/foreign/internal/source"
-	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/pickle5/vm"
 	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"

@@ -7,7 +7,7 @@ import (
 
 	"github.com/offband-format/offband/foreign/internal/archive"
 	"github.com/offband-format/offband/foreign/internal/source"
-	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/pickle5"
 	"github.com/offband-format/offband/tensor"
 )

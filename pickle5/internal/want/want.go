@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/pickle5/vm"
 	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/internal/mem"
 	"github.com/offband-format/offband/internal/mmap"
 )

@@ -6,7 +6,7 @@ import (
 	"io"
 
 	"github.com/offband-format/offband/decode"
-	"github.com/offband-format/offband/format"
+	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
 )
