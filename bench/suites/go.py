@@ -55,7 +55,7 @@ APART = {"msgp", "bare-copy"}
 def measure(pattern: str, passes: int = 3) -> dict[tuple[str, str], dict[str, float]]:
     """Returns each library's median seconds, by job and case. Passes repeat, so that libraries take turns."""
     samples: dict[tuple[str, str], dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    command = ["go", "test", "-run=^$", f"-bench={pattern}", "-benchtime=0.15s", "-timeout=30m"]
+    command = ["go", "test", "-run=^$", f"-bench={pattern}", "-benchtime=0.1s", "-timeout=30m"]
     environment = {**os.environ, "OFFBAND_PYTHON": sys.executable}
     for _ in range(passes):
         output = subprocess.check_output(command, cwd=Path(__file__).parents[1], env=environment, text=True)
