@@ -18,16 +18,36 @@ from suites.harness import Row
 
 BENCH = Path(__file__).parent
 PAGE = BENCH.parent / "docs" / "performance.md"
-SUITES = ["go", "pickles", "values", "frames", "files", "growth", "store", "pools", "cluster"]
-PEERS = ["numpy", "msgpack", "pandas", "pyarrow", "safetensors", "joblib", "msgspec", "pyfory", "ray", "distributed"]
+SUITES = ["go", "pickles", "values", "relay", "frames", "files", "growth", "store", "pools", "cluster"]
+PEERS = [
+    "numpy",
+    "msgpack",
+    "ormsgpack",
+    "pandas",
+    "pyarrow",
+    "safetensors",
+    "joblib",
+    "msgspec",
+    "pyfory",
+    "ray",
+    "distributed",
+]
 
 
 def measure() -> list[Row]:
     """Each suite gets a process of its own, so that none inherits another's heap or threads."""
-    rows = []
-    for suite in SUITES:
+    runs = [(sys.executable, suite) for suite in SUITES]
+    for variable, suite in ("OFFBAND_TORCH_PYTHON", "tensors"), ("OFFBAND_NEWEST_PYTHON", "values"):
+        if os.environ.get(variable):
+            runs.insert(SUITES.index("values") + 1, (os.environ[variable], suite))
+        else:
+            print(f"skipping a run of {suite}: {variable} names no interpreter", file=sys.stderr)
+    rows, environment = [], os.environ | {"PYTHONPATH": str(BENCH.parent / "pyinterop")}
+    for python, suite in runs:
         with tempfile.NamedTemporaryFile("r") as lines:
-            subprocess.run([sys.executable, "-m", "suites", suite, "--json", lines.name], cwd=BENCH, check=True)
+            subprocess.run(
+                [python, "-m", "suites", suite, "--json", lines.name], cwd=BENCH, env=environment, check=True
+            )
             rows += [Row(**json.loads(line)) for line in lines]
     return rows
 

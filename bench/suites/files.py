@@ -1,6 +1,7 @@
 """Files from Python, against safetensors, joblib, npz and a plain write; and the cost of importing."""
 
 import os
+import pickle
 import statistics
 import subprocess
 import sys
@@ -23,7 +24,7 @@ array = numpy.ones((2**15, 2**14)) if sys.argv[2] == "contiguous" else numpy.one
 before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 offband.dump(array, sys.argv[1])
 extra = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before
-assert offband.load(sys.argv[1])[-1].sum() == 2**14
+assert offband.open(sys.argv[1])[-1].sum() == 2**14
 print(extra * (1 if sys.platform == "darwin" else 1024) / 1e6)
 """
 IMPORT_TIME = """
@@ -70,14 +71,41 @@ def load_and_sum(folder: Path) -> Iterator[Row]:
         return sum(loaded[name].sum() for name in weights)
 
     runs = {
-        "offband": lambda: total(offband.load(folder / "a.ofb")),
+        "offband": lambda: total(offband.load(folder / "a.ofb", mmap=True)),
         "safetensors": lambda: total(safetensors.numpy.load_file(folder / "a.safetensors")),
         "npz": lambda: total(np.load(folder / "a.npz")),
         "joblib with mmap": lambda: total(joblib.load(folder / "a.joblib", mmap_mode="r")),
     }
     times = race(runs, expecting(total(weights)))
     for peer, target in {"safetensors": 2, "npz": 2, "joblib with mmap": 1}.items():
-        yield Row("Python, load a file and sum it", "weights-dict", times["offband"], peer, times[peer], target)
+        yield Row("Python, map a file and sum it", "weights-dict", times["offband"], peer, times[peer], target)
+
+
+def load_and_check(folder: Path) -> Iterator[Row]:
+    rng = np.random.default_rng(0)
+    shapes = [(2048, 1024), (1024,), (1024, 2048), (2048,)]
+    weights = {f"layer{i}.w": rng.random(shapes[i % 4], "f4") for i in range(128)}
+    offband.dump(weights, folder / "a.ofb")
+    safetensors.numpy.save_file(weights, folder / "a.safetensors")
+    (folder / "a.pkl").write_bytes(pickle.dumps(weights, 5))
+    np.savez(folder / "a.npz", **weights)
+
+    def with_pickle():
+        with open(folder / "a.pkl", "rb") as file:
+            return pickle.load(file)
+
+    def check(result):
+        assert all(np.array_equal(result[name], weight) for name, weight in weights.items())
+
+    runs = {
+        "offband": lambda: offband.load(folder / "a.ofb"),
+        "safetensors": lambda: safetensors.numpy.load_file(folder / "a.safetensors"),
+        "pickle 5": with_pickle,
+        "npz": lambda: dict(np.load(folder / "a.npz")),
+    }
+    times = race(runs, check, rounds=5)
+    for peer in "safetensors", "pickle 5", "npz":
+        yield Row("Python, load a file and check it", "512 MiB of weights", times["offband"], peer, times[peer], 2)
 
 
 def write(folder: Path) -> Iterator[Row]:
@@ -85,7 +113,7 @@ def write(folder: Path) -> Iterator[Row]:
 
     def with_offband():
         offband.dump(array, folder / "a.ofb")
-        return offband.load(folder / "a.ofb")
+        return offband.load(folder / "a.ofb", mmap=True)
 
     def plainly():
         with open(folder / "a.tmp", "wb") as file:
@@ -121,7 +149,7 @@ def import_time(folder: Path) -> Iterator[Row]:
 
 
 def run() -> Iterator[Row]:
-    for job in one_of_many, load_and_sum, write, peak_memory, import_time:
+    for job in one_of_many, load_and_sum, load_and_check, write, peak_memory, import_time:
         if harness.only in job.__name__:
             with tempfile.TemporaryDirectory() as folder:
                 yield from job(Path(folder))

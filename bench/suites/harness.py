@@ -28,6 +28,12 @@ class Row:
         return self.theirs / self.ours
 
 
+def best_row(job: str, case: str, times: Mapping[str, float], target: float | None) -> Row:
+    """Compares the contestant `offband` with the quickest of the others."""
+    peer = min(times.keys() - {"offband"}, key=times.__getitem__)
+    return Row(job, case, times["offband"], peer, times[peer], target)
+
+
 def race(
     contestants: Mapping[str, Callable[[], Any]], check: Callable[[Any], None], seconds: float = 0.5, rounds: int = 7
 ) -> dict[str, float]:

@@ -1,13 +1,14 @@
 """Round trips of Python values in memory, against pickle 5, Apache Fory and msgspec."""
 
 import ast
-import contextlib
 import datetime
+import gc
 import gzip
 import json
 import pickle
 import random
 import statistics
+import sys
 import sysconfig
 from collections.abc import Iterator
 from importlib import metadata
@@ -15,16 +16,21 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
-import pyfory
+import safetensors.numpy
 
 import offband
-from suites import harness
-from suites.harness import Row, race
-from suites.workloads import workloads
+from suites import harness, models
+from suites.harness import Row, best_row, race
+from suites.workloads import mixed_workloads, workloads
 
-PICKLE = "pickle 5, out-of-band buffers"
-TARGETS = {"weights-list": 3, "tiny-arrays": 3, "weights-dict": 2, "message": 1.5, "scalars": 0.4}
-ORDINARY = ["dict-of-sets", "strings", "floats", "records", "irregular"]
+try:
+    import pyfory
+except ImportError:  # it has no build for the newest Python
+    pyfory = None
+
+PICKLE = "pickle 5"
+PYTHON = f"Python {sys.version_info.major}.{sys.version_info.minor}"
+WITH_ARRAYS = ["state-dict", "checkpoint", "detections", "steps"]
 
 
 def syntax_tree(node):
@@ -50,6 +56,7 @@ def real_data():
             for name in ("argparse", "dataclasses", "inspect", "tarfile", "typing")
         },
         "json-files": [json.loads(document) for document in documents],
+        "json-file-of-1KB": json.loads(min((text for text in documents if len(text) >= 1000), key=len)),
         "json-file-of-10KB": json.loads(min(documents, key=lambda document: abs(len(document) - 10_000))),
         "optional-fields": [
             {"id": i, "name": f"user{i}"}
@@ -78,9 +85,6 @@ def same(a, b):
 
 
 def contestants(value):
-    fory = pyfory.Fory(xlang=False, ref=False, strict=False, max_depth=1024)
-    encoder, decoder = msgspec.msgpack.Encoder(), msgspec.msgpack.Decoder()
-
     def with_offband():
         buffers = []
         return offband.loads(offband.dumps(value, buffer_callback=buffers.append), buffers=buffers)
@@ -89,17 +93,18 @@ def contestants(value):
         buffers = []
         return pickle.loads(pickle.dumps(value, 5, buffer_callback=buffers.append), buffers=buffers)
 
-    def with_fory():
+    return {"offband": with_offband, PICKLE: with_pickle}
+
+
+def with_fory(value):
+    fory = pyfory.Fory(xlang=False, ref=False, strict=False, max_depth=1024)
+
+    def run():
         buffers = []
         data = fory.serialize(value, buffer_callback=buffers.append)
         return fory.deserialize(data, buffers=[buffer.getbuffer() for buffer in buffers])
 
-    runs = {"offband": with_offband, PICKLE: with_pickle, "pyfory": with_fory}
-    # msgspec has no arrays, and without a schema it gives lists for sets and tuples.
-    with contextlib.suppress(TypeError):
-        if same(value, decoder.decode(encoder.encode(value))):
-            runs["msgspec"] = lambda: decoder.decode(encoder.encode(value))
-    return runs
+    return run
 
 
 def check_against(value):
@@ -109,22 +114,67 @@ def check_against(value):
     return check
 
 
+def arrays() -> Iterator[tuple[str, object]]:
+    for case, path in models.files().items():
+        yield case, safetensors.numpy.load_file(path)
+    yield from ((case, value) for case, value in mixed_workloads().items() if case in WITH_ARRAYS)
+
+
+def ordinary() -> Iterator[tuple[str, object]]:
+    yield from ((case, value) for case, value in mixed_workloads().items() if case not in WITH_ARRAYS)
+    yield from workloads().items()
+    yield from real_data().items()
+
+
+def both_ways(runs, value) -> Iterator[tuple[str, dict[str, float]]]:
+    """Races with the collector as it comes, and then with the heap frozen, where its pauses are short."""
+    yield "", race(runs, check_against(value), seconds=0.15, rounds=5)
+    gc.collect()
+    gc.freeze()
+    times = race(runs, check_against(value), seconds=0.15, rounds=5)
+    gc.unfreeze()
+    yield ", frozen", times
+
+
 def run() -> Iterator[Row]:
-    job = "Python, values as frames"
-    ratios = {}
-    for make in (workloads, real_data):
-        values = make()
-        for case in [case for case in values if harness.only in case]:
-            value = values[case]
-            times = race(contestants(value), check_against(value), seconds=0.3)
-            ours = times.pop("offband")
-            ratios[case] = ours, times[PICKLE]
-            for peer, theirs in times.items():
-                yield Row(job, case, ours, peer, theirs, TARGETS.get(case, 0.7) if peer == PICKLE else None)
-    if all(case in ratios for case in ORDINARY):
-        ours, theirs = map(statistics.geometric_mean, zip(*(ratios[case] for case in ORDINARY), strict=True))
-        yield Row(job, f"geometric mean of {', '.join(ORDINARY)}", ours, PICKLE, theirs, 1.3)
-    yield from sizes()
+    for case, value in arrays():
+        if harness.only in case:
+            runs = contestants(value) | ({"Fory": with_fory(value)} if pyfory else {})
+            for heap, times in both_ways(runs, value):
+                yield best_row(f"{PYTHON}, arrays as frames", case + heap, times, 2)
+    job, results = f"{PYTHON}, ordinary values as frames", {"": [], ", frozen": []}
+    for case, value in ordinary():
+        if harness.only in case:
+            for heap, times in both_ways(contestants(value), value):
+                yield best_row(job, case + heap, times, 0.7 if case == "scalars" else 1)
+                if case != "scalars":
+                    results[heap].append((times["offband"], times[PICKLE]))
+    if not harness.only:
+        for heap, pairs in results.items():
+            ours, theirs = map(statistics.geometric_mean, zip(*pairs, strict=True))
+            yield Row(job, f"geometric mean, without scalars{heap}", ours, PICKLE, theirs, 1.5)
+    if pyfory:  # once is enough
+        yield from as_bytes()
+        yield from sizes()
+
+
+def as_bytes() -> Iterator[Row]:
+    """Plain values in one blob, where long lists of records become columns. msgspec cannot store the others."""
+    encoder, decoder = msgspec.msgpack.Encoder(), msgspec.msgpack.Decoder()
+    for case, value in ordinary():
+        if harness.only in case and case in ("config", "records", "json-files", "optional-fields"):
+            runs = {
+                "offband": lambda value=value: offband.loads(offband.dumps(value)),
+                PICKLE: lambda value=value: pickle.loads(pickle.dumps(value, 5)),
+                "Fory": with_fory(value),
+                "msgspec": lambda value=value: decoder.decode(encoder.encode(value)),
+            }
+            gc.collect()
+            gc.freeze()
+            times = race(runs, check_against(value), seconds=0.15, rounds=5)
+            gc.unfreeze()
+            for peer in PICKLE, "Fory", "msgspec":
+                yield Row("Python, values as bytes", f"{case}, frozen", times["offband"], peer, times[peer])
 
 
 def sizes() -> Iterator[Row]:
