@@ -6,17 +6,17 @@ A value comes back exactly, or is refused when it is written. Reading runs no co
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING, Any
 
-from offband._encode import dumps
 from offband._errors import DecodeError, EncodeError, Error, LimitError
 from offband._explain import explain
 from offband._files import dump, load, open, verify
-from offband._lazy import LazyList, LazyMap, view
-from offband._load import loads
-from offband._register import register
+from offband._read._lazy import LazyList, LazyMap, view
+from offband._read._load import loads
+from offband._types._register import register
 from offband._values import Limits, Named
+from offband._write._encode import dumps
 
 if TYPE_CHECKING:
-    from offband._writer import Writer
+    from offband._write._writer import Writer
     from offband.store import Ref, Store
 
 __version__ = "0.1.0"
@@ -47,7 +47,7 @@ __all__ = [
 for _public in DecodeError, EncodeError, Error, LimitError, Limits, Named:
     _public.__module__ = __name__
 
-_ON_DEMAND = {"Ref": "store", "Store": "store", "Writer": "_writer"}
+_ON_DEMAND = {"Ref": "store", "Store": "store", "Writer": "_write._writer"}
 
 
 def __getattr__(name: str) -> Any:

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from offband import _survey
 from offband._errors import format_path
-from offband._survey import Leaf
+from offband._write import _survey
+from offband._write._survey import Leaf
 
 _SHOWN = 60
 

@@ -4,13 +4,14 @@ import io
 import os
 from typing import Any, TypeAlias
 
-from offband import _atomicfile, _input, _lazy, _load
-from offband._blob import Blob
-from offband._encode import plan
+from offband._bytes import _atomicfile, _input
+from offband._bytes._blob import Blob
 from offband._errors import DecodeError
-from offband._plan import Plan
-from offband._reading import Options
+from offband._read import _lazy, _load
+from offband._types._reading import Options
 from offband._values import DEFAULT_LIMITS, Buffer, Limits
+from offband._write._encode import plan
+from offband._write._plan import Plan
 
 PathOrFile: TypeAlias = Any
 """A path, or a binary file object."""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from offband import dumps, loads
-from offband._blob import Blob
+from offband._bytes._blob import Blob
 from offband._errors import missing_library
 
 try:

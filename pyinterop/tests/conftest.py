@@ -74,7 +74,7 @@ def through_go(go_program):
 def early_columns():
     """Makes every kind of column start at 512 rows, so that values which have them stay small."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("offband._encode.MANY_OBJECTS", 512)
+        patch.setattr("offband._write._encode.MANY_OBJECTS", 512)
         yield
 
 

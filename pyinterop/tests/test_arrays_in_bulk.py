@@ -14,7 +14,8 @@ import ormsgpack
 import pytest
 
 import offband
-from offband import _bulk, _tensors
+from offband._read import _bulk
+from offband._write import _tensors
 from same import assert_same
 from trips import ALL, ext, forge, named, travel
 

@@ -192,7 +192,7 @@ def test_tables_among_arrays(count):
 
 def cut(stream):
     """Cuts a stream that pyarrow wrote into pieces, with its buffers moved to multiples of 64."""
-    from offband._arrow_ipc import _fields, _u32
+    from offband._types._arrow_ipc import _fields, _u32
 
     pieces, metadata = [], b""
     for message in pa.ipc.MessageReader.open_stream(stream):

@@ -17,7 +17,8 @@ import numpy as np
 import pytest
 
 import offband
-from offband import _encode, _values
+from offband import _values
+from offband._write import _encode
 from same import assert_same
 from trips import walk
 

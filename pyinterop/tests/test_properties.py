@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as npst
 
-from offband._columnize import _TINY_TENSOR, FEW_ROWS
-from offband._encode import MANY_ROWS
-from offband._format import CACHED_BUFFERS
-from offband._plan import LARGE_BYTES
+from offband._bytes._format import CACHED_BUFFERS
+from offband._write._columnize import _TINY_TENSOR, FEW_ROWS
+from offband._write._encode import MANY_ROWS
+from offband._write._plan import LARGE_BYTES
 from same import assert_same
 from trips import ALL, travel
 

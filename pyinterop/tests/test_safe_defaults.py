@@ -20,7 +20,7 @@ import scipy.sparse
 
 import offband
 import samples
-from offband import _format, _input
+from offband._bytes import _format, _input
 from same import assert_same
 from trips import ext, forge, named, walk
 

@@ -21,8 +21,8 @@ import pytz
 
 import offband
 import samples
-from offband import _strays
-from offband._encode import MANY_OBJECTS
+from offband._write import _strays
+from offband._write._encode import MANY_OBJECTS
 from same import assert_same
 from samples import nest
 from trips import ALL, ext, forge, named, travel
@@ -45,7 +45,7 @@ def test_round_trip(name, trip):
 
 @pytest.mark.parametrize("count", [4095, 4096])
 def test_the_default_threshold_for_columns(count, trip, monkeypatch):
-    monkeypatch.setattr(offband._encode, "MANY_OBJECTS", MANY_OBJECTS)
+    monkeypatch.setattr(offband._write._encode, "MANY_OBJECTS", MANY_OBJECTS)
     value = samples.records(count)
     assert (b"record" in offband.dumps(value)) == (count == 4096)
     assert_same(value, trip(value))
@@ -411,7 +411,7 @@ def test_old_numpy_reads_and_writes_the_same(old_python, tmp_path):
     offband.dump(samples.portable(), tmp_path / "new.ofb")
     script = """if True:
         import sys, offband, samples, same, trips
-        offband._encode.MANY_OBJECTS = 512
+        offband._write._encode.MANY_OBJECTS = 512
         values = samples.portable()
         same.assert_same(values, offband.load(sys.argv[1]))
         for way in trips.LOCAL:

@@ -3,7 +3,7 @@
 import msgpack
 
 import offband
-from offband._plan import Plan
+from offband._write._plan import Plan
 
 LOCAL = ["bytes", "frames", "lazy"]
 ALL = [*LOCAL, "go eager", "go lazy"]

@@ -8,7 +8,7 @@ import sysconfig
 import weakref
 from typing import Any
 
-from offband import _threads
+from offband._bytes import _threads
 from offband._pool.pickling import Pickler, join
 from offband.store import Ref, Store, StoreError
 

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from offband._bytes._sources import BLOCK
+from offband._bytes._threads import share
 from offband._pool.pickling import Part
 from offband._pool.places import Copied, Layout, Window, offset_in, root
-from offband._sources import BLOCK
-from offband._threads import share
 from offband._values import Array
 from offband.store import Store
 

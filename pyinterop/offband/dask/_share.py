@@ -8,8 +8,8 @@ from typing import Any, Self
 
 from distributed import Client, get_worker
 
-from offband._encode import plan
-from offband._plan import Plan
+from offband._write._encode import plan
+from offband._write._plan import Plan
 from offband.dask._directory import Directory
 from offband.dask._host import CHUNK, Host, StorePlugin, frame, patience, store_address
 from offband.store import NotFoundError, Store, StoreError, UnavailableError

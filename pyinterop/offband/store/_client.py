@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, NoReturn, TypeVar
 
 from numpy import frombuffer, ndarray, uint8
 
-from offband._plan import Plan
 from offband._values import Array
+from offband._write._plan import Plan
 from offband.store import _memory
 from offband.store._errors import StoreError
 from offband.store._holder import Holder, views_of

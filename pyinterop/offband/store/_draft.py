@@ -8,8 +8,8 @@ from typing import Any, Generic, Literal, Self, TypeVar
 
 import numpy as np
 
-from offband._encode import plan
-from offband._load import loads
+from offband._read._load import loads
+from offband._write._encode import plan
 from offband.store import _memory
 from offband.store._client import Client, Reserved, Spec
 from offband.store._errors import StoreError

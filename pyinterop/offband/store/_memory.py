@@ -7,8 +7,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from offband._sources import allocate
-from offband._system import MAP_NORESERVE, overlay
+from offband._bytes._sources import allocate
+from offband._bytes._system import MAP_NORESERVE, overlay
 from offband.store._errors import StoreError
 
 Mode = Literal["read", "write", "copy"]

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple, Self, TypedDict, Unpack
 
 import numpy as np
 
-from offband._lazy import view
-from offband._load import loads
+from offband._read._lazy import view
+from offband._read._load import loads
 from offband._values import Limits
 from offband.store._client import Client
 from offband.store._errors import UnavailableError

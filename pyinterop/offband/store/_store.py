@@ -9,10 +9,10 @@ from typing import Any, Literal, Self, TypeVar, Unpack
 
 import numpy as np
 
-from offband._encode import plan
 from offband._errors import DecodeError
-from offband._lazy import view
-from offband._load import loads
+from offband._read._lazy import view
+from offband._read._load import loads
+from offband._write._encode import plan
 from offband.store import _server, _wire
 from offband.store._client import Client, Spec
 from offband.store._deadline import within

@@ -1,0 +1,1 @@
+"""The bytes of a blob, and the memory and files that hold them."""

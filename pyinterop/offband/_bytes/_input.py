@@ -1,0 +1,128 @@
+"""Brings a blob's bytes into memory from a path or a stream."""
+
+import io
+import os
+import stat
+from collections.abc import Iterator
+from typing import Any
+
+from offband._bytes import _checksums, _format, _sources, _system, _threads
+from offband._bytes._format import HEADER_SIZE
+from offband._bytes._sources import BLOCK
+from offband._errors import DecodeError, EndOfStream, LimitError
+from offband._values import Array, Buffer, Limits
+
+_MAPPED_FROM = 64 << 10  # a smaller file is faster to read
+_MAX_MAPPED = 16_000  # each file takes two mappings, and Linux allows a process about 65,000
+_GROWTH = 4
+
+
+def contents(path: str, limits: Limits, *, mapped: bool) -> tuple[Buffer, Buffer | None]:
+    """Returns a file's bytes. If they are mapped, also a mapping that nobody will write to."""
+    with io.FileIO(path) as file:
+        status = os.fstat(file.fileno())
+        size = status.st_size
+        if not stat.S_ISREG(status.st_mode):
+            return next_blob(file, limits), None
+        if mapped and size >= (_MAPPED_FROM if len(_checksums.watched) < _MAX_MAPPED else 256 * _MAPPED_FROM):
+            return _system.map_twice(file.fileno(), size)
+        if size < _MAPPED_FROM or not hasattr(os, "preadv"):
+            memory = _allocate(size)
+            return memory[: _fill(file, memory.data)], None
+        _format.check_size(_format.parse_header(file.read(HEADER_SIZE)), size)
+        return _read_in_parallel(file.fileno(), size), None
+
+
+def all_blobs(path: str, limits: Limits) -> Iterator[Buffer]:
+    """Yields the bytes of each blob in a file."""
+    if not os.path.isfile(path):
+        with io.FileIO(path) as stream:
+            yield next_blob(stream, limits)
+            while head := stream.read(1):
+                yield next_blob(stream, limits, head)
+        return
+    rest = memoryview(contents(path, limits, mapped=True)[0]).toreadonly()
+    while True:
+        size = _format.parse_header(rest[:HEADER_SIZE].tobytes()).size
+        # What follows is named as excess bytes, unless it starts as a blob does.
+        if rest[size : size + len(_format.MAGIC)] != _format.MAGIC:
+            yield rest
+            return
+        yield rest[:size]
+        rest = rest[size:]
+
+
+def _allocate(size: int) -> Array:
+    try:
+        return _sources.allocate(size)
+    except (MemoryError, ValueError, OverflowError):
+        raise DecodeError(f"the blob's {size} bytes do not fit in memory; `open` maps a path") from None
+
+
+def _read_in_parallel(descriptor: int, size: int) -> Array:
+    memory = _allocate(size)
+
+    def read(start: int) -> None:
+        room = memory.data[start : start + 2 * BLOCK]
+        while room:
+            count = os.preadv(descriptor, [room], start)
+            if not count:
+                raise DecodeError(f"truncated: the file shrank from {size} bytes while it was read")
+            room, start = room[count:], start + count
+
+    _threads.share(read, iter(range(0, size, 2 * BLOCK)), size)
+    return memory
+
+
+def next_blob(file: Any, limits: Limits, start: bytes = b"") -> Array:
+    """Reads one blob, of which `start` has been read already."""
+    head = bytearray(start.ljust(HEADER_SIZE))
+    filled = len(start) + _fill(file, memoryview(head)[len(start) :])
+    if not filled:
+        raise EndOfStream("the stream has no more blobs")
+    header = _format.parse_header(bytes(head[:filled]))
+    # The header's word is not taken for the size: the room grows in steps, each once the one before is full.
+    steps = [header.size]
+    if header.size > BLOCK and not _holds(file, header.size):
+        while steps[-1] > BLOCK:
+            steps.append(steps[-1] // _GROWTH)
+    if header.size > limits.size and not _holds(file, header.size):
+        raise LimitError(f"a blob of {header.size} bytes is over the size limit of {limits.size}")
+    memory: Any = head
+    for size in reversed(steps):
+        arrived, memory = memory, _allocate(size)
+        memory.data[:filled] = arrived
+        del arrived
+        filled += _fill(file, memory.data[filled:])
+        if filled < size:
+            break
+    _format.check_size(header, filled)
+    return memory  # type: ignore[no-any-return]
+
+
+def _holds(file: Any, size: int) -> bool:
+    """Reports whether a file object reads a regular file of at least this size."""
+    raw = getattr(file, "raw", file)
+    return type(raw) is io.FileIO and os.fstat(raw.fileno()).st_size >= size
+
+
+def _fill(file: Any, memory: memoryview) -> int:
+    """Reads until `memory` is full or the file ends, and returns the number of bytes."""
+    if isinstance(file, io.TextIOBase):
+        raise DecodeError("the file is open in text mode; open it with 'rb'")
+    filled = 0
+    while filled < len(memory):
+        # Decompressing files read into a temporary of the size that they are asked for.
+        room = memory[filled : filled + 8 * BLOCK]
+        if hasattr(file, "readinto"):
+            count = file.readinto(room)
+        else:
+            data = file.read(len(room))
+            count = len(data)
+            room[:count] = data
+        if count is None:
+            raise BlockingIOError("cannot read a blob from a non-blocking file")
+        if not count:
+            break
+        filled += count
+    return filled

@@ -1,0 +1,1 @@
+"""From a blob to values, all at once or lazily."""

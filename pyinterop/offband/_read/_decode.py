@@ -1,0 +1,211 @@
+"""Decodes trees and columns into Python objects."""
+
+import re
+from collections.abc import Callable, Iterable
+from contextvars import copy_context
+from typing import Any
+
+from msgpack import StackError, unpackb
+
+from offband._bytes import _dtypes, _exts, _plain
+from offband._bytes._blob import Blob
+from offband._bytes._dtypes import Layout
+from offband._bytes._expect import parts, within
+from offband._bytes._format import COLUMNS_EXT, MAX_DEPTH, NAME_EXT, TENSOR_EXT
+from offband._bytes._gc import without_gc
+from offband._errors import DecodeError, EncodeError, LimitError
+from offband._read import _columns
+from offband._types import _keys, _names
+from offband._types._reading import READING, Options, Reading
+
+# A name follows the head of an array of two. A tree without a match needs no Python call for each of its lists.
+_MAY_HAVE_NAMES = re.compile(
+    rb"N(?:(?<=[\x92\x02][\xd4-\xd8].)|(?<=[\x92\x02]\xc7..)|(?<=[\x92\x02]\xc8...)|(?<=[\x92\x02]\xc9.....))",
+    re.DOTALL,
+).search
+
+_MAX_NESTED_COLUMNS = 64
+
+
+def parse_tensor(data: bytes) -> tuple[int, int, Layout]:
+    """Returns the buffer's number, the offset and the layout in the payload of a tensor ext."""
+    buffer, offset, dtype, shape, order = parts(_exts.unpack_payload(data), 5)
+    return within(buffer), within(offset), _dtypes.parse_layout(dtype, shape, order)
+
+
+def as_decode_error(error: Exception) -> DecodeError:
+    """Returns the error to raise for whatever msgpack or numpy made of bad input."""
+    if isinstance(error, DecodeError):
+        return error
+    if isinstance(error, StackError | RecursionError):
+        return LimitError(f"values nest deeper than the depth limit of {MAX_DEPTH}, or than Python's stack allows")
+    if isinstance(error, UnicodeDecodeError):
+        return DecodeError(f"a str is not valid UTF-8: {error.reason}")
+    return DecodeError(f"malformed data: {type(error).__name__}: {error}".removesuffix(": "))
+
+
+class _Name:
+    """A name ext that waits for the end of the list that it starts."""
+
+    __slots__ = ("build", "text")
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.build = _names.builder(text)
+
+
+class Reader(Reading):
+    """One read of a blob, or of a part of it."""
+
+    __slots__ = ("_checks_views", "_claimed", "_names", "_nesting", "_waiting", "blob", "checks_keys", "copies_words")
+
+    def __init__(self, blob: Blob, options: Options, checks_views: bool = False) -> None:
+        self.options, self.spent, self.built = options, 0, blob.built
+        self.blob = blob
+        self._checks_views = checks_views
+        self._claimed: set[int] = set()
+        self._names: dict[bytes, _Name] = {}
+        self._waiting = self._nesting = self.inflated = 0
+        self.copies_words = False
+        self.checks_keys = options.verifying
+        """Whether maps are built a key at a time, which is slow."""
+
+    def input_size(self) -> int:
+        return self.blob.input_size()
+
+    def run(self, read: Callable[..., Any], *args: Any) -> Any:
+        """Makes this the running read for the length of one call."""
+        try:
+            # In a context of its own, not even Ctrl-C can leave this Reader behind.
+            return copy_context().run(self._run, read, args)
+        except DecodeError:
+            raise
+        except Exception as error:
+            if self.checks_keys or not _keys.is_unhashable(error):
+                raise as_decode_error(error) from error
+        self._claimed.clear()
+        self.checks_keys, self.copies_words, self.spent, self._waiting, self._nesting = True, False, 0, 0, 0
+        return self.run(read, *args)
+
+    def _run(self, read: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+        READING.set(self)
+        value = without_gc(read, *args)
+        if self._waiting:
+            raise DecodeError("a name ext stands outside an array of two")
+        if self.options.limits.depth < MAX_DEPTH:
+            _check_depth(value, self.options.limits.depth)
+        return value
+
+    def unpack(self, data: memoryview) -> Any:
+        """Decodes exactly one value."""
+        if self.checks_keys:
+            return self.unpack_rows(data, [len(data)])[0]
+        if _MAY_HAVE_NAMES(data):
+            return unpackb(data, ext_hook=self.ext, list_hook=self._end_list, strict_map_key=False)
+        if not self.blob.header.buffers:
+            try:
+                return _plain.unpack(data)
+            except ValueError:
+                pass
+        return unpackb(data, ext_hook=self.ext, strict_map_key=False)
+
+    def unpack_rows(self, data: memoryview, ends: list[int]) -> list[Any]:
+        """Decodes one value from each span. An Unpacker keeps its 40 KB of state off the C stack, so these can nest."""
+        unpacker = _exts.unpacker(
+            data,
+            ext_hook=self.ext,
+            list_hook=self._end_list if _MAY_HAVE_NAMES(data) else None,
+            object_pairs_hook=self._checked_map if self.checks_keys else None,
+        )
+        tell = unpacker.tell
+        rows = [row for end, row in zip(ends, unpacker, strict=False) if tell() == end]
+        if len(rows) != len(ends):
+            raise DecodeError("a span does not hold exactly one value")
+        return rows
+
+    def ext(self, code: int, data: bytes) -> Any:
+        if code == NAME_EXT:
+            self._waiting += 1
+            return self._names.get(data) or self._names.setdefault(data, _Name(data.decode()))
+        if code == TENSOR_EXT:
+            number, offset, layout = parse_tensor(data)
+            self.views(number)
+            return self.blob.tensor(number, offset, layout)
+        if code == COLUMNS_EXT:
+            return self._read_columns(data)
+        return _names.build("msgpack.ext", _names.builder("msgpack.ext"), [code, data])
+
+    def _end_list(self, items: list[Any]) -> Any:
+        if len(items) != 2 or type(items[0]) is not _Name:
+            return items
+        self._waiting -= 1
+        name, payload = items
+        return _names.build(name.text, name.build, payload)
+
+    def _read_columns(self, data: bytes) -> Any:
+        parsed = _columns.parse_ext(self.blob, _exts.unpack_payload(data))
+        if isinstance(parsed, int):
+            self.claim(parsed)
+            return self.blob.buffer(parsed).tobytes()
+        self._nesting += 1
+        if self._nesting > _MAX_NESTED_COLUMNS:
+            raise LimitError(f"columns exts nest deeper than the depth limit of {_MAX_NESTED_COLUMNS}")
+        keys, values = parsed
+        value = self.container(keys, values, 0, values.n)
+        self._nesting -= 1
+        return value
+
+    def container(self, keys: _columns.Column | None, values: _columns.Column, start: int, stop: int) -> Any:
+        if keys is None:
+            return values.rows(self, start, stop)
+        return self.make_map(keys.rows(self, start, stop), values.rows(self, start, stop))
+
+    def make_map(self, keys: list[Any], values: Iterable[Any]) -> dict[Any, Any]:
+        pairs = zip(keys, values, strict=True)
+        return self._checked_map(list(pairs)) if self.checks_keys else dict(pairs)
+
+    def _checked_map(self, pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
+        return _keys.make_map(pairs, distinct=self.options.verifying)
+
+    def unshared(self, column: _columns.Column, start: int, stop: int) -> list[Any]:
+        """Reads rows for a builder, which may copy a dictionary's word for every row that has it."""
+        before, self.copies_words = self.copies_words, True
+        rows = column.rows(self, start, stop)
+        self.copies_words = before
+        return rows
+
+    def claim(self, buffer: int) -> None:
+        """Notes that a column uses the buffer."""
+        if buffer in self._claimed:
+            raise DecodeError(f"columns use buffer {buffer} twice")
+        self._claimed.add(buffer)
+        self.blob.check_buffer(buffer)
+
+    def views(self, buffer: int) -> None:
+        """Notes that a tensor uses the buffer."""
+        if self._checks_views:
+            self.blob.check_buffer(buffer)
+
+
+def _check_depth(value: Any, limit: int) -> None:
+    """Applies a depth limit lower than msgpack's own, which has already kept the read safe."""
+    level = [value]
+    for _ in range(limit + 1):
+        level = [payload for payload in map(_children, level) if payload is not None]
+        if not level:
+            return
+        level = [child for children in level for child in children]
+    raise LimitError(f"values nest deeper than the depth limit of {limit}")
+
+
+def _children(value: Any) -> Any:
+    if type(value) is dict:
+        return [*value, *value.values()]
+    if type(value) is list:
+        return value
+    if value is None or type(value) in (bool, int, float, str, bytes):
+        return None
+    try:
+        return [_names.describe(value)[1]]
+    except EncodeError:
+        return None

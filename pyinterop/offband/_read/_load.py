@@ -1,0 +1,90 @@
+"""Reads a whole blob."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from offband._bytes import _plain
+from offband._bytes._blob import Blob
+from offband._bytes._format import HEADER_SIZE, parse_header
+from offband._errors import DecodeError, LimitError
+from offband._read._bulk import FEW, TREE_PER_BUFFER, Outline, read_few
+from offband._read._decode import Reader, as_decode_error
+from offband._read._lazy import find_path
+from offband._types._reading import Options
+from offband._values import DEFAULT_LIMITS, Buffer, Limits
+
+_DEFAULTS = Options()
+
+
+def read(blob: Blob, options: Options, mapped: bool = False) -> Any:
+    """Returns the blob's value. Every checksum is read, but for those of the arrays of a `mapped` blob."""
+    if blob.checksums:
+        blob.check_relied_on()
+    if blob.header.buffers and not blob.offsets:
+        blob.check_table()
+    try:
+        if blob.checksums and not mapped:
+            blob.check_buffers()
+        if options.verifying:
+            blob.check_padding()
+        value = _read_tree(blob, options)
+    except LimitError:
+        raise
+    except DecodeError as error:
+        error.path = find_path(blob, options)
+        raise
+    blob.check_frames()
+    return value
+
+
+def _read_tree(blob: Blob, options: Options) -> Any:
+    header = blob.header
+    is_message = header.buffers < FEW and header.tree_end - header.tree < TREE_PER_BUFFER * header.buffers
+    if is_message and not options.verifying and options.limits is DEFAULT_LIMITS:
+        try:
+            return read_few(blob)
+        except Exception:  # the Reader reads it, or says what is wrong
+            pass
+    tree = blob.tree()
+    if header.buffers >= FEW and len(tree) <= TREE_PER_BUFFER * header.buffers and not options.verifying:
+        try:
+            outline = Outline(tree)
+        except (ValueError, RecursionError):  # the Reader reads it, or says what is wrong
+            pass
+        else:
+            if outline.is_only_tensors() and options.limits is DEFAULT_LIMITS:
+                try:
+                    return outline.read_tensors(blob)
+                except Exception as error:
+                    raise as_decode_error(error) from error.__cause__
+            reader = Reader(blob, options)
+            return reader.run(outline.read, reader)
+    reader = Reader(blob, options)
+    return reader.run(reader.unpack, tree)
+
+
+def loads(
+    data: Buffer,
+    *,
+    buffers: Iterable[Buffer] | None = None,
+    allow_pickle: bool = False,
+    trusted: bool = False,
+    limits: Limits = DEFAULT_LIMITS,
+) -> Any:
+    """Returns the value of a blob. Its arrays are views of `data` or `buffers`, writable if those are.
+
+    `buffers` are those that `dumps` gave to its callback. If the blob has checksums, all are checked. With
+    `allow_pickle`, embedded pickles are loaded, which can run any code. `trusted` skips the checks that read all of an
+    Arrow table or sparse matrix; bad data can then crash the process.
+    """
+    if type(data) is bytes and not buffers and len(data) < _plain.SMALL and limits is DEFAULT_LIMITS:
+        # Setting up a reader would take longer than decoding a plain message.
+        header = parse_header(data[:HEADER_SIZE])
+        if header.checksums == header.size == len(data) and not header.buffers:
+            try:
+                return _plain.unpack(data[header.tree : header.tree_end])
+            except ValueError:
+                pass
+    if allow_pickle or trusted or limits is not DEFAULT_LIMITS:
+        return read(Blob(data, buffers), Options(allow_pickle, trusted, limits))
+    return read(Blob(data, buffers), _DEFAULTS)

@@ -1,0 +1,86 @@
+"""The options and the budget of the running read, which the builders of names can see."""
+
+from collections.abc import Callable, Hashable
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+
+from offband._bytes._checksums import check_views
+from offband._errors import LimitError
+from offband._values import DEFAULT_LIMITS, Limits
+
+# Sound data may compress as well as a bomb does, so only size tells them apart.
+_INFLATED_FLOORS = 12
+
+
+class Options(NamedTuple):
+    """What the caller of a read asked for."""
+
+    allow_pickle: bool = False
+    trusted: bool = False
+    limits: Limits = DEFAULT_LIMITS
+    verifying: bool = False
+
+
+class Reading:
+    """The state of one read that builders can see."""
+
+    __slots__ = ("built", "inflated", "options", "spent")
+
+    def __init__(self, options: Options) -> None:
+        self.options = options
+        self.spent = self.inflated = 0
+        self.built: dict[Hashable, Any] = {}
+        """Where a builder keeps what it made of a tensor that it may meet again."""
+
+    def input_size(self) -> int:
+        return 2**63
+
+    def spend(self, nbytes: int) -> None:
+        self.spent += nbytes
+        expansion, floor = self.options.limits.expansion, self.options.limits.floor
+        if self.spent > floor and self.spent > floor + expansion * self.input_size():
+            raise LimitError(
+                f"the result would pass the expansion limit: {floor} bytes, and {expansion} for each byte of input"
+            )
+
+    def inflate(self, nbytes: int) -> None:
+        """Charges bytes that are about to be decompressed. They have an allowance of their own, which goes first."""
+        free = min(nbytes, _INFLATED_FLOORS * self.options.limits.floor - self.inflated)
+        self.inflated += free
+        self.spend(nbytes - free)
+
+
+READING: ContextVar[Reading] = ContextVar("offband.reading")
+
+
+def reading() -> Reading:
+    """Returns the running read, or a default one for a builder that was called directly."""
+    return READING.get(None) or Reading(Options())
+
+
+def build_once(build: Callable[..., Any], key: Hashable, *arrays: Any) -> Any:
+    """Returns `build(*arrays)`, an object that keeps its arrays and may change them.
+
+    The same `key` and arrays give the same object again. Any other object gets a copy of an array that is taken, or a
+    change to one would spoil the other.
+    """
+    built = reading().built
+    whole = key, *map(id, arrays)
+    if whole not in built:
+        taken = [array for array in arrays if ("taken", id(array)) in built]
+        check_views(taken)
+        spend(sum(array.nbytes for array in taken))
+        made = build(*[array.copy(order="K") if ("taken", id(array)) in built else array for array in arrays])
+        built.update((("taken", id(array)), array) for array in arrays if array is not None)
+        built[whole] = made
+    return built[whole]
+
+
+def trusted() -> bool:
+    """Reports whether the running read was given trusted=True."""
+    return reading().options.trusted
+
+
+def spend(nbytes: int) -> None:
+    """Charges memory that a builder is about to produce to the running read's expansion limit."""
+    reading().spend(nbytes)

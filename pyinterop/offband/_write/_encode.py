@@ -1,0 +1,282 @@
+"""Turns a value into a tree and the sources of its buffers.
+
+A compiled packer does the walking, and calls back for what it does not know. Before that, a short search near the root
+finds the large containers, which are worth storing by column.
+"""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from msgpack import ExtType, Packer
+from numpy import ndarray
+
+from offband._bytes import _exts, _plain
+from offband._bytes._format import CACHED_BUFFERS, COLUMNS_EXT, PIECES_MINOR, place, place_few
+from offband._bytes._gc import without_gc
+from offband._errors import DecodeError, EncodeError, HookError
+from offband._types import _names, _pickle
+from offband._types._names import NUMPY_NUMBERS
+from offband._values import Array, Pieces, StandIn, Stream
+from offband._write import _columnize, _direct, _survey
+from offband._write._columnize import FEW_ROWS, LONG_TEXT, MANY_ROWS, SCALARS
+from offband._write._plan import LARGE_BYTES, BufferCallback, Encoded, Plan, hand_over
+from offband._write._strays import has_strays
+from offband._write._tensors import HOLE, PACKED_HOLE, Buffers
+
+MANY_OBJECTS = 4096
+"""Columns of anything else repay their fixed cost later. Below this, a lazy reader skips over the rows quickly."""
+
+_LARGE: dict[type, int] = {dict: FEW_ROWS, list: FEW_ROWS, tuple: FEW_ROWS, bytes: LARGE_BYTES, bytearray: LARGE_BYTES}
+_HEAVY: dict[type, int] = {list: 16, str: LONG_TEXT, bytes: LONG_TEXT}  # from these lengths, rows count as arrays do
+_SEARCHED = 32
+_MAX_SEARCH_DEPTH = 32
+_TUPLE, _NUMPY_SCALAR = _exts.name("tuple"), _exts.name("numpy.scalar")
+
+Direct = Callable[[Any], Encoded | None]
+
+
+class Encoder:
+    """Encodes one value at a time. It is reused, because making a packer costs more than packing a small value."""
+
+    def __init__(self, first: int = 0) -> None:
+        self._pack = self._new_packer()
+        self._allow_pickle = self._frames = False
+        self._active: set[int] = set()
+        self._described: dict[int, tuple[Any, Any]] = {}
+        self._arrays: list[Any] = []  # those whose holes are not filled yet
+        self._packed: list[bytes] = []
+        self._pickles: Any = None
+        self._exts = self._minor = self.cost = 0
+        self.buffers = Buffers(first)
+
+    def encode(self, obj: Any, allow_pickle: bool, frames: bool = False, direct: Direct | None = None) -> Encoded:
+        """`frames` says that the buffers will be handed over as they lie. `direct` is tried if there are no columns."""
+        self._allow_pickle, self._frames = allow_pickle, frames
+        buffers = self.buffers
+        try:
+            prepared = self._prepare(obj)
+            encoded = direct(obj) if direct and prepared is obj else None
+            if encoded:
+                return encoded
+            # The extra list makes the packer's depth limit no higher than a reader's.
+            tree = self._pack([prepared])[1:]
+            if has_strays(b"".join([tree, *self._packed]) if self._packed else tree, self._exts):
+                raise EncodeError("a msgpack.ExtType has a type that offband uses")
+            if self._arrays:
+                tree = b"".join(buffers.fill(tree.split(PACKED_HOLE), self._arrays))
+            if self._pickles:
+                self._pickles.check_apart(buffers.places)
+            if self.cost:
+                _columnize.pay(buffers, self.cost)
+            return tree, buffers.sources, buffers.sizes, self._minor
+        except (MemoryError, DecodeError):  # the latter is damage to a lazy value
+            raise
+        except Exception as error:
+            cause = error.__cause__ if type(error) is HookError else error
+            if not allow_pickle:
+                raise _survey.find_fault(obj, error) from cause
+        finally:
+            self._exts = self._minor = self.cost = 0
+            self._pickles, self._arrays, self.buffers = None, [], Buffers(buffers.first)
+            if self._packed or self._described:
+                self._packed, self._described = [], {}
+        self._pack = self._new_packer()  # a cycle may have made the old one huge
+        survey = _survey.with_pickles(obj)
+        for leaf, _ in survey.parts("refused"):
+            raise EncodeError(leaf.why, leaf.path) from cause
+        return self.encode(survey.value, False, frames)
+
+    def _new_packer(self) -> Any:
+        return Packer(strict_types=True, default=self._default, buf_size=4096).pack
+
+    def _prepare(self, root: Any) -> Any:
+        """Returns the value to pack: `root`, or a copy of its top in which large containers are columns."""
+        kind = type(root)
+        if kind not in _LARGE:
+            return root
+        if len(root) >= _LARGE[kind]:
+            return self._large(root)
+        if kind is bytes or kind is bytearray:
+            return root
+        searched, found = [root], False
+        for node in searched:
+            for child in node.values() if type(node) is dict else node:
+                if type(child) in _LARGE:
+                    if len(child) >= _LARGE[type(child)]:
+                        found = True
+                    elif len(searched) < _SEARCHED and _LARGE[type(child)] == FEW_ROWS:
+                        searched.append(child)
+        return self._rewrite(root, set(map(id, searched))) if found else root
+
+    def _rewrite(self, node: Any, searched: set[int]) -> Any:
+        if type(node) in _LARGE and len(node) >= _LARGE[type(node)]:
+            return self._large(node)
+        if id(node) not in searched:
+            return node
+        searched.remove(id(node))
+        if type(node) is dict:
+            return {key: self._rewrite(child, searched) for key, child in node.items()}
+        return type(node)([self._rewrite(child, searched) for child in node])
+
+    def _large(self, node: Any) -> Any:
+        kind = type(node)
+        if kind is bytes or kind is bytearray:
+            return self._columns("bytes", self.buffers.add(node, len(node)))
+        if id(node) in self._active:
+            raise EncodeError("a container holds itself")
+        if len(self._active) >= _MAX_SEARCH_DEPTH:
+            return node
+        self._active.add(id(node))
+        try:
+            if kind is tuple:
+                self._exts += 1
+                return [_TUPLE, without_gc(self._container, list(node), None)]
+            rows, keys = (list(node.values()), node) if kind is dict else (node, None)
+            return self._container(rows, keys) if len(rows) < MANY_ROWS else without_gc(self._container, rows, keys)
+        finally:
+            self._active.remove(id(node))
+
+    def _container(self, rows: list[Any], keys: Any) -> Any:
+        first, values = type(rows[0]), None
+        heavy = first in (bool, int, float, ndarray) or (first in _HEAVY and len(rows[0]) >= _HEAVY[first])
+        many = len(rows) >= (MANY_ROWS if heavy else MANY_OBJECTS)
+        if many and first is dict and self._frames and _columnize.are_short_and_plain(rows):
+            many = False  # frames are read whole, and for that the packer is quicker than building columns
+        if many or (first is ndarray and rows[0].nbytes <= _columnize.SMALL_TENSOR):
+            values = _columnize.regular(self, rows)
+        if values is None:
+            kinds = set(map(type, rows))
+            # A reader skips over plain scalars as fast as it would read their offsets.
+            if not many or kinds <= SCALARS:
+                prepared = self._prepare_rows(rows, kinds)
+                if keys is None:
+                    return prepared
+                return keys if prepared is rows else dict(zip(keys, prepared, strict=True))
+            values = _columnize.packed(self, rows)
+        if keys is None:
+            return self._columns("list", values)
+        return self._columns("map", _columnize.column(self, list(keys)), values)
+
+    def _prepare_rows(self, rows: list[Any], kinds: set[type]) -> list[Any]:
+        if kinds.isdisjoint(_LARGE) or (kinds <= _LARGE.keys() and max(map(len, rows)) < FEW_ROWS):
+            return rows
+        return [self._large(row) if type(row) in _LARGE and len(row) >= _LARGE[type(row)] else row for row in rows]
+
+    def _columns(self, *payload: Any) -> ExtType:
+        self._exts += 1
+        self.cost += sum(_columnize.cost(part) for part in payload if type(part) is list)
+        return _exts.make(COLUMNS_EXT, payload)
+
+    def _default(self, obj: Any) -> Any:
+        kind = type(obj)
+        if (kind is ndarray and not obj.dtype.hasobject and obj.dtype.metadata is None) or kind is Pieces:
+            self._arrays.append(obj)
+            return HOLE
+        if kind is Stream:
+            stored = obj.stored(self._frames)
+            if type(stored) is Pieces:
+                return self._default(stored)
+            self._minor = PIECES_MINOR
+            return self._columns("list", ["buffers", len(stored), self.buffers.add_run(stored)])
+        self._exts += 1
+        if kind is tuple:
+            return [_TUPLE, list(obj)]
+        if kind in NUMPY_NUMBERS:
+            return [_NUMPY_SCALAR, [NUMPY_NUMBERS[kind], obj.data]]
+        if isinstance(obj, StandIn):
+            self._exts -= 1
+            loaded = self._prepare(obj.load())
+            return loaded if type(loaded) in (list, dict, ExtType) else self._default(loaded)
+        try:
+            name, payload = self.describe(obj)
+        except EncodeError as error:
+            if not self._allow_pickle or type(error) is HookError:
+                raise
+            self._pickles = self._pickles or _pickle.Pickles()
+            name, payload = "pickle", self._pickles.add(obj)
+        return [_exts.name(name), self._prepare(payload)]
+
+    def describe(self, obj: Any) -> tuple[str, Any]:
+        if id(obj) in self._described:
+            described: tuple[str, Any] = self._described[id(obj)][1]
+            return described
+        described = _names.describe(obj)
+        self.cost += _names.cost(obj, *described)
+        if described[0] == _names.PICKLED_ITEM:
+            self._minor = 1
+        # Describing these makes new views, which would hide that the same memory comes twice.
+        if type(described[1]) is Stream or (isinstance(obj, ndarray) and described[0] != "numpy.records"):
+            self._described[id(obj)] = obj, described
+        return described
+
+    def pack_rows(self, rows: list[Any]) -> tuple[bytes, Array]:
+        """Returns the rows as MessagePack, end to end, and where each ends."""
+        pack = self._new_packer()  # the main one may be busy
+        kinds, exts, waiting = set(map(type, rows)), self._exts, len(self._arrays)
+        plain = kinds <= SCALARS
+        encoded = list(map(pack, rows)) if plain else [pack([row])[1:] for row in self._prepare_rows(rows, kinds)]
+        data, ends = b"".join(encoded), _columnize.ends_of(encoded)
+        if not plain or self._exts != exts:  # a big int is an ext
+            self._packed += Packer(buf_size=8).pack_array_header(len(rows)), data
+        if len(self._arrays) == waiting:
+            return data, ends
+        parts = self.buffers.fill(data.split(PACKED_HOLE), self._arrays[waiting:])
+        del self._arrays[waiting:]
+        # Each row's end moves by how much the holes before it have grown.
+        sizes = np.diff(_columnize.ends_of(parts), prepend=0)
+        holes = (sizes[:-1:3] + len(PACKED_HOLE)).cumsum()
+        growth = np.append(0, (sizes[1::3] + sizes[2::3] - len(PACKED_HOLE)).cumsum())
+        return b"".join(parts), ends + growth[holes.searchsorted(ends, "right")]
+
+
+_idle: list[Encoder] = []
+
+
+@lru_cache(1024)
+def _around(tree_size: int, minor: int) -> tuple[bytes, bytes]:
+    """Returns what comes before and after the tree in a blob that has nothing else."""
+    return place(tree_size, (), (), False, minor)[:2]
+
+
+def _encode(obj: Any, allow_pickle: bool, frames: bool) -> Encoded:
+    seen = _direct.glance(obj)
+    small = _direct.encode(obj) if seen == "small" else None
+    if small and len(small[0]) < _plain.SMALL:
+        return small
+    # A long tree may hold something large that the glance missed.
+    direct = _direct.encode if seen == "large" else lambda _: small
+    try:
+        encoder = _idle.pop()
+    except IndexError:
+        encoder = Encoder()
+    encoded = encoder.encode(obj, allow_pickle, frames, direct)
+    if len(encoded[0]) < 4 << 20:  # a packer never shrinks
+        _idle.append(encoder)
+    return encoded
+
+
+def plan(obj: Any, *, allow_pickle: bool = False, checksums: bool = False) -> Plan:
+    """Encodes `obj` without copying its arrays, which must not change until the plan has been written."""
+    tree, sources, sizes, minor = _encode(obj, allow_pickle, False)
+    return Plan(tree, sources, sizes, checksums, None, minor)
+
+
+def dumps(
+    obj: Any, *, buffer_callback: BufferCallback | None = None, allow_pickle: bool = False, checksums: bool = False
+) -> bytes:
+    """Returns `obj` as a blob, or raises EncodeError with the path of what would not come back exactly.
+
+    As in pickle protocol 5, `buffer_callback` is given a PickleBuffer over each array. Unless it returns true, that
+    buffer is left out of the blob, uncopied, and must be passed to `loads`. With `allow_pickle`, what has no portable
+    form is pickled.
+    """
+    tree, sources, sizes, minor = _encode(obj, allow_pickle, buffer_callback is not None)
+    if not sources and not checksums:
+        return tree.join(_around(len(tree), minor))
+    inside = None if buffer_callback is None else hand_over(sources, buffer_callback)
+    if checksums or inside != ():
+        return Plan(tree, sources, sizes, checksums, inside, minor).to_bytes()
+    lay_out = place_few if len(sizes) <= CACHED_BUFFERS else place
+    return tree.join(lay_out(len(tree), tuple(sizes), (), False, minor)[:2])

@@ -1,0 +1,191 @@
+"""Files that are too large to plan at once."""
+
+import contextlib
+import mmap
+import operator
+import os
+import sys
+import weakref
+from collections.abc import Iterable
+from functools import partial
+from typing import Any, BinaryIO, Literal, Self
+
+import msgpack
+import numpy as np
+from zlib_ng.zlib_ng import crc32
+
+from offband._bytes import _atomicfile, _checksums, _dtypes, _exts, _format, _sources, _system, _threads
+from offband._bytes._format import ALIGNMENT, COLUMNS_EXT, HEADER_SIZE, PADDING, TENSOR_EXT
+from offband._errors import EncodeError, Error
+from offband._values import Array
+from offband._write import _columnize
+from offband._write._columnize import MANY_ROWS
+from offband._write._encode import Encoder
+from offband._write._plan import padded
+
+
+class Writer:
+    """Writes a file one entry at a time, keeping only keys and small values in memory.
+
+    The file's value is a dict, built by `set` and `reserve`, or a list, built by `append`. It takes the place of any
+    old file at `commit`, or when a `with` block ends without an error. Otherwise it is dropped. A Writer is for one
+    thread.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], *, allow_pickle: bool = False, checksums: bool = True) -> None:
+        self._allow_pickle, self._checksums = allow_pickle, checksums
+        self._replacing = contextlib.ExitStack()
+        self._file: BinaryIO = self._replacing.enter_context(_atomicfile.replace(os.fsdecode(path), seekable=True))
+        self._end = self._file.seek(HEADER_SIZE)
+        self._encoder = Encoder()
+        self._minor = 0
+        self._keys: dict[str, None] = {}
+        self._trees: list[bytes] = []
+        self._offsets: list[int] = []
+        self._sizes: list[int] = []
+        self._sums: list[int] = []
+        self._reserved: dict[int, weakref.ref[mmap.mmap]] = {}
+
+    def set(self, key: str, value: Any) -> None:
+        """Adds an entry to the dict. The value may be changed afterwards. If it is refused, the Writer goes on."""
+        self._check_key(key)
+        self._add(key, value)
+        self._keys[key] = None
+
+    def append(self, value: Any) -> None:
+        """Adds an item to the list, as `set` does to the dict."""
+        self._check_open()
+        if self._keys:
+            raise Error("this Writer builds a dict, so it cannot append")
+        self._add(len(self._trees), value)
+
+    def reserve(self, key: str, shape: int | Iterable[int], dtype: Any, order: Literal["C", "F"] = "C") -> Array:
+        """Adds an array of zeros to the dict, and returns it to be filled. Until `commit`, it is the file's memory."""
+        self._check_key(key)
+        sizes = list(map(operator.index, shape if isinstance(shape, Iterable) else [shape]))
+        try:
+            spelling = _dtypes.spell(np.dtype(dtype))
+            layout = _dtypes.parse_layout(spelling, sizes, order)
+        except Error as error:
+            raise EncodeError(str(error), [key]) from None
+        number, memory, start = len(self._sizes), bytearray(), 0
+        if layout.nbytes:
+            self._grow(_format.align(layout.nbytes))
+            start = self._end % mmap.ALLOCATIONGRANULARITY
+            mapping = _system.map_file(self._file.fileno(), start + layout.nbytes, self._end - start, shared=True)
+            self._reserved[number], memory = weakref.ref(mapping), mapping  # type: ignore[assignment]
+        self._note(layout.nbytes, 0)
+        self._file.seek(self._end)
+        self._trees.append(msgpack.packb(_exts.make(TENSOR_EXT, [number, 0, spelling, sizes, order])))
+        self._keys[key] = None
+        return np.ndarray(layout.shape, layout.dtype, np.frombuffer(memory, np.uint8), start, order=order)
+
+    def commit(self) -> None:
+        """Finishes the file, makes it durable and puts it in place. With nothing added, it holds an empty dict."""
+        self._check_open()
+        with self._replacing:
+            self._file.flush()
+            self._seal_reserved()
+            self._file.seek(self._end)
+            tree = self._root()
+            metadata = _format.pack_table(self._offsets, self._sizes) + tree
+            self._file.write(metadata + PADDING[len(metadata) % ALIGNMENT])
+            if self._checksums:
+                self._file.write(_format.pack_checksums([crc32(metadata), *self._sums]))
+            size = self._file.truncate()
+            self._file.seek(0)
+            header = _format.pack_header(size, self._end, len(self._sizes), len(tree), self._checksums, self._minor)
+            self._file.write(header)
+
+    def close(self) -> None:
+        """Drops the file, unless it has been committed."""
+        dropped = Error("the file was dropped")
+        with contextlib.suppress(OSError):  # what could not be flushed is not wanted
+            self._replacing.__exit__(Error, dropped, None)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, *error: object) -> None:
+        if kind is None and not self._file.closed:
+            self.commit()
+        self.close()
+
+    def _check_open(self) -> None:
+        if self._file.closed:
+            raise Error("the Writer is closed")
+
+    def _check_key(self, key: str) -> None:
+        self._check_open()
+        if self._trees and not self._keys:
+            raise Error("this Writer builds a list, so it takes no keys")
+        if type(key) is not str or key in self._keys:
+            raise EncodeError("a key must be a str that has not been used", [key])
+        self._encoder.encode(key, False)
+
+    def _add(self, step: Any, value: Any) -> None:
+        self._encoder.buffers.first = len(self._sizes)
+        try:
+            tree, sources, sizes, minor = self._encoder.encode(value, self._allow_pickle)
+        except EncodeError as error:
+            error.path = (step, *error.path)
+            raise
+        self._write(sources, sizes)
+        self._trees.append(tree)
+        self._minor = max(self._minor, minor)
+
+    def _write(self, sources: list[_sources.Source], sizes: list[int]) -> None:
+        """Writes buffers. If that fails, it is undone: the next write goes over them, and commit cuts off the rest."""
+        _checksums.check_views(_sources.views(sources))
+        first, end = len(self._sizes), self._end
+        try:
+            for source, size in zip(sources, sizes, strict=True):
+                checksum = _threads.beside(partial(_sources.checksum, source) if self._checksums else int, size)
+                self._file.writelines(padded(source, size))
+                self._note(size, checksum())
+        except BaseException:
+            del self._offsets[first:], self._sizes[first:], self._sums[first:]
+            self._end = self._file.seek(end)
+            raise
+
+    def _note(self, size: int, checksum: int) -> None:
+        self._offsets.append(self._end)
+        self._sizes.append(size)
+        self._sums.append(checksum)
+        self._end += _format.align(size)
+
+    def _grow(self, size: int) -> None:
+        self._file.truncate(self._end)
+        # Claiming the blocks now makes a full disk an error here, not a signal when the array is filled.
+        if hasattr(os, "posix_fallocate"):
+            os.posix_fallocate(self._file.fileno(), self._end, size)
+        else:
+            for start in range(0, size, _sources.BLOCK):
+                self._file.write(bytes(min(_sources.BLOCK, size - start)))
+            self._file.flush()
+
+    def _seal_reserved(self) -> None:
+        """Cuts reserved arrays off from the file, so that later writes to them cannot change it, and sums them."""
+        for number, reference in self._reserved.items():
+            offset, mapping = self._offsets[number], reference()
+            if mapping is not None:
+                mapping.flush()
+                if sys.platform != "win32":
+                    _system.remap(mapping, self._file.fileno(), offset - offset % mmap.ALLOCATIONGRANULARITY)
+            if self._checksums:
+                self._file.seek(offset)
+                for left in range(self._sizes[number], 0, -_sources.BLOCK):
+                    self._sums[number] = crc32(self._file.read(min(left, _sources.BLOCK)), self._sums[number])
+
+    def _root(self) -> bytes:
+        packer, trees, count = msgpack.Packer(), self._trees, len(self._trees)
+        if count < MANY_ROWS:
+            if trees and not self._keys:
+                return b"".join([packer.pack_array_header(count), *trees])
+            entries = (packer.pack(key) + tree for key, tree in zip(self._keys, trees, strict=True))
+            return b"".join([packer.pack_map_header(count), *entries])
+        sink = Encoder(len(self._sizes))
+        values = _columnize.already_packed(sink, b"".join(trees), _columnize.ends_of(trees))
+        payload = ["map", _columnize.column(sink, list(self._keys)), values] if self._keys else ["list", values]
+        self._write(sink.buffers.sources, sink.buffers.sizes)
+        return bytes(packer.pack(_exts.make(COLUMNS_EXT, payload)))
