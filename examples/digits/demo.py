@@ -73,7 +73,7 @@ def large(folder: Path) -> None:
     write, _ = timed(lambda: offband.dump(value, folder / "in.ofb"))
     answer = ask_go(folder, "sum")
     show("offband, Python to Go", answer["sum"], write, answer["open"].total_seconds(), answer["pass"].total_seconds())
-    in_python("offband, Python to Python", write, lambda: offband.load(folder / "in.ofb"))
+    in_python("offband, Python to Python", write, lambda: offband.load(folder / "in.ofb", mmap=True))
     in_python("pickle 5, Python to Python", timed(dump_pickle)[0], load_pickle)
 
 
