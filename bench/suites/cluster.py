@@ -14,7 +14,7 @@ from offband.dask import StorePlugin, share
 from suites import harness
 from suites.harness import Row
 
-sys.path.append(str(Path(__file__).parents[2] / "pyinterop" / "tests"))
+sys.path.append(str(Path(__file__).parents[2] / "pyinterop" / "tests" / "helpers"))
 
 from cluster_support import hold_and_sum, is_offline, let_go, on_each, one_host, proportional_memory, two_hosts
 from store_support import until

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("same")
+from places import ROOT
 
-ROOT = Path(__file__).resolve().parents[2]
+pytest.register_assert_rewrite("same")
 
 try:
     from hypothesis import HealthCheck, settings

@@ -15,7 +15,7 @@ from offband._pool.pickling import LARGE
 from offband.store._wire import MAX_INLINE
 from same import assert_same
 from store_support import MIB, linux
-from test_properties import values
+from strategies import values
 
 pytestmark = [linux, pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")]
 

@@ -6,7 +6,8 @@ import sys
 import pytest
 
 from cluster_support import is_offline
-from test_docs import BLOCK, ROOT
+from places import ROOT
+from test_docs import BLOCK
 
 pytestmark = [
     pytest.mark.cluster,

@@ -4,15 +4,15 @@ import pickle
 import runpy
 import subprocess
 import tracemalloc
-from pathlib import Path
 
 import pytest
 
 import offband
+from places import ROOT
 
 pytestmark = pytest.mark.large
 
-workloads = runpy.run_path(str(Path(__file__).parents[2] / "bench" / "suites" / "workloads.py"))["workloads"]
+workloads = runpy.run_path(str(ROOT / "bench" / "suites" / "workloads.py"))["workloads"]
 UNSCALED = ("irregular", "message", "scalars")
 NAMES = list(workloads(scale=0))
 

@@ -14,6 +14,7 @@ import offband
 import pool_tasks as tasks
 from offband import futures
 from offband.store import FullError, StoreError, UnavailableError
+from places import HELPERS
 from store_support import MIB, filled, is_empty, is_running, linux, refill, run, spawn, until
 
 pytestmark = [
@@ -352,7 +353,7 @@ def test_everything_ends_when_the_caller_is_killed(store, tmp_path_factory, monk
     tmp_path = tmp_path_factory.mktemp("caller")  # short, as the fork server's socket is in it
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     notes = [tmp_path / "worker0", tmp_path / "worker1"]
-    with spawn(CALLER, os.path.dirname(__file__), method, tmp_path, "" if own else store.address) as caller:
+    with spawn(CALLER, HELPERS, method, tmp_path, "" if own else store.address) as caller:
         try:
             server = int(caller.stdout.readline())
             until(lambda: all(note.exists() for note in notes))

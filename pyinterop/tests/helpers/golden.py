@@ -7,7 +7,6 @@ import struct
 import uuid
 from collections import OrderedDict, deque
 from fractions import Fraction
-from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import ml_dtypes
@@ -20,8 +19,9 @@ import scipy.sparse
 
 import offband
 from minimal import Raw, blob, columns, ext, named, pack, padded, pairs, tensor, u32
+from places import ROOT
 
-TESTDATA = Path(__file__).parents[2] / "testdata"
+TESTDATA = ROOT / "testdata"
 
 
 def written_by_python():

@@ -1,12 +1,11 @@
 """Where testdata's file of torch values came from. Run as a program, this adds it if it is missing."""
 
-from pathlib import Path
-
 import torch
 
 import offband
+from places import ROOT
 
-PATH = Path(__file__).parents[2] / "testdata" / "valid" / "python-torch.ofb"
+PATH = ROOT / "testdata" / "valid" / "python-torch.ofb"
 
 
 def written():

@@ -3,22 +3,20 @@
 import json
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
+from places import HELPERS, ROOT
 from store_support import linux, temp  # noqa: F401
 
 pytestmark = linux
-
-HERE = Path(__file__).parent
 
 
 @pytest.mark.parametrize(("clients", "kills"), [(8, 40), pytest.param(32, 1000, marks=pytest.mark.large)])
 def test_soak(go_program, tmp_path, clients, kills):
     arguments = [go_program("pyinterop/tests/go/soak"), tmp_path, str(clients), str(kills)]
     done = subprocess.run(
-        [sys.executable, HERE / "store_soak.py", *arguments], capture_output=True, text=True, check=False
+        [sys.executable, HELPERS / "store_soak.py", *arguments], capture_output=True, text=True, check=False
     )
     assert (done.returncode, done.stderr) == (0, "")
     print(done.stdout)
@@ -30,7 +28,7 @@ def test_soak(go_program, tmp_path, clients, kills):
 
 def test_the_example(go_program):
     arguments = [go_program("examples/store"), "-python", sys.executable]
-    out = subprocess.check_output(arguments, cwd=HERE.parents[1] / "examples" / "store", text=True)
+    out = subprocess.check_output(arguments, cwd=ROOT / "examples" / "store", text=True)
     assert out.splitlines() == [
         "worker 0 scored 500000 rows; the last is 1999996; mean by region: map[east:999996 west:1000000]",
         "worker 1 scored 500000 rows; the last is 3999996; mean by region: map[east:2999996 west:3000000]",

@@ -10,6 +10,7 @@ import pytest
 from numpy.lib.stride_tricks import as_strided, sliding_window_view
 
 import pool_tasks as tasks
+from places import HELPERS
 from store_support import MIB, filled, is_running, linux, run, spawn, until
 
 joblib = pytest.importorskip("joblib")
@@ -162,7 +163,7 @@ def test_everything_ends_when_the_caller_is_killed(tmp_path):
         joblib.Parallel(2, backend="offband")(task(f"{sys.argv[2]}/worker{i}", np.ones(10**6)) for i in range(4))
     """
     notes = [tmp_path / "worker0", tmp_path / "worker1"]
-    with spawn(code, os.path.dirname(__file__), tmp_path) as caller:
+    with spawn(code, HELPERS, tmp_path) as caller:
         try:
             server = int(caller.stdout.readline())
             until(lambda: all(note.exists() for note in notes))

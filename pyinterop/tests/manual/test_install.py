@@ -4,13 +4,13 @@ import os
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
+from places import ROOT
+
 pytestmark = [pytest.mark.install, pytest.mark.timeout(900)]
 
-ROOT = Path(__file__).parents[2]
 MODULE = "github.com/offband-format/offband"
 
 USE = """

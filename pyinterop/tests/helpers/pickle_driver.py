@@ -3,11 +3,12 @@
 import importlib.util
 import struct
 import subprocess
-from pathlib import Path
 
 import pytest
 
-_spec = importlib.util.spec_from_file_location("samples", Path(__file__).parents[2] / "pickle5/testdata/samples.py")
+from places import ROOT
+
+_spec = importlib.util.spec_from_file_location("samples", ROOT / "pickle5/testdata/samples.py")
 samples = importlib.util.module_from_spec(_spec)
 _spec.loader.exec_module(samples)
 

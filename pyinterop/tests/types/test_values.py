@@ -11,7 +11,6 @@ import struct
 import subprocess
 import sys
 import threading
-from pathlib import Path
 
 import ml_dtypes
 import msgpack
@@ -23,6 +22,7 @@ import offband
 import samples
 from offband._write import _strays
 from offband._write._encode import MANY_OBJECTS
+from places import HELPERS, ROOT
 from same import assert_same
 from samples import nest
 from trips import ALL, ext, forge, named, travel
@@ -402,8 +402,7 @@ def test_threads_do_not_disturb_each_other():
 
 
 def run(python, script, *args):
-    here = Path(__file__).parent
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(here), str(here.parent)])}
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(HELPERS), str(ROOT / "pyinterop")])}
     subprocess.run([python, "-c", script, *args], check=True, env=environment)
 
 

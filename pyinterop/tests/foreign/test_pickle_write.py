@@ -19,6 +19,7 @@ import pytest
 
 import offband
 from pickle_driver import RefusedError, go, samples  # noqa: F401
+from places import HELPERS, ROOT
 from same import assert_same
 from table_samples import pandas_values
 
@@ -136,8 +137,7 @@ def test_inert_nodes_are_written_as_they_were(go, protocol):
 
 
 def run(python, script, *arguments):
-    tests = Path(__file__).parent
-    path = os.pathsep.join(map(str, [Path(samples.__file__).parent, tests, tests.parent]))
+    path = os.pathsep.join(map(str, [Path(samples.__file__).parent, HELPERS, ROOT / "pyinterop"]))
     command = [python, "-c", textwrap.dedent(script), *arguments]
     subprocess.run(command, check=True, env={**os.environ, "PYTHONPATH": path})
 

@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-from pathlib import Path
 
 import joblib
 import numpy as np
@@ -15,9 +14,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from foreign_driver import foreign as foreign
+from places import ROOT
 from same import assert_same
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "pipeline"
+EXAMPLE = ROOT / "examples" / "pipeline"
 FRAME, TARGET = load_wine(return_X_y=True, as_frame=True)
 
 
