@@ -29,6 +29,9 @@ _MUST_UNDERSTAND = 0xFFFF
 _HEADER = struct.Struct("<8sHHIQQQQ12x")
 _CRC_RESIDUE = 0x2144DF1C  # the CRC of any bytes followed by their own CRC
 
+HUGE, LEEWAY = 8 << 20, 512
+"""A buffer of `HUGE` bytes or more has `LEEWAY` zeros before it, so that it can be moved: see `Plan.write_into`."""
+
 PADDING = [bytes(-size % ALIGNMENT) for size in range(ALIGNMENT)]
 """The zeros that follow a part, indexed by its size modulo 64."""
 
@@ -79,6 +82,8 @@ def place(
     end = HEADER_SIZE + align(metadata_size)
     offsets = [0] * len(sizes)
     for number in range(len(sizes)) if inside is None else inside:
+        if sizes[number] >= HUGE:
+            end += LEEWAY
         offsets[number] = end
         end += (sizes[number] + ALIGNMENT - 1) & -ALIGNMENT
     if checksums:

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import compress, count
 from pickle import PickleBuffer
 from typing import Any
@@ -12,8 +13,8 @@ from zlib_ng.zlib_ng import crc32
 
 from offband._bytes import _checksums, _format, _sources, _threads
 from offband._bytes._dtypes import UINT8
-from offband._bytes._format import ALIGNMENT, CACHED_BUFFERS, HEADER_SIZE, PADDING
-from offband._bytes._sources import BLOCK, SCATTERED, Source
+from offband._bytes._format import ALIGNMENT, CACHED_BUFFERS, HEADER_SIZE, HUGE, LEEWAY, PADDING
+from offband._bytes._sources import SCATTERED, Source
 from offband._errors import EncodeError
 from offband._values import Buffer
 
@@ -24,6 +25,7 @@ Encoded = tuple[bytes, list[Source], list[int], int]
 LARGE_BYTES = 64 << 10
 """From this size on, bytes are worth a buffer, and a column's buffer is worth a frame."""
 
+_PAGE, _SLOW_DISTANCES = 4096, range(32, 320)
 _ONLY_ARRAYS = {ndarray}
 
 
@@ -65,7 +67,7 @@ class Plan:
         self._head, self._padding, self._offsets, self.size = place(len(tree), tuple(sizes), inside, checksums, minor)
 
     def to_bytes(self) -> bytes:
-        if self.size < 4 * BLOCK:
+        if self.size < HUGE:
             return b"".join(self._parts())
         # BytesIO takes over the zeros and gives them back filled, with no copy either way.
         file = io.BytesIO(bytes(self.size))
@@ -73,26 +75,48 @@ class Plan:
             self.write_into(memory)
         return file.getvalue()
 
-    def write_into(self, destination: Buffer) -> None:
-        """Fills the first `size` bytes of a writable buffer, padding included."""
+    def _moved_for(self, destination: memoryview) -> list[int]:
+        """Returns offsets at which each huge array can be copied to `destination` at full speed.
+
+        On some processors, such as AMD's Zen 3, a very long copy takes three times as long if it lands a little past
+        its source's place in a page.
+        """
+        start, offsets = _address(destination), self._offsets.copy()
+        for number in self._inside:
+            source = self._sources[number]
+            movable = self._sizes[number] >= HUGE and type(source) not in SCATTERED
+            if movable and (start + offsets[number] - _address(source)) % _PAGE in _SLOW_DISTANCES:
+                offsets[number] -= LEEWAY
+        return offsets
+
+    def write_into(self, destination: Buffer, *, any_layout: bool = False) -> None:
+        """Fills the first `size` bytes of a writable buffer, padding included.
+
+        With `any_layout`, which is quicker, the padding may differ from that of `to_bytes`.
+        """
         view = memoryview(destination).cast("B")
         if len(view) < self.size:
             raise EncodeError(f"the blob takes {self.size} bytes, and the destination has {len(view)}")
         if self.size < LARGE_BYTES:
             view[: self.size] = self.to_bytes()
             return
-        sums = self._start_checksums()
-        view[: len(self._head)] = self._head
+        head, offsets = self._head, self._offsets
+        if any_layout and self.size > HUGE:
+            offsets = self._moved_for(view)
+            head = head[:HEADER_SIZE] + _format.pack_table(offsets, self._sizes)
+        sums = self._start_checksums(head)
+        view[: len(head)] = head
         large: list[tuple[int, Source]] = []
-        placed = [(len(self._head), self._tree, len(self._tree))]
-        placed += [(self._offsets[number], self._sources[number], self._sizes[number]) for number in self._inside]
-        for offset, source, size in placed:
-            padding = PADDING[(offset + size) % ALIGNMENT]
+        placed = [(len(head), self._tree, len(self._tree))]
+        placed += [(offsets[number], self._sources[number], self._sizes[number]) for number in self._inside]
+        ends = [offset for offset, _, _ in placed[1:]]
+        ends.append(self.size - _format.checksums_size(len(offsets)) if self._checksums else self.size)
+        for (offset, source, size), end in zip(placed, ends, strict=True):
             if size < LARGE_BYTES and type(source) not in SCATTERED:
-                view[offset : offset + size + len(padding)] = b"".join((source, padding))
+                view[offset:end] = b"".join((source, bytes(end - offset - size)))
             else:
                 large.append((offset, source))
-                view[offset + size : offset + size + len(padding)] = padding
+                view[offset + size : end] = bytes(end - offset - size)
         _sources.copy(np.frombuffer(view, UINT8, self.size), large)
         trailer = sums()
         view[self.size - len(trailer) : self.size] = trailer
@@ -110,9 +134,10 @@ class Plan:
         if self.size < LARGE_BYTES:
             yield self.to_bytes()
             return
-        sums = self._start_checksums()
+        sums = self._start_checksums(self._head)
         yield from (self._head, self._tree, self._padding)
         for number in self._inside:
+            yield bytes(LEEWAY if self._sizes[number] >= HUGE else 0)
             yield from padded(self._sources[number], self._sizes[number])
         yield sums()
 
@@ -126,16 +151,20 @@ class Plan:
                 parts.append(source)
             parts.append(PADDING[self._sizes[number] % ALIGNMENT])
         if self._checksums:
-            parts.append(self._trailer())
+            parts.append(self._trailer(self._head))
         return parts
 
-    def _start_checksums(self) -> Callable[[], bytes]:
+    def _start_checksums(self, head: bytes) -> Callable[[], bytes]:
         """Returns a function that gives the end of the blob. For a large blob, the work starts now, on a thread."""
-        return _threads.beside(self._trailer, self.size) if self._checksums else bytes
+        return _threads.beside(partial(self._trailer, head), self.size) if self._checksums else bytes
 
-    def _trailer(self) -> bytes:
-        metadata = crc32(self._tree, crc32(self._head[HEADER_SIZE:]))
+    def _trailer(self, head: bytes) -> bytes:
+        metadata = crc32(self._tree, crc32(head[HEADER_SIZE:]))
         return _format.pack_checksums([metadata, *map(_sources.checksum, self._sources)])
+
+
+def _address(buffer: Buffer) -> int:
+    return np.frombuffer(buffer, UINT8).ctypes.data
 
 
 def padded(source: Source, size: int) -> Iterator[Buffer]:

@@ -121,7 +121,7 @@ async def _put_here(scheduler: Any, address: str, key: str, blob: Plan) -> bool:
 
 def _write(store: Store, key: str, blob: Plan) -> None:
     with store.create_bytes(blob.size, name=key) as draft:
-        blob.write_into(draft.value)
+        blob.write_into(draft.value, any_layout=True)
 
 
 async def _upload(scheduler: Any, workers: list[str], key: str, blob: Plan) -> None:

@@ -108,7 +108,8 @@ class Client:
             name, flags, owner = spec
             return self.holder.call(request(PUT, flags, 0, owner, 0, name, blob.to_bytes())).id
         reserved = self.create(blob.size, spec, apart=False)
-        blob.write_into(reserved.view)  # if this fails, the space goes back with the last view of it
+        # If this fails, the space goes back with the last view of it.
+        blob.write_into(reserved.view, any_layout=True)
         id_ = self.seal(reserved.tag, keep=False)
         self.holder.forget(reserved.tag)
         return id_
