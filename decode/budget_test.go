@@ -16,6 +16,7 @@ import (
 	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/encode"
 	"github.com/offband-format/offband/internal/format"
+	"github.com/offband-format/offband/internal/option"
 	. "github.com/offband-format/offband/internal/testkit"
 	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
@@ -130,7 +131,7 @@ func TestManyPathsAreStrings(t *testing.T) {
 	path := value.Named{Name: "pickle:pathlib.PosixPath", Value: Dict("$args", value.Tuple{"/", "data", "x.png"})}
 	for _, n := range []int{4095, 4096, 20_000} {
 		paths := slices.Repeat([]any{path}, n)
-		for _, v := range []decode.Value{parse(paths), decode.ValueOf(paths, decode.InputSize(int64(n)))} {
+		for _, v := range []decode.Value{parse(paths), decode.ValueOf(paths, option.InputSize(int64(n)))} {
 			var got []string
 			require.NoError(t, v.Unmarshal(&got))
 			require.Equal(t, slices.Repeat([]string{"/data/x.png"}, n), got)

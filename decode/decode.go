@@ -31,13 +31,15 @@ import (
 
 	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/internal/mem"
+	"github.com/offband-format/offband/internal/option"
 	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
 )
 
-// An Option changes how a blob is read. The last of a kind wins.
-type Option func(*options)
+// An Option is the root package's, which every reader and writer takes.
+type Option = option.Option
 
+// options is the part of an option.Set that a source keeps.
 type options struct {
 	buffers         [][]byte
 	owner           tensor.Owner
@@ -48,26 +50,24 @@ type options struct {
 }
 
 // Buffers supplies the out-of-band buffers of a blob that was sent as frames.
-func Buffers(buffers ...[]byte) Option { return func(o *options) { o.buffers = buffers } }
+func Buffers(buffers ...[]byte) Option {
+	return func(s option.Set) option.Set { s.Buffers = buffers; return s }
+}
 
 // Borrow makes strings and slices share the input's memory where they can. They
 // are then valid only while the input is open and unchanged.
-func Borrow() Option { return func(o *options) { o.borrow = true } }
+func Borrow() Option {
+	return func(s option.Set) option.Set { s.Borrow = true; return s }
+}
 
 // Trusted skips the validation of Arrow data, which reads all of it. Damaged
 // data can then cause a panic or a wrong value.
-func Trusted() Option { return func(o *options) { o.trusted = true } }
+func Trusted() Option {
+	return func(s option.Set) option.Set { s.Trusted = true; return s }
+}
 
 // WithLimits replaces the default limits.
-func WithLimits(limits format.Limits) Option { return func(o *options) { o.limits = limits } }
-
-// Owner says who owns the input's memory. Once the owner reports an error,
-// values and tensors return that error instead of reading.
-func Owner(owner tensor.Owner) Option { return func(o *options) { o.owner = owner } }
-
-// InputSize tells [ValueOf] how many bytes its values were read from, so that
-// the expansion limit applies to them.
-func InputSize(n int64) Option { return func(o *options) { o.inputSize = n } }
+func WithLimits(limits format.Limits) Option { return option.Limits(limits) }
 
 // An Unmarshaler reads itself from a stored value.
 type Unmarshaler interface {

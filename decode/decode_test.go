@@ -20,6 +20,7 @@ import (
 	"github.com/offband-format/offband/encode"
 	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/internal/mem"
+	"github.com/offband-format/offband/internal/option"
 	. "github.com/offband-format/offband/internal/testkit"
 	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
@@ -290,7 +291,7 @@ func TestLimits(t *testing.T) {
 	small := decode.WithLimits(format.Limits{Floor: 1 << 20, Expansion: 4})
 	for _, err := range []error{
 		decode.ValueOf(loop).Unmarshal(new(tree)),
-		decode.ValueOf(shared, decode.InputSize(100), small).Unmarshal(new(tree)),
+		decode.ValueOf(shared, option.InputSize(100), small).Unmarshal(new(tree)),
 		parse(slices.Repeat([]any{large}, 1000), small).Unmarshal(new([][]byte)),
 		parse(Must(tensor.New([]int8{}, math.MaxInt32, 0))).Unmarshal(new([][]int8)),
 	} {

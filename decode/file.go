@@ -9,6 +9,7 @@ import (
 	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/internal/mem"
 	"github.com/offband-format/offband/internal/mmap"
+	"github.com/offband-format/offband/internal/option"
 )
 
 // A File is a mapped blob. Its values, and the tensors and tables read from
@@ -25,7 +26,7 @@ func Open(path string, opts ...Option) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	root := Parse(m.Bytes(), append(opts[:len(opts):len(opts)], Owner(m))...)
+	root := Parse(m.Bytes(), append(opts[:len(opts):len(opts)], option.Owner(m))...)
 	if root.err != nil {
 		return nil, errors.Join(fmt.Errorf("%s: %w", path, root.err), m.Close())
 	}
@@ -90,15 +91,6 @@ func load(blob []byte, target any, opts []Option) error {
 	return root.Unmarshal(target)
 }
 
-func limitsOf(opts []Option) format.Limits {
-	if len(opts) == 0 {
-		return format.Limits{}
-	}
-	var src source
-	src.configure(opts)
-	return src.limits
-}
-
 // readBlob believes the header's length only as far as known, the size that r is
 // known to have, and a few times the bytes that have arrived.
 func readBlob(r io.Reader, known int64, opts []Option) ([]byte, error) {
@@ -116,7 +108,7 @@ func readBlob(r io.Reader, known int64, opts []Option) ([]byte, error) {
 		return nil, fmt.Errorf("%w: %d bytes of %d", format.ErrTruncated, known, h.Size)
 	}
 	if known == 0 {
-		if err := limitsOf(opts).CheckSize(h.Size); err != nil {
+		if err := (option.Set{}).With(opts).Limits.CheckSize(h.Size); err != nil {
 			return nil, err
 		}
 	}

@@ -5,9 +5,6 @@ import (
 	"github.com/offband-format/offband/internal/mem"
 )
 
-// WithNotes gives the value from [ValueOf] the notes of the file that it was read from.
-func WithNotes(notes format.Notes) Option { return func(o *options) { o.notes = notes } }
-
 // Notes returns what a file says about its value, such as the __metadata__ of
 // safetensors, or nil. Only a root has notes. They go with it when it is written.
 func (v Value) Notes() (notes format.Notes, err error) {

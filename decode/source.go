@@ -4,6 +4,7 @@ import (
 	"sync"
 
 	"github.com/offband-format/offband/internal/format"
+	"github.com/offband-format/offband/internal/option"
 )
 
 // A source is an input, and what its values have found out about it.
@@ -26,8 +27,9 @@ type source struct {
 const cacheSize = 4096
 
 func (s *source) configure(opts []Option) {
-	for _, opt := range opts {
-		opt(&s.options)
+	if len(opts) > 0 {
+		o := option.Set{InputSize: s.inputSize}.With(opts)
+		s.options = options{o.Buffers, o.Owner, o.Limits, o.InputSize, o.Notes, o.Borrow, o.Trusted}
 	}
 }
 

@@ -27,11 +27,13 @@ import (
 	"slices"
 
 	"github.com/offband-format/offband/internal/format"
+	"github.com/offband-format/offband/internal/option"
 )
 
-// An Option changes how a value is encoded. The last of a kind wins.
-type Option func(*options)
+// An Option is the root package's, which every reader and writer takes.
+type Option = option.Option
 
+// options is the part of an option.Set that an encoder keeps.
 type options struct {
 	checksums bool
 	limits    format.Limits
@@ -39,10 +41,12 @@ type options struct {
 
 // Checksums says whether the blob carries checksums of its contents. By default
 // files do and other blobs do not.
-func Checksums(on bool) Option { return func(o *options) { o.checksums = on } }
+func Checksums(on bool) Option {
+	return func(s option.Set) option.Set { s.Checksums = on; return s }
+}
 
-// WithLimits sets how deeply values may nest.
-func WithLimits(limits format.Limits) Option { return func(o *options) { o.limits = limits } }
+// WithLimits replaces the default limits. Only the depth applies to writing.
+func WithLimits(limits format.Limits) Option { return option.Limits(limits) }
 
 // Deferred is a value that is stored as a 1-D tensor of bytes, which Write
 // produces straight into the blob. Write must give exactly Size bytes, each

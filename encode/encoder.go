@@ -15,6 +15,7 @@ import (
 
 	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/internal/mem"
+	"github.com/offband-format/offband/internal/option"
 	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
 )
@@ -71,8 +72,9 @@ var encoders = sync.Pool{New: func() any {
 func newEncoder(opts []Option) *encoder {
 	e := encoders.Get().(*encoder)
 	e.options, e.firstBuffer = options{}, 0
-	for _, opt := range opts {
-		opt(&e.options)
+	if len(opts) > 0 {
+		o := option.Set{}.With(opts)
+		e.options = options{o.Checksums, o.Limits}
 	}
 	return e
 }

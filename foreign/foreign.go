@@ -21,6 +21,7 @@ import (
 	"github.com/offband-format/offband/foreign/internal/source"
 	"github.com/offband-format/offband/internal/mem"
 	"github.com/offband-format/offband/internal/mmap"
+	"github.com/offband-format/offband/internal/option"
 )
 
 // A File is an open file of any format. Goroutines may share it.
@@ -53,7 +54,7 @@ func Open(path string, options ...decode.Option) (f *File, err error) {
 func Parse(data []byte, options ...decode.Option) (*File, error) { return parse(data, nil, options) }
 
 func parse(data []byte, file io.ReaderAt, options []decode.Option) (*File, error) {
-	f := &File{source: source.New(data, file, decode.ValueOf(nil, options...).Limits()), data: data}
+	f := &File{source: source.New(data, file, option.Set{}.With(options).Limits), data: data}
 	err := mem.Guard(nil, func() error {
 		r := newReader(f, options)
 		if err := r.read(data); err != nil {

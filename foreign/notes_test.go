@@ -21,7 +21,7 @@ import (
 const packedHeader = `{"__metadata__":{"format":"pt","é":""},"w":{"dtype":"F4","shape":[2,2],"data_offsets":[0,2]},` +
 	`"new":{"dtype":"F3_E1M1","shape":[8],"data_offsets":[2,5]},"b":{"dtype":"U8","shape":[1],"data_offsets":[5,6]}}`
 
-func rewritten(t *testing.T, v decode.Value, name string, options ...foreign.WriteOption) *foreign.File {
+func rewritten(t *testing.T, v decode.Value, name string, options ...decode.Option) *foreign.File {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), name)
 	require.NoError(t, foreign.WriteFile(path, v, options...))

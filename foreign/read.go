@@ -16,6 +16,7 @@ import (
 	"github.com/offband-format/offband/foreign/internal/safetensors"
 	"github.com/offband-format/offband/foreign/internal/torch"
 	"github.com/offband-format/offband/internal/format"
+	"github.com/offband-format/offband/internal/option"
 )
 
 // A reader fills in a File.
@@ -75,7 +76,7 @@ func (r reader) read(data []byte) error {
 }
 
 func (r reader) options(first []decode.Option) []decode.Option {
-	return append(slices.Clip(first), decode.Owner(r.source), decode.WithLimits(r.source.ValueLimits()), decode.InputSize(r.source.Size))
+	return append(slices.Clip(first), option.Owner(r.source), decode.WithLimits(r.source.ValueLimits()), option.InputSize(r.source.Size))
 }
 
 // found makes a tree of Go values the file's root, unless there is an error.
@@ -83,7 +84,7 @@ func (r reader) found(name string, tree any, err error) error {
 	if err != nil {
 		return fmt.Errorf("reading as %s: %w", name, err)
 	}
-	r.format, r.root = name, decode.ValueOf(tree, append(r.options(r.given), decode.WithNotes(r.metadata))...)
+	r.format, r.root = name, decode.ValueOf(tree, append(r.options(r.given), option.Notes(r.metadata))...)
 	r.source.Defer(func() error {
 		for _, problem := range r.source.Problems {
 			// The others are parts that are unknown, not damaged.

@@ -20,35 +20,28 @@ import (
 	"github.com/offband-format/offband/internal/atomicfile"
 	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/internal/mem"
+	"github.com/offband-format/offband/internal/option"
 	"github.com/offband-format/offband/pickle5"
 )
 
 type config struct {
-	allowInert bool
-	progress   func(done, total int64)
-	metadata   map[string]string
+	option.Set
+	progress func(done, total int64)
 	// paid is how many bytes of the file the weight of its value has accounted for.
 	paid int64
 }
 
-// A WriteOption changes what [WriteFile] does.
-type WriteOption func(*config)
-
 // AllowInert lets a pickle name the classes and functions of inert objects.
 // Python runs those when it loads the file.
-func AllowInert() WriteOption { return func(c *config) { c.allowInert = true } }
+func AllowInert() decode.Option { return pickle5.AllowInert() }
 
 // Progress reports the bytes written so far, and about how many there will be,
 // or -1 if that is not known. In the last report they are equal.
-func Progress(report func(done, total int64)) WriteOption {
-	return func(c *config) { c.progress = report }
-}
+func Progress(report func(done, total int64)) decode.Option { return option.Hook(report) }
 
 // WithMetadata gives the __metadata__ of a safetensors file, or the notes of a blob.
 // Without it, the root of a file keeps that file's.
-func WithMetadata(metadata map[string]string) WriteOption {
-	return func(c *config) { c.metadata = metadata }
-}
+func WithMetadata(metadata map[string]string) decode.Option { return option.Notes(metadata) }
 
 // A planner checks that its format can hold v. The file's size may be an
 // estimate, or -1.
@@ -61,7 +54,7 @@ var planners = map[string]planner{
 			return encode.Deferred{}, err
 		}
 		c.paid = min(weight, math.MaxInt64/format.RepeatDiscount) * format.RepeatDiscount // a shared string is written each time
-		plan, err := encode.New(noted{tree, c.metadata}, encode.Checksums(true), encode.WithLimits(v.Limits()))
+		plan, err := encode.New(noted{tree, c.Notes}, encode.Checksums(c.Checksums), encode.WithLimits(v.Limits()))
 		if err != nil {
 			return encode.Deferred{}, err
 		}
@@ -75,7 +68,7 @@ var planners = map[string]planner{
 	},
 	".npy":         func(c *config, v decode.Value) (encode.Deferred, error) { return npy.Plan(v, c.pickle) },
 	".npz":         func(c *config, v decode.Value) (encode.Deferred, error) { return npy.PlanArchive(v, c.pickle) },
-	".safetensors": func(c *config, v decode.Value) (encode.Deferred, error) { return safetensors.Plan(v, c.metadata) },
+	".safetensors": func(c *config, v decode.Value) (encode.Deferred, error) { return safetensors.Plan(v, c.Notes) },
 	".arrow":       func(_ *config, v decode.Value) (encode.Deferred, error) { return feather.Plan(v) },
 }
 
@@ -97,7 +90,7 @@ func (c *config) pickle(w io.Writer, v decode.Value) error {
 		return err
 	}
 	options := []pickle5.Option{pickle5.WithLimits(v.Limits())}
-	if c.allowInert {
+	if c.AllowInert {
 		options = append(options, pickle5.AllowInert())
 	}
 	return pickle5.Write(w, tree, options...)
@@ -134,14 +127,16 @@ func plannerFor(path string) (planner, error) {
 // pass [decode.ValueOf] it. Arrays are streamed, and the file is replaced
 // atomically and durably. What the format cannot hold is refused with its path,
 // and then nothing is written. The limits are those that v was opened with.
-func WriteFile(path string, v decode.Value, options ...WriteOption) error {
+func WriteFile(path string, v decode.Value, options ...decode.Option) error {
 	plan, err := plannerFor(path)
 	if err != nil {
 		return err
 	}
-	c := new(config)
-	for _, option := range options {
-		option(c)
+	c := &config{Set: option.Set{Checksums: true}.With(options)}
+	for _, hook := range c.Hooks {
+		if report, ok := hook.(func(done, total int64)); ok {
+			c.progress = report
+		}
 	}
 	if err := mem.Guard(nil, func() error { return c.write(path, plan, v) }); err != nil {
 		return fmt.Errorf("%s: %w", path, err)
@@ -154,8 +149,8 @@ func (c *config) write(path string, plan planner, v decode.Value) error {
 	if err != nil {
 		return err
 	}
-	if c.metadata == nil {
-		c.metadata = notes
+	if c.Notes == nil {
+		c.Notes = notes
 	}
 	file, err := plan(c, v)
 	if err != nil {

@@ -21,7 +21,7 @@ import (
 	"github.com/offband-format/offband/value"
 )
 
-func rewrite(t *testing.T, v decode.Value, extension string, options ...foreign.WriteOption) *foreign.File {
+func rewrite(t *testing.T, v decode.Value, extension string, options ...decode.Option) *foreign.File {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "x"+extension)
 	require.NoError(t, foreign.WriteFile(path, v, options...))

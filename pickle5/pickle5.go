@@ -13,6 +13,7 @@ import (
 	"fmt"
 
 	"github.com/offband-format/offband/decode"
+	"github.com/offband-format/offband/internal/option"
 	"github.com/offband-format/offband/pickle5/vm"
 )
 
@@ -41,5 +42,7 @@ func Parse(data []byte, options ...Option) (decode.Value, error) {
 	for _, b := range c.Buffers {
 		size += int64(len(b))
 	}
-	return decode.ValueOf(result.Value, decode.WithLimits(c.Limits), decode.InputSize(size), decode.Owner(c.Owner)), nil
+	return decode.ValueOf(result.Value, func(option.Set) option.Set {
+		return option.Set{Limits: c.Limits, InputSize: size, Owner: c.Owner, Trusted: c.Trusted}
+	}), nil
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/offband-format/offband/encode"
 	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/internal/mem"
+	"github.com/offband-format/offband/internal/option"
 	"github.com/offband-format/offband/pickle5"
 	"github.com/offband-format/offband/pickle5/vm"
 	"github.com/offband-format/offband/tensor"
@@ -166,7 +167,7 @@ func (o *owner) Err() error { return o.err }
 func TestArraysAreViewsOfTheInput(t *testing.T) {
 	data, o := sample(t, "arrays-5.pkl"), new(owner)
 	var got struct{ C, Fortran, Permuted *tensor.Tensor }
-	require.NoError(t, pickle5.Unmarshal(data, &got, pickle5.Owner(o)))
+	require.NoError(t, pickle5.Unmarshal(data, &got, option.Owner(o)))
 	clear(data)
 	for _, array := range []*tensor.Tensor{got.C, got.Fortran, got.Permuted} {
 		values, err := tensor.Values[int16](array)

@@ -3,6 +3,7 @@ package pickle5
 import (
 	"io"
 
+	"github.com/offband-format/offband/internal/option"
 	"github.com/offband-format/offband/pickle5/internal/pickler"
 )
 
@@ -12,14 +13,14 @@ var ErrInert = pickler.ErrInert
 // BufferCallback makes a writer leave the memory of arrays and tables out of the
 // pickle. It gives each buffer to keep instead, in the order that a reader needs
 // them. They are the arrays' own memory, unless an array is strided.
-func BufferCallback(keep func(buffer []byte)) Option {
-	return func(c *config) { c.bufferCallback = keep }
-}
+func BufferCallback(keep func(buffer []byte)) Option { return option.Hook(keep) }
 
 // AllowInert makes a writer write the inert objects and globals that a reader
 // gave. Python imports and calls them when it loads the pickle, so allow this
 // only for input that you would have let Python load.
-func AllowInert() Option { return func(c *config) { c.allowInert = true } }
+func AllowInert() Option {
+	return func(s option.Set) option.Set { s.AllowInert = true; return s }
+}
 
 // Marshal returns a protocol 5 pickle of v, which may be anything that package
 // encode takes, or a decode.Value. Python needs only the libraries that own the
@@ -43,8 +44,8 @@ func Write(w io.Writer, v any, options ...Option) error {
 	return plan.Stream(w)
 }
 
-func (c *config) plan(v any) (*pickler.Plan, error) {
-	plan, err := pickler.New(v, pickler.Config{OutOfBand: c.bufferCallback != nil, AllowInert: c.allowInert, Limits: c.Limits})
+func (c config) plan(v any) (*pickler.Plan, error) {
+	plan, err := pickler.New(v, pickler.Config{OutOfBand: c.bufferCallback != nil, AllowInert: c.AllowInert, Limits: c.Limits})
 	if err != nil {
 		return nil, err
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/internal/mem"
 	"github.com/offband-format/offband/internal/mmap"
+	"github.com/offband-format/offband/internal/option"
 	"github.com/offband-format/offband/store/internal/sys"
 	"github.com/offband-format/offband/store/internal/wire"
 )
@@ -148,7 +149,7 @@ func (o *Object) ID() ID { return o.id }
 // Root returns the object's value, to be read lazily. Its tensors and tables are
 // views, which last until Release.
 func (o *Object) Root(opts ...decode.Option) decode.Value {
-	return decode.Parse(o.bytes, append(opts[:len(opts):len(opts)], decode.Owner(backing{o}))...)
+	return decode.Parse(o.bytes, append(opts[:len(opts):len(opts)], option.Owner(backing{o}))...)
 }
 
 // A backing has the store's own bytes of an object. So a checksum can tell the

@@ -91,15 +91,17 @@ type Option interface {
 	apply(*Client, *wire.Request) error
 }
 
-type option func(*Client, *wire.Request)
+type optionFunc func(*Client, *wire.Request)
 
-func (o option) apply(c *Client, r *wire.Request) error { o(c, r); return nil }
+func (o optionFunc) apply(c *Client, r *wire.Request) error { o(c, r); return nil }
 
 // Durable makes the object outlast the server, which must have a directory.
-func Durable() Option { return option(func(_ *Client, r *wire.Request) { r.Flags |= wire.Durable }) }
+func Durable() Option {
+	return optionFunc(func(_ *Client, r *wire.Request) { r.Flags |= wire.Durable })
+}
 
 // Owned deletes the object when the client that made it closes or dies.
-func Owned() Option { return option(func(c *Client, r *wire.Request) { r.ID = c.id }) }
+func Owned() Option { return optionFunc(func(c *Client, r *wire.Request) { r.ID = c.id }) }
 
 // Info describes an object.
 type Info struct {

@@ -21,6 +21,7 @@ import (
 	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/internal/ipc"
 	"github.com/offband-format/offband/internal/mem"
+	"github.com/offband-format/offband/internal/option"
 	. "github.com/offband-format/offband/internal/testkit"
 	"github.com/offband-format/offband/table"
 	"github.com/offband-format/offband/value"
@@ -199,7 +200,7 @@ func checkStream(t *testing.T, data []byte) {
 	if err != nil {
 		return
 	}
-	v := decode.ValueOf(stream, decode.InputSize(int64(len(data))), decode.WithLimits(format.Limits{Floor: 1 << 16, Expansion: 8}))
+	v := decode.ValueOf(stream, option.InputSize(int64(len(data))), decode.WithLimits(format.Limits{Floor: 1 << 16, Expansion: 8}))
 	tbl, err := table.From(v)
 	if err != nil {
 		return

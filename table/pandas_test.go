@@ -15,6 +15,7 @@ import (
 	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/internal/mem"
+	"github.com/offband-format/offband/internal/option"
 	. "github.com/offband-format/offband/internal/testkit"
 	"github.com/offband-format/offband/table"
 	"github.com/offband-format/offband/tensor"
@@ -170,7 +171,7 @@ func TestFramesAreLimited(t *testing.T) {
 		value.Frame{Columns: numbered(1 << 30), Index: numbered(0), Blocks: []any{Must(tensor.New([]int8{}, 1<<30, 0))}},
 		objects(cycle),
 	} {
-		_, err := table.From(decode.ValueOf(x, decode.InputSize(100)))
+		_, err := table.From(decode.ValueOf(x, option.InputSize(100)))
 		require.ErrorIs(t, err, format.ErrLimit)
 	}
 }

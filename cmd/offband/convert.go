@@ -10,6 +10,7 @@ import (
 	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
 
+	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/foreign"
 	"github.com/offband-format/offband/pickle5"
 )
@@ -50,7 +51,7 @@ only once it is complete.`,
 			if err != nil {
 				return err
 			}
-			options := []foreign.WriteOption{foreign.WithMetadata(f.Metadata())}
+			options := []decode.Option{foreign.WithMetadata(f.Metadata())}
 			if *allowInert {
 				options = append(options, foreign.AllowInert())
 			}

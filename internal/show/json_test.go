@@ -22,6 +22,7 @@ import (
 	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/encode"
 	"github.com/offband-format/offband/internal/format"
+	"github.com/offband-format/offband/internal/option"
 	. "github.com/offband-format/offband/internal/testkit"
 	"github.com/offband-format/offband/table"
 	"github.com/offband-format/offband/tensor"
@@ -161,7 +162,7 @@ func TestALongStoredListPrintsAsItsValueDoes(t *testing.T) {
 }
 
 func small(x any) decode.Value {
-	return decode.ValueOf(x, decode.InputSize(0), decode.WithLimits(format.Limits{Floor: 2 * chunk}))
+	return decode.ValueOf(x, option.InputSize(0), decode.WithLimits(format.Limits{Floor: 2 * chunk}))
 }
 
 // doubled returns a list that holds the level below twice.

@@ -3,6 +3,7 @@ package source
 import (
 	"math"
 
+	"github.com/offband-format/offband/internal/option"
 	"github.com/offband-format/offband/pickle5"
 	"github.com/offband-format/offband/pickle5/vm"
 	"github.com/offband-format/offband/tensor"
@@ -11,8 +12,7 @@ import (
 
 // Unpickle reads the pickle at the front of data, and returns the bytes after it.
 func (s *Source) Unpickle(data []byte, options ...pickle5.Option) (x any, rest []byte, err error) {
-	options = append(options, pickle5.Owner(s), pickle5.WithLimits(s.Limits), pickle5.WithBudget(s.Budget),
-		pickle5.Decompressed(s.inflated > 0), pickle5.Handlers(s.Handlers))
+	options = append(options, option.Owner(s), pickle5.WithLimits(s.Limits), option.Sharing(s.Budget, s.inflated > 0), pickle5.Handlers(s.Handlers))
 	r, err := pickle5.Load(data, options...)
 	s.note(r)
 	return r.Value, data[r.End:], err

@@ -7,6 +7,7 @@ import (
 	"os"
 	"runtime"
 
+	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/foreign"
 	"github.com/offband-format/offband/internal/mem"
 	"github.com/offband-format/offband/tensor"
@@ -76,7 +77,7 @@ func serve(q request, r *reply) error {
 	if q.Out == "" {
 		return nil
 	}
-	options := []foreign.WriteOption{foreign.WithMetadata(f.Metadata())}
+	options := []decode.Option{foreign.WithMetadata(f.Metadata())}
 	if q.AllowPickle {
 		options = append(options, foreign.AllowInert())
 	}

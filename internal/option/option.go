@@ -1,0 +1,60 @@
+// Package option defines the one option type that every reader and writer takes.
+// The options for users are in the public packages. Those here are for the
+// module's own readers.
+package option
+
+import (
+	"github.com/offband-format/offband/internal/format"
+	"github.com/offband-format/offband/internal/mem"
+)
+
+// An Option changes one field of a Set. The Set goes by value, as a pointer to
+// it would cost every call an allocation.
+type Option func(Set) Set
+
+// A Set is the options of one call, which ignores those that are not about it.
+type Set struct {
+	Limits    format.Limits
+	Buffers   [][]byte
+	Owner     mem.Owner
+	InputSize int64
+	Notes     format.Notes
+
+	Borrow, Trusted, Checksums, AllowInert bool
+
+	// Budget and Decompressed are as in package vm's Config.
+	Budget       *format.Budget
+	Decompressed bool
+	// Hooks are the functions that only one package knows, each told by its type.
+	Hooks []any
+}
+
+// With returns s after the options. The last of a kind wins.
+func (s Set) With(options []Option) Set {
+	for _, option := range options {
+		s = option(s)
+	}
+	return s
+}
+
+// Hook adds to the Hooks.
+func Hook(f any) Option { return func(s Set) Set { s.Hooks = append(s.Hooks, f); return s } }
+
+// Limits replaces the default limits.
+func Limits(limits format.Limits) Option { return func(s Set) Set { s.Limits = limits; return s } }
+
+// Owner says who owns the input's memory. Once the owner reports an error,
+// values and tensors return that error instead of reading.
+func Owner(owner mem.Owner) Option { return func(s Set) Set { s.Owner = owner; return s } }
+
+// InputSize tells decode.ValueOf how many bytes its values were read from, so that
+// the expansion limit applies to them.
+func InputSize(n int64) Option { return func(s Set) Set { s.InputSize = n; return s } }
+
+// Notes gives a value the notes of the file that it comes from or goes to.
+func Notes(notes format.Notes) Option { return func(s Set) Set { s.Notes = notes; return s } }
+
+// Sharing makes a pickle spend from the budget of the file that it lies in.
+func Sharing(budget *format.Budget, decompressed bool) Option {
+	return func(s Set) Set { s.Budget, s.Decompressed = budget, decompressed; return s }
+}
