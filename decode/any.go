@@ -4,7 +4,6 @@ import (
 	"errors"
 	"math"
 	"reflect"
-	"strings"
 
 	"github.com/offband-format/offband/internal/fields"
 	"github.com/offband-format/offband/internal/format"
@@ -155,23 +154,23 @@ func (r *reader) inside(want format.Type) error {
 	return nil
 }
 
-func (r *reader) named() (any, error) {
+func (r *reader) named(m *names.Meaning) (any, error) {
 	name := r.name()
 	switch {
-	case name == names.Tuple || name == names.Set || name == names.FrozenSet:
-		return r.collection(name)
 	case name == names.OrderedDict:
 		if err := r.inside(format.Map); err != nil {
 			return nil, err
 		}
 		d, err := r.dict()
 		return value.OrderedDict(d), err
-	case names.IsLeaf(name):
-		return names.Read(name, r)
-	case names.IsArrow(name):
-		return r.arrow(strings.Clone(name))
+	case m.Is(names.Collection):
+		return r.collection(m.Name)
+	case m.Is(names.Leaf):
+		return names.Read(m.Name, r)
+	case m.Is(names.Stream):
+		return r.arrow(m.Name)
 	}
-	if t := fields.TypeNamed(name); t != nil && (fields.Builtin(t) || !r.verifying) {
+	if t := fields.TypeNamed(name); t != nil && (m.Is(names.Struct) || !r.verifying) {
 		target := reflect.New(t)
 		if err := r.budget.Spend(int64(t.Size())); err != nil {
 			return nil, err
@@ -196,7 +195,7 @@ func (r *reader) named() (any, error) {
 	if n.Value, err = r.nextAny(); err != nil {
 		return nil, err
 	}
-	return n, checkNamed(n)
+	return n, names.Check(n)
 }
 
 func (r *reader) collection(name string) (any, error) {

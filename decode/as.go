@@ -61,7 +61,7 @@ func (v Value) Bytes() ([]byte, error) { return as[[]byte](v) }
 // numpy scalar, a plain pandas series or an Arrow column of numbers.
 func (v Value) Tensor() (t *tensor.Tensor, err error) {
 	err = v.read(func(r *reader) (err error) {
-		if r.form() == names.Column && names.IsArrow(r.name()) {
+		if m := r.meaning(); m.Form == names.Column && m.Is(names.Stream) {
 			t, err = r.columnTensor()
 		} else {
 			t, err = r.asTensor()
@@ -84,7 +84,7 @@ func (v Value) MarshalOffband() (any, error) { return v.Any() }
 // of the input if the numbers lie there as Ts, and a copy if not.
 func Column[T tensor.Element](v Value) (xs []T, err error) {
 	err = v.read(func(r *reader) error {
-		if err := r.contents(); err != nil {
+		if err := r.resolve(wantTensor); err != nil {
 			return err
 		}
 		t := r.tensor

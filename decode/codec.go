@@ -165,7 +165,7 @@ func (c *codec) marshaled() {
 	byKind := c.one
 	*c = codec{typ: c.typ, newRows: c.newRows, one: func(r *reader, p mem.Ptr) error {
 		target := p.Value(c.typ).Addr().Interface()
-		if err := r.spell(); err != nil {
+		if err := r.resolve(wantText); err != nil {
 			return err
 		}
 		switch {
@@ -290,7 +290,7 @@ func (c *codec) iface() {
 
 // what describes the current value for a message.
 func (t *token) what() string {
-	if t.Type == namedType && names.IsNewer(t.name()) {
+	if t.meaning().Is(names.Newer) {
 		return fmt.Sprintf("a %.80q value, which needs a later release,", t.name())
 	}
 	if t.Type == namedType {

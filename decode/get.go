@@ -30,38 +30,13 @@ func (v Value) Get(path ...any) Value {
 	return v
 }
 
-// container moves through names to something that has items. For an array with a
-// wrapper, that is its fields if byName, and else its elements.
-func (r *reader) container(byName bool) error {
-	for r.Type == namedType && (!opaque(r.name()) || r.form() == names.Frame || !byName && r.form() == names.Column) {
-		var err error
-		switch name, form := r.name(), r.form(); {
-		case !byName && form != names.NoRows:
-			err = r.tableItems()
-		case form == names.Frame || form == names.Series:
-			err = r.tableEntries()
-		case r.isRecords() && byName:
-			err = r.member("fields")
-		case r.isRecords():
-			err = r.recordRows()
-		case !byName && r.hasRowsOfObjects():
-			err = r.objectRows()
-		case !byName && name == "torch.tensor":
-			err = r.contents()
-		case !byName && (name == "numpy.objects" || name == "numpy.strings"):
-			err = r.member("items")
-		default:
-			err = r.through()
-		}
-		if err == nil {
-			err = r.enter()
-		}
-		if err != nil {
-			return err
-		}
+// container moves through names to something that has items.
+func (r *reader) container(w want) error {
+	if err := r.resolve(w); err != nil {
+		return err
 	}
 	if r.Type == tensorType {
-		if t, err := r.view(); err != nil || byName || len(t.Shape()) > 0 {
+		if t, err := r.view(); err != nil || w == wantKey || len(t.Shape()) > 0 {
 			return err
 		}
 	}
@@ -79,11 +54,16 @@ func (r *reader) get(step any) error {
 	}
 	name, byName := key.(string)
 	_, byIndex := key.(int64)
-	if form := r.form(); form == names.Frame && byName || form != names.NoRows && byIndex {
+	form := r.meaning().Form
+	if form == names.Frame && byName || form != names.NoRows && byIndex {
 		r.depth++
 		return r.tablePart(key)
 	}
-	if err := r.container(byName || r.form() == names.Series); err != nil {
+	w := wantIndex
+	if byName || form == names.Series {
+		w = wantKey
+	}
+	if err := r.container(w); err != nil {
 		return err
 	}
 	r.depth++

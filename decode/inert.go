@@ -7,10 +7,30 @@ import (
 	"strings"
 
 	"github.com/offband-format/offband/internal/format"
+	"github.com/offband-format/offband/internal/mem"
 	"github.com/offband-format/offband/internal/names"
 )
 
-const inertPrefix = names.InertPrefix
+// class returns the class that an inert name stands for.
+func (t *token) class() string { return string(t.Data[len(names.InertPrefix):]) }
+
+// object reads a pickled object into a struct.
+func (s *structure) object(r *reader, p mem.Ptr) error {
+	class := r.class()
+	if err := r.enter(); err != nil {
+		return err
+	}
+	if err := r.next(); err != nil {
+		return err
+	}
+	if err := r.resolve(wantStruct); err != nil {
+		return err
+	}
+	if err := s.checkObject(r, class); err != nil {
+		return err
+	}
+	return r.leave(s.one(r, p))
+}
 
 // checkObject refuses a pickled object, whose keys are next, if it would leave
 // the struct empty because it has no attributes to match.
@@ -30,13 +50,23 @@ func (s *structure) checkObject(r *reader, class string) error {
 	return nil
 }
 
-// spellInert is spell for a pickled object. A path is its text, and a global,
-// such as torch.bfloat16, is its name. Any other object stays as it is.
-func (r *reader) spellInert() error {
-	class, object := string(r.Data[len(inertPrefix):]), r.here()
+// moveFromInert is [reader.moveFor] from a pickled object to text.
+func (r *reader) moveFromInert() func(*reader) error {
+	switch kind := r.here().Inner().Kind(); {
+	case kind == KindNil || isPosixPath(r.class()):
+		return (*reader).inertText
+	case kind == KindMap: // a struct that also reads text needs the name
+		return nil
+	}
+	return (*reader).through
+}
+
+// inertText moves from a path to its text, and from a global, such as
+// torch.bfloat16, to its name.
+func (r *reader) inertText() error {
+	class, object := r.class(), r.here()
 	text := class
-	switch {
-	case isPosixPath(class):
+	if isPosixPath(class) {
 		var parts []string
 		for _, part := range object.Get("$args").Items() {
 			if errors.Is(part.Err(), ErrNotFound) { // the current folder has no parts
@@ -52,8 +82,6 @@ func (r *reader) spellInert() error {
 			parts = append(parts, s)
 		}
 		text = joinPath(parts)
-	case object.Inner().Kind() != KindNil:
-		return nil
 	}
 	if err := r.budget.Spend(int64(len(text))); err != nil {
 		return err
@@ -85,8 +113,4 @@ func joinPath(parts []string) string {
 		path = append(path, part...)
 	}
 	return cmp.Or(string(path), ".")
-}
-
-func (t *token) isInert() bool {
-	return t.Type == namedType && strings.HasPrefix(t.name(), inertPrefix)
 }

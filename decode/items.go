@@ -14,14 +14,14 @@ import (
 // axis, or of rows in a table. Like [Value.Get], it passes through names.
 func (v Value) Len() (n int, err error) {
 	err = v.read(func(r *reader) error {
-		if r.form() != names.NoRows {
+		if r.meaning().Form != names.NoRows {
 			g, err := r.grid()
 			if err == nil {
 				n = g.Len()
 			}
 			return err
 		}
-		if err := r.container(false); err != nil {
+		if err := r.container(wantIndex); err != nil {
 			return err
 		}
 		if n = int(r.Bits); r.Type == tensorType {
@@ -37,7 +37,7 @@ func (v Value) Len() (n int, err error) {
 func (v Value) Items() iter.Seq2[int, Value] {
 	return func(yield func(int, Value) bool) {
 		list := v.move(func(r *reader) error {
-			if err := r.container(false); err != nil || r.Type != format.Map {
+			if err := r.container(wantIndex); err != nil || r.Type != format.Map {
 				return err
 			}
 			return errors.New("a map has entries, not items")
@@ -57,7 +57,7 @@ func (v Value) Items() iter.Seq2[int, Value] {
 func (v Value) Entries() iter.Seq2[Value, Value] {
 	return func(yield func(Value, Value) bool) {
 		m := v.move(func(r *reader) error {
-			if err := r.unwrap(); err != nil || r.Type == format.Map {
+			if err := r.resolve(wantMap); err != nil || r.Type == format.Map {
 				return err
 			}
 			return fmt.Errorf("%s has no entries", r.what())

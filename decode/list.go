@@ -17,12 +17,16 @@ type sequence struct {
 	elem *codec
 	// nests is set if an element can hold a part of a tensor, not just a number.
 	nests bool
+	wants want
 }
 
 func (c *codec) sequence(elem *codec) {
 	kind := elem.typ.Kind()
 	s := &sequence{c.typ, elem, kind == reflect.Slice || kind == reflect.Array || kind == reflect.Interface ||
-		elem.typ == reflect.TypeFor[*tensor.Tensor]()}
+		elem.typ == reflect.TypeFor[*tensor.Tensor](), wantList}
+	if (kind == reflect.Slice || kind == reflect.Array) && elem.typ.Elem().Kind() != reflect.Uint8 {
+		s.wants = wantLists
+	}
 	c.one, c.short, c.shortHead = s.one, s.list, arrayHead
 	if c.typ.Kind() == reflect.Slice {
 		c.bulk = s.bulk
@@ -81,28 +85,10 @@ func (s *sequence) fillWith(r *reader, p mem.Ptr, data []byte) error {
 	return nil
 }
 
-// unwrap moves through names to the items that they hold.
-func (s *sequence) unwrap(r *reader) error {
-	err := r.unwrapWhile(plainName)
-	if err == nil && r.isRecords() {
-		err = r.recordRows()
-	}
-	if err != nil {
-		return err
-	}
-	if kind := s.elem.typ.Kind(); (kind == reflect.Slice || kind == reflect.Array) && s.elem.typ.Elem().Kind() != reflect.Uint8 && r.hasRowsOfObjects() {
-		return r.objectRows()
-	}
-	if err := r.contents(); err != nil || r.form() == names.NoRows {
-		return err
-	}
-	return r.tableItems()
-}
-
 func (s *sequence) one(r *reader, p mem.Ptr) error {
 	isBytes := s.elem.dtype == tensor.Uint8
 	if r.Type == namedType {
-		if err := s.unwrap(r); err != nil {
+		if err := r.resolve(s.wants); err != nil {
 			return err
 		}
 	}
@@ -116,7 +102,7 @@ func (s *sequence) one(r *reader, p mem.Ptr) error {
 		return nil
 	case isBytes && (r.Type == format.Bin || r.Type == format.Str):
 		return s.fillWith(r, p, r.Data)
-	case isBytes && r.Type == namedType && r.name() == "uuid":
+	case isBytes && r.meaning().Is(names.Bytes):
 		if err := r.inside(format.Bin); err != nil {
 			return err
 		}
@@ -162,7 +148,7 @@ func (s *sequence) tensor(r *reader, p mem.Ptr) error {
 	}
 	isText := kind == tensor.KindBytes || kind == tensor.KindVoid || kind == tensor.KindUnicode
 	if len(shape) == 0 && isText {
-		if err := r.single(); err != nil {
+		if err := r.resolve(wantElement); err != nil {
 			return err
 		}
 		return s.one(r, p)

@@ -15,7 +15,7 @@ func (c *codec) goMap(key, elem *codec) {
 	m, entrySize := mem.MapOf(c.typ), key.typ.Size()+elem.typ.Size()+8
 	steps := []step{{codec: key}, {codec: elem, offset: m.ValueOffset()}}
 	c.one = func(r *reader, p mem.Ptr) error {
-		if err := r.unwrap(); err != nil {
+		if err := r.resolve(wantMap); err != nil {
 			return err
 		}
 		if r.Type == format.Nil {

@@ -1,13 +1,13 @@
 package decode
 
 import (
-	"encoding/binary"
 	"reflect"
 	"sync"
 	"unicode/utf8"
 
 	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/internal/mem"
+	"github.com/offband-format/offband/internal/names"
 	"github.com/offband-format/offband/tensor"
 )
 
@@ -219,19 +219,13 @@ func (r *reader) ext() (err error) {
 		return r.openColumns()
 	case code == format.ExtName:
 		return format.Corrupt("a name stands outside a named value")
-	case code < -1 || (code == -1 && !isTimestamp(r.Data)):
+	case code < -1 || (code == -1 && !names.IsTimestamp(r.Data)):
 		return format.Corrupt("an invalid ext of type %d", code)
 	default:
 		data, err := r.bytes()
 		r.pushNamed("msgpack.ext", []any{code, data})
 		return err
 	}
-}
-
-func isTimestamp(b []byte) bool {
-	const second = 1e9
-	return len(b) == 4 || (len(b) == 8 && binary.BigEndian.Uint32(b)>>2 < second) ||
-		(len(b) == 12 && binary.BigEndian.Uint32(b) < second)
 }
 
 func (r *reader) openColumns() (err error) {

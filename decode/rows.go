@@ -56,10 +56,8 @@ func (r *reader) rows(c *codec, column *format.Column, start int, rows mem.Rows)
 	case column.Kind == format.OptionalColumn || (column.Kind == format.NullableColumn && c.bulk != nil && canBeNil(c.typ)):
 		return r.sparseRows(c, column, start, rows)
 	case c.bulk == nil:
-	case column.Kind == format.NamedColumn && c.typ.Kind() != reflect.Pointer && !r.typed && plainName(column.Names[0]):
-		if (c.name == "" || c.name == column.Names[0]) && !mayHide(column) {
-			return r.rows(c, column.Children[0], start, rows)
-		}
+	case column.Kind == format.NamedColumn && r.dropsName(c, column):
+		return r.rows(c, column.Children[0], start, rows)
 	default:
 		if done, err := c.bulk(r, column, start, rows); done {
 			return err
@@ -133,7 +131,7 @@ func (r *reader) spread(c *codec, t *tensor.Tensor, rows mem.Rows, flat bool) (e
 			err = r.native(item)
 		}
 		if err == nil && flat && c.typ != reflect.TypeFor[*tensor.Tensor]() {
-			err = r.single()
+			err = r.resolve(wantElement)
 		}
 		if err == nil {
 			err = r.into(c, rows.At(i))

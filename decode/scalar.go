@@ -11,6 +11,7 @@ import (
 
 	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/internal/mem"
+	"github.com/offband-format/offband/internal/names"
 	"github.com/offband-format/offband/tensor"
 )
 
@@ -89,11 +90,10 @@ func (c float[T]) one(r *reader, p mem.Ptr) error {
 
 // number reads any number into any numeric type, by package tensor's rules.
 func (c *codec) number(r *reader, p mem.Ptr) error {
-	if err := r.single(); err != nil {
+	if err := r.resolve(wantElement); err != nil {
 		return err
 	}
-	isNumber := r.Type == format.Int || r.Type == format.Uint || r.Type == format.Float ||
-		(r.Type == namedType && (r.name() == "int" || r.name() == "complex"))
+	isNumber := r.Type == format.Int || r.Type == format.Uint || r.Type == format.Float || r.meaning().Is(names.Number)
 	if c.dtype == tensor.Bool {
 		isNumber = r.Type == format.Bool
 	}
@@ -177,7 +177,7 @@ func scatter(rows mem.Rows, data []byte, size int) error {
 
 func (c *codec) string(r *reader, p mem.Ptr) error {
 	if r.Type != format.Str {
-		if err := r.spell(); err != nil {
+		if err := r.resolve(wantText); err != nil {
 			return err
 		}
 		if r.Type != format.Str {

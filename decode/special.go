@@ -41,7 +41,7 @@ func (c *codec) special() bool {
 		}
 	case value.Dict, value.OrderedDict:
 		c.one = func(r *reader, p mem.Ptr) (err error) {
-			switch err = r.unwrap(); {
+			switch err = r.resolve(wantMap); {
 			case err != nil:
 			case r.Type == format.Nil:
 				*mem.As[value.Dict](p) = nil
@@ -75,7 +75,7 @@ func (c *codec) special() bool {
 	case value.Arrow:
 		c.one = c.leaf
 	default:
-		if !names.IsLeafType(c.typ) || c.typ.Kind() == reflect.Complex128 {
+		if names.LeafOf(c.typ) == nil || c.typ.Kind() == reflect.Complex128 {
 			return false
 		}
 		c.one = c.leaf
@@ -96,7 +96,7 @@ func bulkTimes(_ *reader, c *format.Column, start int, rows mem.Rows) (bool, err
 }
 
 func (r *reader) asTensor() (*tensor.Tensor, error) {
-	if err := r.contents(); err != nil {
+	if err := r.resolve(wantTensor); err != nil {
 		return nil, err
 	}
 	if r.Type != tensorType {
@@ -109,7 +109,7 @@ func (r *reader) asTensor() (*tensor.Tensor, error) {
 // converts that.
 func (c *codec) leaf(r *reader, p mem.Ptr) error {
 	if c.typ != reflect.TypeFor[value.Scalar]() {
-		if err := r.single(); err != nil {
+		if err := r.resolve(wantElement); err != nil {
 			return err
 		}
 	}

@@ -4,12 +4,13 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
-	"strings"
 
 	"github.com/offband-format/offband/internal/fields"
 	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/internal/mem"
 	"github.com/offband-format/offband/internal/names"
+	"github.com/offband-format/offband/tensor"
+	"github.com/offband-format/offband/value"
 )
 
 // freeKeys are the keys of the standard names' maps that hold any value, or a list
@@ -41,7 +42,7 @@ func standardPart(f fields.Field, c *codec) *codec {
 
 // refuseName fails at a name, unless it is a zone or an integer's other spelling.
 func (r *reader) refuseName() error {
-	if r.Type != namedType || r.name() == "timezone" || r.name() == "int" {
+	if r.Type != namedType || r.meaning().Is(names.Part) {
 		return nil
 	}
 	return misplaced(r.name())
@@ -50,13 +51,7 @@ func (r *reader) refuseName() error {
 // hides reports whether going through one name and then another would drop the
 // second where the first expects a certain type.
 func hides(outer, inner string) bool {
-	return fields.Reserved(outer) && !strings.HasPrefix(outer, names.InertPrefix) && !names.IsKnown(inner)
-}
-
-// mayHide reports whether the rows of a named column need [reader.through].
-func mayHide(c *format.Column) bool {
-	kind := c.Children[0].Kind
-	return (kind == format.NamedColumn || kind == format.PackedColumn || kind == format.NullableColumn) && fields.Reserved(c.Names[0])
+	return names.Of(outer).Name != "" && !names.IsKnown(inner)
 }
 
 // through moves from a name to the value under it, for a reader that leaves the name out.
@@ -84,7 +79,7 @@ func (r *reader) member(key string) error {
 
 func misplaced(name string) error {
 	kind := format.ErrCorrupt
-	if names.IsNewer(name) {
+	if names.Of(name).Is(names.Newer) {
 		kind = format.ErrVersion
 	}
 	return fmt.Errorf("%w: a %.80q value stands where a standard name expects another type", kind, name)
@@ -99,12 +94,35 @@ func (r *reader) anyNamed() (x any, err error) {
 	if err := r.enter(); err != nil {
 		return nil, err
 	}
-	r.typed = r.name() == "pandas.dtype_of" || r.name() == "numpy.dtype_of"
+	m := r.meaning()
+	r.typed = m.Is(names.Strict)
 	if r.verifying {
-		x, err = r.verifyNamed()
+		x, err = r.verifyNamed(m)
 	} else {
-		x, err = r.named()
+		x, err = r.named(m)
 	}
 	r.typed = outer
 	return x, r.leave(err)
+}
+
+// checkBuilt does what a type's own Validate has no budget for.
+func (r *reader) checkBuilt(x any) error {
+	switch x := x.(type) {
+	case value.Sparse:
+		if r.verifying {
+			return names.CheckSparse(x, &r.budget)
+		}
+	case value.Masked:
+		if x.Mask != nil { // Validate has walked its dtype, which a column spells once for all rows
+			return r.budget.SpendEach(fieldCount(x.Mask.DType()), anySize)
+		}
+	}
+	return nil
+}
+
+func fieldCount(d tensor.DType) (n int) {
+	for _, f := range d.Fields() {
+		n += 1 + fieldCount(f.DType)
+	}
+	return n
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/offband-format/offband/internal/fields"
 	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/internal/mem"
+	"github.com/offband-format/offband/internal/names"
 	"github.com/offband-format/offband/tensor"
 )
 
@@ -143,19 +144,11 @@ func (s *structure) entries(r *reader, p mem.Ptr, entries int) (err error) {
 
 // other reads a map under a name, or one record.
 func (s *structure) other(r *reader, p mem.Ptr) error {
-	var class string
-	if r.isInert() {
-		class = string(r.Data[len(inertPrefix):])
-	}
-	err := r.unwrap()
-	if err == nil && class != "" {
-		err = s.checkObject(r, class)
-	}
-	if err == nil && r.Type == namedType {
-		err = r.contents()
-	}
-	if err != nil {
+	if err := r.resolve(wantStruct); err != nil {
 		return err
+	}
+	if r.meaning().Is(names.Inert) {
+		return s.object(r, p)
 	}
 	if r.Type == format.Map {
 		return s.one(r, p)

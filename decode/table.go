@@ -11,14 +11,6 @@ import (
 	"github.com/offband-format/offband/value"
 )
 
-// form returns what Arrow or pandas data looks like to Get and to plain Go types.
-func (t *token) form() names.Form {
-	if t.Type != namedType {
-		return names.NoRows
-	}
-	return names.FormOf(t.name())
-}
-
 // A grid is an opened table.
 type grid struct {
 	tabular.Table
@@ -47,7 +39,7 @@ func (s *source) keepGrid(g grid) {
 
 // grid reads the current value, which has a form, as a table.
 func (r *reader) grid() (grid, error) {
-	at, form := r.indexKey(), r.form()
+	at, form := r.indexKey(), r.meaning().Form
 	if !r.eager { // a whole read checks more than a look-up does
 		if g, ok := r.src.grid(at); ok && g.form == form {
 			return g, r.skipChildren()

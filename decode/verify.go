@@ -53,14 +53,14 @@ func (v *Value) verify(distinctKeys bool) error {
 }
 
 // verifyNamed is named, followed by the checks that other packages supply.
-func (r *reader) verifyNamed() (any, error) {
+func (r *reader) verifyNamed(m *names.Meaning) (any, error) {
 	isTable, isPart := names.IsTable(r.name()), r.inPandas
 	if isTable && tabular.Open == nil {
 		return nil, fmt.Errorf(`%w: to verify %s, import _ "github.com/offband-format/offband/table"`, errors.ErrUnsupported, r.what())
 	}
 	check, hasCheck := checks.Load(r.name())
 	r.inPandas = isTable
-	x, err := r.named()
+	x, err := r.named(m)
 	r.inPandas = isPart
 	switch {
 	case err != nil:

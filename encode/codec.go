@@ -167,10 +167,14 @@ func (cc compiler) special(c *codec) bool {
 		}
 		c.column = (*encoder).times
 	default:
-		if !names.IsLeafType(c.typ) {
+		m := names.LeafOf(c.typ)
+		if m == nil {
 			return false
 		}
-		c.one = func(e *encoder, p mem.Ptr) error { return e.leaf(p.Value(c.typ).Interface()) }
+		c.one = func(e *encoder, p mem.Ptr) error {
+			e.minor = max(e.minor, m.Minor)
+			return e.leaf(p.Value(c.typ).Interface())
+		}
 	}
 	return true
 }
@@ -181,9 +185,7 @@ func (e *encoder) leaf(x any) (err error) {
 }
 
 func (e *encoder) named(n *value.Named) error {
-	if n.Name == names.PickledItem {
-		e.minor = names.PickledItemMinor
-	}
+	e.minor = max(e.minor, names.Of(n.Name).Minor)
 	if err := e.name(n.Name); err != nil {
 		return err
 	}
@@ -192,15 +194,17 @@ func (e *encoder) named(n *value.Named) error {
 
 // wrap puts c's values under a name.
 func (c *codec) wrap(name string) {
-	inner := *c
+	inner, minor := *c, names.Of(name).Minor
 	c.dtype, c.form, c.fixed = tensor.DType{}, otherForm, nil
 	c.one = func(e *encoder, p mem.Ptr) error {
+		e.minor = max(e.minor, minor)
 		if err := e.name(name); err != nil {
 			return err
 		}
 		return e.leave(inner.one(e, p))
 	}
 	c.column = func(e *encoder, r rows) (*format.Column, error) {
+		e.minor = max(e.minor, minor)
 		child, err := e.nested(&inner, r)
 		return e.namedColumn(name, r.Len, child), err
 	}

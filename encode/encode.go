@@ -99,7 +99,7 @@ func Marshal(v any, opts ...Option) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(e.buffers) == 0 && !e.checksums && e.textBytes <= copiedText {
+	if len(e.buffers) == 0 && e.minor == format.Minor && !e.checksums && e.textBytes <= copiedText {
 		if blob := format.Plain(e.tree); blob != nil {
 			return blob, nil
 		}

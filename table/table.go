@@ -44,11 +44,13 @@ func init() {
 	decode.Register(chunkedFrom)
 	decode.Register(arrayFrom)
 	decode.Register(schemaFrom)
-	for _, name := range names.Arrow {
-		decode.RegisterCheck(name, func(v decode.Value) error {
-			_, err := contentsOf(v)
-			return err
-		})
+	for _, m := range names.Table {
+		if m.Is(names.Stream) {
+			decode.RegisterCheck(m.Name, func(v decode.Value) error {
+				_, err := contentsOf(v)
+				return err
+			})
+		}
 	}
 	for _, name := range []string{names.PandasFrame, names.PandasSeries} {
 		decode.RegisterCheck(name, func(v decode.Value) error {
@@ -170,7 +172,7 @@ func (o *opener) stream(a value.Arrow) (c ipc.Contents, err error) {
 // fits reports whether a stream has the columns and batches that its name needs.
 func fits(name string, c ipc.Contents) bool {
 	switch {
-	case names.FormOf(name) == names.Column && len(c.Columns) != 1:
+	case names.Of(name).Form == names.Column && len(c.Columns) != 1:
 		return false
 	case name == names.ArrowBatch || name == names.ArrowArray:
 		return c.Batches == 1

@@ -8,15 +8,6 @@ import (
 	"github.com/offband-format/offband/tensor"
 )
 
-func init() {
-	Register[Objects]("numpy.objects")
-	Register[Strings]("numpy.strings")
-	Register[Records]("numpy.records")
-	Register[Masked]("numpy.masked")
-	Register[Sparse]("scipy.sparse")
-	Register[Torch]("torch.tensor")
-}
-
 // Scalar is a numpy scalar, such as np.float32(1.5). It also unmarshals into
 // plain Go numbers, strings and times.
 type Scalar struct {

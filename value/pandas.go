@@ -155,26 +155,3 @@ type Offset struct {
 	Normalize bool   `offband:"normalize,omitempty"`
 	Options   Dict   `offband:"options,omitempty"` // the class's other arguments
 }
-
-func init() {
-	Register[Frame]("pandas.frame")
-	Register[Series]("pandas.series")
-	Register[Index]("pandas.index")
-	Register[RangeIndex]("pandas.range_index")
-	Register[MultiIndex]("pandas.multi_index")
-	Register[DatetimeColumn]("pandas.datetimes")
-	Register[PeriodColumn]("pandas.periods")
-	Register[NullableColumn]("pandas.nullable")
-	Register[CategoricalColumn]("pandas.categorical")
-	Register[IntervalColumn]("pandas.intervals")
-	Register[SparseColumn]("pandas.sparse")
-	Register[StringColumn]("pandas.strings")
-	Register[ArrowColumn]("pandas.arrow")
-	Register[NA]("pandas.na")
-	Register[NaT]("pandas.nat")
-	Register[Timestamp]("pandas.timestamp")
-	Register[Timedelta]("pandas.timedelta")
-	Register[Period]("pandas.period")
-	Register[Interval]("pandas.interval")
-	Register[Offset]("pandas.offset")
-}

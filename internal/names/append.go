@@ -1,7 +1,6 @@
 package names
 
 import (
-	"errors"
 	"fmt"
 	"math"
 	"math/big"
@@ -9,74 +8,19 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/google/uuid"
 	"github.com/tinylib/msgp/msgp"
 
-	"github.com/offband-format/offband/internal/decimal"
 	"github.com/offband-format/offband/internal/format"
-	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
 )
 
-// ErrNotLeaf is what [Append] returns for any other type.
-var ErrNotLeaf = errors.New("not a leaf")
-
-// Append appends x as MessagePack, name and all.
-func Append(b []byte, x any) ([]byte, error) {
-	switch x := x.(type) {
-	case big.Int:
-		return appendInt(b, &x), nil
-	case *big.Int:
-		if x == nil {
-			return msgp.AppendNil(b), nil
-		}
-		return appendInt(b, x), nil
-	case complex128:
-		return msgp.AppendFloat64(msgp.AppendFloat64(list(b, "complex", 2), real(x)), imag(x)), nil
-	case value.Decimal:
-		if decimal.Parse(string(x)).Form == decimal.Invalid {
-			return b, fmt.Errorf("%.40q is not a decimal number", x)
-		}
-		return msgp.AppendString(format.AppendName(b, "decimal"), string(x)), nil
-	case uuid.UUID:
-		return msgp.AppendBytes(format.AppendName(b, "uuid"), x[:]), nil
-	case value.Date:
-		c, err := civil(value.DateTime{Date: x})
-		return msgp.AppendInt64(format.AppendName(b, "date"), c.seconds/day), err
-	case value.Time:
-		c, err := civil(value.DateTime{Date: value.Date{Year: 1970, Month: 1, Day: 1}, Time: x})
-		if err != nil {
-			return b, err
-		}
-		return c.appendZone(msgp.AppendBool(msgp.AppendInt64(list(b, "time", 3), c.seconds*second+c.nanos), c.fold))
-	case value.DateTime:
-		c, err := civil(x)
-		if err != nil {
-			return b, err
-		}
-		return c.append(b)
-	case time.Time:
-		return AppendTime(b, x)
-	case time.Duration:
-		seconds, nanos := int64(x)/second, int64(x)%second
-		if nanos < 0 {
-			seconds, nanos = seconds-1, nanos+second
-		}
-		return msgp.AppendInt64(msgp.AppendInt64(list(b, "timedelta", 2), seconds), nanos), nil
-	case value.Zone:
-		return (&clock{zoned: true, zone: x}).appendZone(format.AppendName(b, "timezone"))
-	case value.Scalar:
-		if _, err := x.Tensor(); err != nil {
-			return b, err
-		}
-		return msgp.AppendBytes(format.AppendDType(list(b, "numpy.scalar", 2), x.DType), x.Bytes), nil
-	case tensor.DType:
-		dtype := format.AppendDType(nil, x)
-		_, err := format.ParseDType(dtype)
-		return append(format.AppendName(b, "numpy.dtype"), dtype...), err
-	}
-	return b, ErrNotLeaf
-}
+const (
+	second = int64(time.Second)
+	day    = 24 * 60 * 60
+	// The years 1 to 9999, in days since 1970.
+	firstDay, lastDay = -719162, 2932896
+	maxDeltaDays      = 999_999_999
+)
 
 // AppendTime is [Append] for a time.Time, without the allocation.
 func AppendTime(b []byte, t time.Time) ([]byte, error) {

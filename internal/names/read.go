@@ -1,16 +1,11 @@
 package names
 
 import (
-	"bytes"
 	"math"
-	"math/big"
-	"slices"
 	"time"
 
-	"github.com/google/uuid"
 	"github.com/tinylib/msgp/msgp"
 
-	"github.com/offband-format/offband/internal/decimal"
 	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/internal/mem"
 	"github.com/offband-format/offband/tensor"
@@ -42,59 +37,6 @@ type parts struct {
 	Source
 	name string
 	err  error
-}
-
-func (p *parts) leaf() any {
-	switch p.name {
-	case "int":
-		digits := bytes.Clone(p.next(format.Bin).Data)
-		slices.Reverse(digits)
-		x := new(big.Int).SetBytes(digits)
-		if len(digits) > 0 && digits[0] >= 0x80 {
-			x.Sub(x, modulus(digits))
-		}
-		if x.IsInt64() {
-			return x.Int64()
-		} else if x.IsUint64() {
-			return x.Uint64()
-		}
-		return x
-	case "complex":
-		p.list(2)
-		return complex(p.float(), p.float())
-	case "decimal":
-		text := mem.String(p.next(format.Str).Data)
-		p.require(decimal.Parse(text).Form != decimal.Invalid)
-		return value.Decimal(text)
-	case "uuid":
-		id, err := uuid.FromBytes(p.next(format.Bin).Data)
-		p.require(err == nil)
-		return id
-	case "date":
-		return dateOf(time.Unix(p.within(firstDay, lastDay)*day, 0).UTC())
-	case "time":
-		p.list(3)
-		nanos := p.within(0, day*second-1)
-		c := clock{nanos: nanos % second, fold: p.flag()}
-		c.zone, c.zoned = p.zone()
-		return c.timeOf(time.Unix(0, nanos).UTC())
-	case Datetime:
-		c := p.clock()
-		return c.value()
-	case "timedelta":
-		return p.timedelta()
-	case "timezone":
-		zone, zoned := p.zone()
-		p.require(zoned)
-		return zone
-	case "numpy.scalar":
-		p.list(2)
-		s := value.Scalar{DType: p.dtype(), Bytes: bytes.Clone(p.next(format.Bin).Data)}
-		p.require(len(s.Bytes) == s.DType.Size())
-		return s
-	default:
-		return p.dtype()
-	}
 }
 
 func (p *parts) require(ok bool) {

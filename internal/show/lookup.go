@@ -158,7 +158,7 @@ func (p place) get(key any) (decode.Value, error) {
 	case !byName && v.Name() == "numpy.masked":
 		x, err := p.maskedRow(key)
 		return derive.Value(v, x), stepError(key, err)
-	case p.table == nil && names.IsTable(v.Name()), names.IsNewer(v.Name()): // it is printed as it is stored
+	case p.table == nil && names.IsTable(v.Name()), names.Of(v.Name()).Is(names.Newer): // it is printed as it is stored
 		v = v.Inner()
 	}
 	v = v.Get(key)

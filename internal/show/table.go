@@ -34,7 +34,7 @@ func openTable(v decode.Value) (arrow.Table, error) {
 // compressed data need not be inflated.
 func outlineTable(v decode.Value) (t arrow.Table, err error) {
 	var stored value.Arrow
-	if names.FormOf(v.Name()) != names.Frame || !names.IsArrow(v.Name()) || v.Unmarshal(&stored) != nil || stored.Stream == nil {
+	if names.Of(v.Name()).Form != names.Frame || !names.IsArrow(v.Name()) || v.Unmarshal(&stored) != nil || stored.Stream == nil {
 		return openTable(v)
 	}
 	err = ipc.Guard(stored.Stream.Owner(), func() error {
@@ -52,7 +52,7 @@ func outlineTable(v decode.Value) (t arrow.Table, err error) {
 
 // isColumn reports whether v, which is the table t, is one list of values.
 func isColumn(v decode.Value, t arrow.Table) bool {
-	form := names.FormOf(v.Name())
+	form := names.Of(v.Name()).Form
 	return (form == names.Series || form == names.Column) && t.NumCols() == 1
 }
 

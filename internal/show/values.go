@@ -59,7 +59,7 @@ func isLeaf(v decode.Value) bool {
 		case "pandas.timestamp", "pandas.timedelta", "pandas.na", "pandas.nat":
 			return true
 		default:
-			return names.IsLeaf(name) || isLeaf(v.Inner())
+			return names.Of(name).Is(names.Leaf) || isLeaf(v.Inner())
 		}
 	}
 	return true

@@ -25,7 +25,7 @@ func Of(v decode.Value) (items []Array, err error) {
 	plain := v
 	if name := v.Name(); name == names.OrderedDict || name == names.Tuple {
 		plain = v.Inner()
-	} else if names.FormOf(name) != names.NoRows {
+	} else if names.Of(name).Form != names.NoRows {
 		arrays, err := columns(v)
 		if err != nil {
 			return nil, err
@@ -59,7 +59,7 @@ func Of(v decode.Value) (items []Array, err error) {
 
 // One returns v, unless that is a table of one column: then that as an array.
 func One(v decode.Value) (decode.Value, error) {
-	if names.FormOf(v.Name()) == names.NoRows {
+	if names.Of(v.Name()).Form == names.NoRows {
 		return v, nil
 	}
 	if _, err := v.Tensor(); err == nil {
