@@ -1,5 +1,6 @@
 """Fixtures that run the Go side, and the places of outside data."""
 
+import fcntl
 import functools
 import os
 import struct
@@ -7,20 +8,16 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from hypothesis import HealthCheck, settings
 
 from places import ROOT
 
 pytest.register_assert_rewrite("same")
 
-try:
-    from hypothesis import HealthCheck, settings
-except ImportError:  # the environments with torch or an old numpy may lack it
-    pass
-else:
-    settings.register_profile(
-        "offband", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
-    )
-    settings.load_profile("offband")
+settings.register_profile(
+    "offband", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("offband")
 
 
 class GoError(Exception):
@@ -28,13 +25,20 @@ class GoError(Exception):
 
 
 @pytest.fixture(scope="session")
-def go_program(tmp_path_factory):
-    """Returns a function that builds a Go package, given its path from the root, once a run."""
+def go_program():
+    """Returns a function that builds a Go package, given its path from the root.
+
+    Test processes take turns in one folder, where Go links a program only if it is out of date.
+    """
+    folder = ROOT / "build" / "programs"
+    folder.mkdir(parents=True, exist_ok=True)
 
     @functools.cache
     def build(package):
-        program = tmp_path_factory.mktemp("go") / Path(package).name
-        subprocess.run(["go", "build", "-o", program, ROOT / package], cwd=ROOT, check=True)
+        program = folder / Path(package).name
+        with open(folder / "lock", "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            subprocess.run(["go", "build", "-buildvcs=false", "-o", program, ROOT / package], cwd=ROOT, check=True)
         return program
 
     return build
