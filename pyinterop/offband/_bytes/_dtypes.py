@@ -3,11 +3,13 @@
 import contextlib
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
+from msgpack import packb, unpackb
 
 from offband._bytes._expect import expect, parts, within
 from offband._errors import DecodeError, EncodeError, LimitError, MissingLibraryError, brief, missing_library
@@ -152,8 +154,12 @@ class Layout:
 
 
 def parse_layout(spelling: Any, sizes: Any, order: Any) -> Layout:
-    # A record's names can be changed in place, so its dtype is never shared.
-    if type(spelling) is str and type(order) is str and type(sizes) is list:
+    if type(spelling) is not str:
+        # A record's names can be changed in place, so each layout gets a copy of the dtype.
+        packed = packb(spelling)
+        dtype = (_cached_record if len(packed) < 1 << 16 else _record)(packed).newbyteorder("|")
+        return _layout_of(dtype, packed.hex(), order, expect(sizes, list))
+    if type(order) is str and type(sizes) is list:
         try:
             return _cached_layout(spelling, order, *sizes)
         except TypeError:  # a size is a list or a map
@@ -161,10 +167,18 @@ def parse_layout(spelling: Any, sizes: Any, order: Any) -> Layout:
     return _layout(spelling, order, *expect(sizes, list))
 
 
-def _layout(spelling: Any, order: Any, *sizes: Any) -> Layout:
-    dtype = parse(spelling)
+def _record(packed: bytes) -> DType:
+    return parse(unpackb(packed, strict_map_key=False))
+
+
+def _layout(spelling: str, order: Any, *sizes: Any) -> Layout:
+    return _layout_of(parse(spelling), spelling, order, sizes)
+
+
+def _layout_of(dtype: DType, spelling: str, order: Any, sizes: Sequence[Any]) -> Layout:
     shape, nbytes = parse_shape(list(sizes), dtype.itemsize)
     return Layout(dtype, shape, parse_order(order), nbytes, f"{spelling}{shape}{order}")
 
 
+_cached_record = lru_cache(64)(_record)
 _cached_layout = lru_cache(1024, typed=True)(_layout)

@@ -7,7 +7,7 @@ then filled in a few bulk calls, which take half the time of working on each arr
 import os
 from collections.abc import Iterable
 from functools import lru_cache
-from itertools import count
+from itertools import count, repeat
 from operator import attrgetter, getitem
 from typing import Any
 
@@ -53,26 +53,24 @@ _key = attrgetter("dtype", "shape", "flags.c_contiguous", "dtype.metadata")
 _forms: dict[Any, Form] = {}
 
 
-def _form(spelling: Any, shape: tuple[int, ...], order: str, size: int) -> Form:
-    tail = packb([spelling, shape, order])[1:]
+@lru_cache(_REMEMBERED)
+def _form(spelling: bytes, shape: tuple[int, ...], order: str, size: int) -> Form:
+    tail = spelling + packb([shape, order])[1:]
     return _heads(len(tail)), tail, size
 
 
-_simple_form = lru_cache(_REMEMBERED)(_form)
-
-
-def _study(array: Any) -> tuple[Form, Source]:
-    """Returns the form of an array, and where its bytes will come from."""
+def _study(array: Any, spellings: dict[int, bytes]) -> tuple[Form, Source]:
+    """Returns the form of an array, and where its bytes will come from. `spellings` are by the dtypes' ids."""
     if type(array) is Pieces:
-        return _simple_form("|u1", (array.nbytes,), "C", array.nbytes), array
+        return _form(b"\xa3|u1", (array.nbytes,), "C", array.nbytes), array
     dtype, flags = array.dtype, array.flags
     key = dtype, array.shape, flags.c_contiguous, None if dtype.metadata is None else True
     form = _forms.get(key)
     if form:
         return form, array
-    spelling = _dtypes.spell(dtype)
-    make = _simple_form if type(spelling) is str else _form
-    form = make(spelling, array.shape, "F" if flags.fnc else "C", array.nbytes)
+    if id(dtype) not in spellings:
+        spellings[id(dtype)] = packb(_dtypes.spell(dtype))
+    form = _form(spellings[id(dtype)], array.shape, "F" if flags.fnc else "C", array.nbytes)
     if not flags.forc:
         return form, Strided(array)
     source = array.T if flags.fnc else array
@@ -148,7 +146,7 @@ class Buffers:
         try:
             heads, tails, sizes = zip(*map(_forms.__getitem__, map(_key, arrays)), strict=True)
         except (KeyError, TypeError, AttributeError):
-            forms, arrays = zip(*map(_study, arrays), strict=True)  # type: ignore[assignment]
+            forms, arrays = zip(*map(_study, arrays, repeat({})), strict=True)  # type: ignore[assignment]
             heads, tails, sizes = zip(*forms, strict=True)
         self.sources += arrays
         self.sizes += sizes
@@ -160,8 +158,9 @@ class Buffers:
 
     def _fill_each(self, pieces: list[bytes], arrays: list[Any]) -> list[bytes]:
         parts, places, sizes = [pieces[0]], self.places, self.sizes
+        spellings: dict[int, bytes] = {}
         for i, array in enumerate(arrays, 1):
-            (heads, tail, size), source = _study(array)
+            (heads, tail, size), source = _study(array, spellings)
             free = self.first + len(sizes)
             place = places.setdefault(id(array), free)
             if place == free:

@@ -150,3 +150,11 @@ def test_a_value_that_another_thread_changes_is_whole_or_refused():
         stop.set()
         thread.join()
         sys.setswitchinterval(interval)
+
+
+def test_record_arrays_of_one_dtype_do_not_share_its_names():
+    dtype = np.dtype([(("title", "a"), ">i2"), ("b", [("c", "u1"), ("d", "f8")], (2,))], align=True)
+    value = [np.zeros(2, dtype), np.zeros(3, dtype)]
+    first, second = travel(value, "bytes")
+    first.dtype.names, first.dtype["y"].base.names = ("x", "y"), ("p", "q")
+    assert_same(value, [travel(value, "bytes")[0], second])
