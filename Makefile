@@ -50,9 +50,11 @@ fuzz:
 	fuzz/run $(FUZZTIME)
 
 # Rewrites the table and the chart of docs/performance.md. Nothing can be fetched once it is offline.
+OFFBAND_MODELS ?= $(CURDIR)/build/models
 bench: .venv/bench.ready
 	go build -o pyinterop/_offband_command/offband ./cmd/offband
-	cd bench && go mod download && $(OFFLINE) $(BIN)/python report.py
+	cd bench && go mod download && $(BIN)/python -m suites.models $(OFFBAND_MODELS)
+	cd bench && OFFBAND_MODELS=$(OFFBAND_MODELS) $(OFFLINE) $(BIN)/python report.py
 
 clean:
 	rm -rf .venv build

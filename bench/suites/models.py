@@ -22,5 +22,8 @@ if __name__ == "__main__":
     target.mkdir(parents=True, exist_ok=True)
     for model in MODELS:
         path = target / f"{model.partition('/')[2]}.safetensors"
-        if not path.exists():
-            Path(shutil.copyfile(hf_hub_download(model, "model.safetensors"), target / "partial")).rename(path)
+        try:
+            if not path.exists():
+                Path(shutil.copyfile(hf_hub_download(model, "model.safetensors"), target / "partial")).rename(path)
+        except OSError as error:
+            print(f"skipping {model}, which cannot be downloaded: {error}", file=sys.stderr)
