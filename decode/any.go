@@ -17,8 +17,6 @@ import (
 // anySize is about what one value takes in an interface, with its box.
 const anySize = 32
 
-func at(step any, err error) error { return value.Path{step}.Wrap(err) }
-
 // any reads the current value as the type that package value lists for it.
 func (r *reader) any() (any, error) {
 	if x := r.origin; x != nil && r.Type != format.Bin {
@@ -88,7 +86,9 @@ func (r *reader) list() ([]any, error) {
 		return nil, err
 	}
 	items := make([]any, n)
+	parent := r.parent(r.lends)
 	for i := range items {
+		r.toIndex(parent, i)
 		if items[i], err = r.nextAny(); err != nil {
 			return nil, at(i, err)
 		}
@@ -103,10 +103,12 @@ func (r *reader) dict() (value.Dict, error) {
 		return nil, err
 	}
 	d := make(value.Dict, n)
+	parent := r.parent(r.lends)
 	for i := range d {
 		if d[i].Key, err = r.nextAny(); err != nil {
 			return nil, err
 		}
+		r.toKey(parent, d[i].Key)
 		if d[i].Value, err = r.nextAny(); err != nil {
 			return nil, at(d[i].Key, err)
 		}

@@ -24,7 +24,8 @@ type codec struct {
 	// one reads the value whose head is the current token.
 	one func(r *reader, p mem.Ptr) error
 	// bulk, if not nil, reads rows of a column, from start, into zeroed memory. It
-	// may decline, and the rows are then read one at a time.
+	// may decline, and the rows are then read one at a time. That is also how it
+	// finds a fault of its own: it passes on only the errors of [reader.rows].
 	bulk func(r *reader, c *format.Column, start int, rows mem.Rows) (bool, error)
 	// spread, if not nil, is bulk for the elements of a tensor, in C order.
 	spread func(r *reader, t *tensor.Tensor, rows mem.Rows) error
@@ -36,6 +37,8 @@ type codec struct {
 	// shortHead + n. There is no token.
 	short     func(r *reader, p mem.Ptr, n int) error
 	shortHead byte
+	// lends is set if reading may hand out a Value. Then no bulk or run is used.
+	lends bool
 	// name is what the type is registered as.
 	name string
 }
@@ -86,7 +89,7 @@ func (cc compiler) codec(t reflect.Type) *codec {
 	if c, ok := cc[t]; ok {
 		return c
 	}
-	c := &codec{typ: t, newRows: mem.Maker(t)}
+	c := &codec{typ: t, newRows: mem.Maker(t), lends: lends(t, map[reflect.Type]bool{})}
 	cc[t] = c
 	if read := converterFor(t); read != nil {
 		c.custom(read)
@@ -163,7 +166,7 @@ func (c *codec) marshaled() {
 		return
 	}
 	byKind := c.one
-	*c = codec{typ: c.typ, newRows: c.newRows, one: func(r *reader, p mem.Ptr) error {
+	*c = codec{typ: c.typ, newRows: c.newRows, lends: c.lends, one: func(r *reader, p mem.Ptr) error {
 		target := p.Value(c.typ).Addr().Interface()
 		if err := r.resolve(wantText); err != nil {
 			return err
@@ -246,7 +249,7 @@ func (c *codec) bulkPointers(r *reader, column *format.Column, start int, rows m
 	}
 	targets, err := r.makeRows(c, rows.Len)
 	if err != nil {
-		return true, err
+		return false, nil
 	}
 	for i := range rows.Len {
 		*mem.As[mem.Ptr](rows.At(i)) = targets.At(i)

@@ -146,24 +146,15 @@ func (r *reader) unmarshal(target any, start func() error) error {
 	if r.lastType != pointer.Type() {
 		r.lastType, r.last = pointer.Type(), targetCodec(pointer.Type())
 	}
-	c := r.last
-	attempt := func() error {
+	r.lends = r.last.lends
+	return mem.Guard(r.src.owner, func() error {
 		if err := start(); err != nil {
 			return err
 		}
-		err := r.into(c, mem.PtrOf(pointer))
+		err := r.into(r.last, mem.PtrOf(pointer))
 		if err == nil {
 			err = r.finish()
 		}
 		return value.Path{}.Wrap(r.src.sums.blame(err))
-	}
-	err := mem.Guard(r.src.owner, attempt)
-	if err != nil && r.usedBulk {
-		// A column does not know which row an error belongs to.
-		r.noBulk = true
-		if exact := mem.Guard(r.src.owner, attempt); exact != nil {
-			return exact
-		}
-	}
-	return err
+	})
 }

@@ -170,29 +170,35 @@ func (s *sequence) tensor(r *reader, p mem.Ptr) error {
 // bulk gives all the rows' slices one array.
 func (s *sequence) bulk(r *reader, c *format.Column, start int, rows mem.Rows) (bool, error) {
 	if (c.Kind == format.TensorColumn || c.Kind == format.RaggedColumn) && s.holds(&c.Layout) && !r.src.borrow {
-		return true, s.vectors(r, c, start, rows)
+		return s.vectors(r, c, start, rows) == nil, nil
 	}
 	if c.Kind != format.ListColumn || c.Children[0].Err != nil {
 		return false, nil
 	}
 	first, end, err := c.Span(start, start+rows.Len)
 	if err != nil {
-		return true, err
+		return false, nil
 	}
 	items, err := r.makeRows(s.elem, end-first)
 	if err != nil {
-		return true, err
+		return false, nil
 	}
 	from := 0
 	for i := range rows.Len {
 		to := c.End(start+i) - uint64(first)
 		if to < uint64(from) || to > uint64(items.Len) {
-			return true, format.Corrupt("a column of lists has bad offsets")
+			return false, nil
 		}
 		setSlice(rows.At(i), items.Range(from, int(to)))
 		from = int(to)
 	}
-	return true, r.rows(s.elem, c.Children[0], first, items)
+	if err = r.rows(s.elem, c.Children[0], first, items); err != nil {
+		item := first + r.failedRow
+		r.failedRow = holder(c, start, rows.Len, item)
+		rowStart, _, _ := c.Span(start+r.failedRow, start+r.failedRow+1)
+		err = at(item-rowStart, err)
+	}
+	return true, err
 }
 
 // vectors copies tensors whose elements have the slices' type.

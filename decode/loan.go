@@ -21,16 +21,16 @@ type loan struct {
 
 func (l *loan) isOpen() bool { return l != nil && !l.ended.Load() }
 
-// lend gives v to code outside this package.
+// lend gives v to code outside this package, with the call's budget and path.
 func (r *reader) lend(v Value, use func(Value) error) error {
 	l := &loan{budget: r.budget, copies: r.copies}
-	v.loan, r.copies = l, copies{}
+	v.loan, v.place, r.copies = l, r.place, copies{}
 	err := use(v)
 	l.ended.Store(true)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	r.budget, r.copies, l.copies = l.budget, l.copies, copies{}
-	return err
+	return v.place.relative(err)
 }
 
 // reader returns a reader for one call on v. The caller must release it.

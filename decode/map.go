@@ -56,34 +56,61 @@ func (c *codec) goMap(key, elem *codec) {
 }
 
 func (r *reader) pairs(steps []step, keys, values mem.Rows) error {
-	key, elem := steps[0].codec, steps[1].codec
-	if f := r.at; !r.inline && f.kind == pairsFrame && !r.noBulk {
-		r.usedBulk, r.at.left = true, 0
-		if err := r.rows(key, f.column, f.row, keys); err != nil {
-			return err
-		}
-		return r.rows(elem, f.values, f.row, values)
+	key, elem, start := steps[0].codec, steps[1].codec, r.at
+	var row, step int
+	var err error
+	switch lends := key.lends || elem.lends; {
+	case r.inline && !lends:
+		row, step, err = r.run(steps, keys)
+	case start.kind == pairsFrame && !lends:
+		row, step, err = r.pairColumns(key, elem, keys, values)
+	default:
+		row, step, err = r.eachPair(key, elem, keys, values)
 	}
-	blame := func(row, step int, err error) error {
-		switch {
-		case err == nil:
-			return nil
-		case step == 0:
-			return fmt.Errorf("key %d: %w", row, err)
-		}
-		return at(keys.At(row).Value(key.typ).Interface(), err)
+	switch {
+	case err == nil:
+		return nil
+	case step == 0:
+		return fmt.Errorf("key %d: %w", row, err)
 	}
-	if r.inline {
-		return blame(r.run(steps, keys))
+	return at(r.storedKey(start, row, keys.At(row).Value(key.typ)), err)
+}
+
+// pairColumns is [reader.run] for a map that is stored as two columns.
+func (r *reader) pairColumns(key, elem *codec, keys, values mem.Rows) (row, step int, err error) {
+	f, depth := r.at, r.depth
+	r.at.left = 0
+	if err = r.rows(key, f.column, f.row, keys); err != nil {
+		values.Len, r.depth = r.takeRow(), depth // the value of an earlier key may yet fail
 	}
+	if err := r.rows(elem, f.values, f.row, values); err != nil {
+		return r.takeRow(), 1, err
+	}
+	return values.Len, 0, err
+}
+
+// eachPair is [reader.run] for any map.
+func (r *reader) eachPair(key, elem *codec, keys, values mem.Rows) (row, step int, err error) {
+	parent := r.parent(key.lends || elem.lends)
 	for row := range keys.Len {
-		for i, s := range steps {
-			if err := r.nextInto(s.codec, keys.At(row).Add(s.offset)); err != nil {
-				return blame(row, i, err)
-			}
+		if err := r.resume(); err != nil {
+			return row, 0, err
+		}
+		entry := r.at
+		if parent != nil {
+			r.place = *parent
+		}
+		if err := r.nextInto(key, keys.At(row)); err != nil {
+			return row, 0, err
+		}
+		if parent != nil {
+			r.toKey(parent, r.storedKey(entry, 0, keys.At(row).Value(key.typ)))
+		}
+		if err := r.nextInto(elem, values.At(row)); err != nil {
+			return row, 1, err
 		}
 	}
-	return nil
+	return 0, 0, nil
 }
 
 // members reads a set as the keys of a map.
@@ -93,7 +120,7 @@ func (r *reader) members(key *codec, keys mem.Rows, elem reflect.Type, values me
 			*mem.As[bool](values.At(i)) = true
 		}
 	}
-	return r.each(key, keys)
+	return at(r.each(key, keys))
 }
 
 func checkComparable(keys mem.Rows, t reflect.Type) error {

@@ -88,11 +88,11 @@ func (r *reader) takeKey(s *step) bool {
 	return true
 }
 
-// nextField reads a key and returns its field. If there is none, it passes over
-// the value too.
-func (s *structure) nextField(r *reader, keys *keyList) (*field, error) {
+// nextField reads a key and returns its field, and the key in the input's memory.
+// If there is no field, it passes over the value too.
+func (s *structure) nextField(r *reader, keys *keyList) (*field, string, error) {
 	if err := r.next(); err != nil {
-		return nil, err
+		return nil, "", err
 	}
 	if r.Type == format.Str {
 		f, err := s.match(r.name()), error(nil)
@@ -100,25 +100,25 @@ func (s *structure) nextField(r *reader, keys *keyList) (*field, error) {
 			f, err = keys.spelling(s, r.src, f).choose(f, r.name())
 		}
 		if f != nil || err != nil {
-			return f, err
+			return f, r.name(), err
 		}
 	}
 	if fields.Builtin(s.typ) { // it may be part of a whole load, which checks every value
 		key, err := r.any()
 		if err != nil {
-			return nil, err
+			return nil, "", err
 		}
 		c := r.comparer()
 		if c.Check(key); c.Err != nil {
-			return nil, keyError(c.Err)
+			return nil, "", keyError(c.Err)
 		}
 		_, err = r.nextAny()
-		return nil, err
+		return nil, "", err
 	}
 	if err := r.skipChildren(); err != nil {
-		return nil, err
+		return nil, "", err
 	}
-	return nil, r.skip(1)
+	return nil, "", r.skip(1)
 }
 
 // A keyList looks ahead at the keys of a map.

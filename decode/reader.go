@@ -85,7 +85,12 @@ type call struct {
 	// typed is set where a standard name expects a certain type.
 	typed bool
 
-	usedBulk, noBulk bool
+	// place is where the current value is, if the target lends; see path.go.
+	place place
+	lends bool
+	// failedRow is the row of a column that the error on its way out belongs to.
+	failedRow int
+
 	verification
 }
 

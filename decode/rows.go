@@ -3,6 +3,7 @@ package decode
 import (
 	"reflect"
 	"slices"
+	"sort"
 
 	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/internal/mem"
@@ -25,30 +26,39 @@ func (r *reader) items(c *codec, rows mem.Rows) error {
 	if err := r.enter(); err != nil {
 		return err
 	}
-	if f := &r.at; !r.inline && f.kind == rowsFrame && !r.noBulk {
-		r.usedBulk, f.left = true, 0
-		return r.leave(r.rows(c, f.column, f.row, rows))
+	var row int
+	var err error
+	switch f := &r.at; {
+	case r.inline && !c.lends:
+		row, _, err = r.run([]step{{codec: c}}, rows)
+	case f.kind == rowsFrame && !c.lends:
+		f.left = 0
+		err = r.rows(c, f.column, f.row, rows)
+		row = r.takeRow()
+	default:
+		row, err = r.each(c, rows)
 	}
-	if !r.inline {
-		return r.leave(r.each(c, rows))
-	}
-	if row, _, err := r.run([]step{{codec: c}}, rows); err != nil {
+	if err != nil {
 		return at(row, err)
 	}
 	return r.leave(nil)
 }
 
-func (r *reader) each(c *codec, rows mem.Rows) error {
+// each reads the next values into rows. If it fails, it says at which.
+func (r *reader) each(c *codec, rows mem.Rows) (int, error) {
+	parent := r.parent(c.lends)
 	for i := range rows.Len {
+		r.toIndex(parent, i)
 		if err := r.nextInto(c, rows.At(i)); err != nil {
-			return at(i, err)
+			return i, err
 		}
 	}
-	return nil
+	return 0, nil
 }
 
-// rows reads rows of a column, from start, into zeroed memory.
-func (r *reader) rows(c *codec, column *format.Column, start int, rows mem.Rows) error {
+// rows reads rows of a column, from start, into zeroed memory. If it fails, the
+// error is that of the first bad row, which [reader.takeRow] gives.
+func (r *reader) rows(c *codec, column *format.Column, start int, rows mem.Rows) (err error) {
 	r.src.sums.note(column, notedAll)
 	switch {
 	case rows.Len == 0:
@@ -67,34 +77,47 @@ func (r *reader) rows(c *codec, column *format.Column, start int, rows mem.Rows)
 		return r.packedRows(c, column, start, rows)
 	}
 	r.push(frame{kind: rowsFrame, left: rows.Len, column: column, row: start})
-	return r.each(c, rows)
+	r.failedRow, err = r.each(c, rows)
+	return err
 }
 
 // sparseRows reads the rows that are present into the first places, then moves
 // each to its own.
 func (r *reader) sparseRows(c *codec, column *format.Column, start int, rows mem.Rows) error {
 	first, end, err := column.Span(start, start+rows.Len)
-	if err != nil {
-		return err
+	if err != nil || end-first > rows.Len {
+		return r.badOffsets(column, start, rows.Len)
 	}
 	if err := column.Children[0].Err; err != nil {
 		return err
 	}
-	if end-first > rows.Len {
-		return errSparse
-	}
 	if err := r.rows(c, column.Children[0], first, rows.Range(0, end-first)); err != nil {
+		r.failedRow = holder(column, start, rows.Len, first+r.failedRow)
 		return err
 	}
 	r.places = slices.Grow(r.places[:0], rows.Len)[:rows.Len]
 	if findPresent(r.places, column, start, uint64(first)) != end-first {
-		return errSparse
+		return r.badOffsets(column, start, rows.Len)
 	}
 	rows.Spread(c.typ, r.places[:end-first])
 	return nil
 }
 
-var errSparse = format.Corrupt("a nullable or optional column has bad offsets")
+// badOffsets finds the fault among n rows of a nullable or optional column.
+func (r *reader) badOffsets(column *format.Column, start, n int) error {
+	for i := range n {
+		if _, _, err := column.Child(start + i); err != nil {
+			r.failedRow = i
+			return err
+		}
+	}
+	return format.Corrupt("a nullable or optional column has bad offsets")
+}
+
+// holder returns which of n rows of a column, from start, holds a row of its child.
+func holder(column *format.Column, start, n, childRow int) int {
+	return sort.Search(n-1, func(i int) bool { return column.End(start+i) > uint64(childRow) })
+}
 
 // findPresent lists at the start of places which of that many rows hold a value,
 // and returns how many do, or -1. It has no branch for the processor to mispredict.
@@ -125,7 +148,9 @@ func (r *reader) spread(c *codec, t *tensor.Tensor, rows mem.Rows, flat bool) (e
 	if flat && c.spread != nil {
 		return c.spread(r, t, rows)
 	}
+	parent := r.parent(c.lends)
 	for i := range rows.Len {
+		r.toIndex(parent, i)
 		item, err := t.Index(i)
 		if err == nil {
 			err = r.native(item)

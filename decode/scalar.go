@@ -131,13 +131,10 @@ func (c *codec) bulkNumbers(r *reader, column *format.Column, start int, rows me
 			*mem.As[bool](rows.At(i)) = b != 0
 		}
 	case column.DType:
-		return true, scatter(rows, data, size)
+		return scatter(rows, data, size) == nil, nil
 	default:
 		t, err := tensor.FromBytes(data, column.DType, []int{rows.Len}, tensor.C)
-		if err != nil {
-			return true, err
-		}
-		return true, c.spreadNumbers(r, t, rows)
+		return err == nil && c.spreadNumbers(r, t, rows) == nil, nil
 	}
 	return true, nil
 }
@@ -198,22 +195,19 @@ func bulkStrings(r *reader, c *format.Column, start int, rows mem.Rows) (bool, e
 	}
 	base, end, err := c.Span(start, start+rows.Len)
 	if err != nil {
-		return true, err
+		return false, nil
 	}
 	r.Data = c.Data[base:end]
 	data, err := r.bytes()
-	if err != nil {
-		return true, err
-	}
-	if !utf8.Valid(data) {
-		return true, format.ErrUTF8
+	if err != nil || !utf8.Valid(data) {
+		return false, nil
 	}
 	rest, from := mem.String(data), uint64(base)
 	for i := range rows.Len {
 		to := c.End(start + i)
 		n := to - from - 1
 		if n >= uint64(len(rest)) || rest[n] != 0 {
-			return true, format.Corrupt("a column of strings has bad offsets")
+			return false, nil
 		}
 		*mem.As[string](rows.At(i)), rest, from = rest[:n], rest[n+1:], to
 	}

@@ -21,7 +21,7 @@ func (c *codec) special() bool {
 	switch reflect.Zero(c.typ).Interface().(type) {
 	case Value:
 		c.one = func(r *reader, p mem.Ptr) error {
-			*mem.As[Value](p) = r.here()
+			*mem.As[Value](p) = r.placed()
 			return r.skipChildren()
 		}
 	case *tensor.Tensor:

@@ -184,11 +184,10 @@ func (r *reader) packedRows(c *codec, column *format.Column, start int, rows mem
 	depth := len(r.stack)
 	for i := range rows.Len {
 		from, to, err := column.Span(start+i, start+i+1)
-		if err != nil {
-			return err
+		if err == nil {
+			r.at.data, r.at.left = column.Data[from:to], 1
+			err = r.nextInto(c, rows.At(i))
 		}
-		r.at.data, r.at.left = column.Data[from:to], 1
-		err = r.nextInto(c, rows.At(i))
 		for err == nil && len(r.stack) > depth {
 			err = r.at.overrun()
 			r.pop()
@@ -197,7 +196,8 @@ func (r *reader) packedRows(c *codec, column *format.Column, start int, rows mem
 			err = r.at.overrun()
 		}
 		if err != nil {
-			return at(i, err)
+			r.failedRow = i
+			return err
 		}
 	}
 	return nil

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"reflect"
+	"strings"
 
 	"github.com/tinylib/msgp/msgp"
 
@@ -31,6 +32,7 @@ type structure struct {
 	// embedded pointer holds.
 	steps  []step
 	direct int
+	lends  bool
 }
 
 func (cc compiler) structure(c *codec) {
@@ -39,7 +41,7 @@ func (cc compiler) structure(c *codec) {
 		c.refuse(err)
 		return
 	}
-	s := &structure{typ: c.typ, fields: make([]field, len(list)), exact: map[string]*field{}, loose: map[string]*field{}}
+	s := &structure{typ: c.typ, lends: c.lends, fields: make([]field, len(list)), exact: map[string]*field{}, loose: map[string]*field{}}
 	flat := true
 	for i, f := range list {
 		s.fields[i] = field{f, cc.codec(f.Type), i}
@@ -104,7 +106,7 @@ func (s *structure) entries(r *reader, p mem.Ptr, entries int) (err error) {
 	}
 	start, left, done := r.at.data, r.at.left, 0
 	inline := r.inline
-	if inline { // keys usually come in the order of the fields
+	if inline && !s.lends { // keys usually come in the order of the fields
 		steps := s.steps[:min(entries, s.direct)]
 		row, stop, err := r.run(steps, mem.Rows{First: p, Len: 1})
 		if err != nil {
@@ -124,18 +126,23 @@ func (s *structure) entries(r *reader, p mem.Ptr, entries int) (err error) {
 			return format.Corrupt("the key %q is missing", name)
 		}
 	}
+	parent := r.parent(s.lends)
 	for left, fields := entries-done, s.fields[done:]; left > 0; left-- {
 		var f *field
+		var key string
 		// Keys usually come in the order of the fields.
 		if len(fields) > 0 && r.takeKey(&s.steps[fields[0].number]) {
-			f = &fields[0]
-		} else if f, err = s.nextField(r, &keys); err != nil {
+			f, key = &fields[0], fields[0].Name
+		} else if f, key, err = s.nextField(r, &keys); err != nil {
 			return err
 		} else if f == nil {
 			continue
 		}
+		if parent != nil {
+			r.toKey(parent, strings.Clone(key))
+		}
 		if err := r.nextInto(f.codec, s.place(f, p)); err != nil {
-			return at(f.Name, err)
+			return at(strings.Clone(key), err)
 		}
 		fields = s.fields[f.number+1:]
 	}
@@ -181,15 +188,22 @@ func (s *structure) bulk(r *reader, c *format.Column, start int, rows mem.Rows) 
 	}
 	// Every field takes a pass over the rows, so they go in blocks that stay in the cache.
 	step := max(minBlockRows, blockBytes/int(max(rows.Stride, 1)))
+	depth := r.depth
 	for from := 0; from < rows.Len; from += step {
 		block := rows.Range(from, min(from+step, rows.Len))
+		var failure error
 		for i, f := range matched {
-			if f == nil {
+			if f == nil || block.Len == 0 {
 				continue
 			}
 			if err := r.rows(f.codec, c.Children[i], start+from, block.Field(f.Offset)); err != nil {
-				return true, err
+				// A later field may yet fail in an earlier row.
+				failure, block.Len, r.depth = at(c.Names[i], err), r.takeRow(), depth
 			}
+		}
+		if failure != nil {
+			r.failedRow = from + block.Len
+			return true, failure
 		}
 	}
 	return true, nil
@@ -207,10 +221,12 @@ func (s *structure) spread(r *reader, t *tensor.Tensor, rows mem.Rows) error {
 	if err != nil {
 		return err
 	}
+	parent := r.parent(s.lends)
 	for i, f := range matched {
 		if f == nil {
 			continue
 		}
+		r.toKey(parent, names[i])
 		if f.Indirect {
 			return fmt.Errorf("cannot read records into %v, which embeds a pointer", s.typ)
 		}
@@ -222,7 +238,7 @@ func (s *structure) spread(r *reader, t *tensor.Tensor, rows mem.Rows) error {
 			err = r.spread(f.codec, part, rows.Field(f.Offset), len(part.Shape()) == 1)
 		}
 		if err != nil {
-			return at(f.Name, err)
+			return at(names[i], err)
 		}
 	}
 	return nil

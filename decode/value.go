@@ -6,7 +6,6 @@ import (
 
 	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/internal/mem"
-	"github.com/offband-format/offband/value"
 )
 
 // A Value is a stored value that has not been read yet. Reaching one item does
@@ -26,27 +25,6 @@ type Value struct {
 	// loan is set if this Value, or one that it is part of, was lent to a converter or a check.
 	loan *loan
 	err  error
-}
-
-// A place is the last step of a path. Its zero value is the root.
-type place struct {
-	parent *place
-	// key is the step, or else index is.
-	key   any
-	index int
-	isKey bool
-}
-
-func (p *place) path() (path value.Path) {
-	for ; p.parent != nil; p = p.parent {
-		if p.isKey {
-			path = append(path, p.key)
-		} else {
-			path = append(path, p.index)
-		}
-	}
-	slices.Reverse(path)
-	return path
 }
 
 // here returns the current token as a Value.
@@ -76,10 +54,17 @@ func (r *reader) here() Value {
 	return v
 }
 
+// placed is here for a Value that leaves this package, and so has a path.
+func (r *reader) placed() Value {
+	v := r.here()
+	v.place = r.place
+	return v
+}
+
 // restart puts r at v.
 func (r *reader) restart(v *Value) {
 	r.begin()
-	r.token, r.at, r.depth = v.head, v.inside, v.depth
+	r.token, r.at, r.depth, r.place = v.head, v.inside, v.depth, v.place
 }
 
 // read runs f with a reader that is at v.

@@ -32,7 +32,8 @@ type codec struct {
 	form form
 	// fixed is set for a struct that always has all its fields.
 	fixed *structure
-	// column stores many values at once. If it is nil or returns nil, they are packed.
+	// column stores many values at once. If it is nil or returns nil, they are packed,
+	// which is also how it finds a fault of its own in some row.
 	column func(e *encoder, r rows) (*format.Column, error)
 	// dtype is set for numbers and bools, whose slices are tensors.
 	dtype tensor.DType
@@ -243,23 +244,28 @@ func (c *codec) custom() bool {
 			} else if v.Kind() == reflect.Pointer && v.IsNil() {
 				return e.null()
 			}
-			return e.standIn(conv, v.Interface())
+			x := v.Interface()
+			other, err := conv.standIn(x)
+			if err != nil {
+				return fmt.Errorf("marshaling %T: %w", x, err)
+			}
+			if e.written != nil && conv.typ == methods[0].typ {
+				e.written[identity(t, p)] = other
+			}
+			return e.standIn(x, other)
 		}
 		return true
 	}
 	return false
 }
 
-func (e *encoder) standIn(conv converter, x any) error {
-	other, err := conv.standIn(x)
-	if err != nil {
-		return fmt.Errorf("marshaling %T: %w", x, err)
-	}
+// standIn writes other in the place of x.
+func (e *encoder) standIn(x, other any) error {
 	// Stand-ins add no level to the tree, so they have a count of their own.
 	if e.standIns++; e.standIns > e.limits.MaxDepth() {
 		return fmt.Errorf("%T: %w", x, e.limits.CheckDepth(e.standIns))
 	}
-	err = e.dynamic(&other)
+	err := e.dynamic(&other)
 	e.standIns--
 	return err
 }

@@ -1,19 +1,23 @@
 package encode
 
 import (
+	"errors"
+
 	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/value"
 )
 
-func (e *encoder) wantsColumns(n int) bool {
-	if n < columnRows || e.noColumns || e.depth > columnDepth {
-		return false
-	}
-	e.madeColumns = true
-	return true
+func (e *encoder) wantsColumns(n int) bool { return n >= columnRows && e.depth <= columnDepth }
+
+// takeRow returns the row at which the making of a column has just failed.
+func (e *encoder) takeRow() int {
+	row := e.failedRow
+	e.failedRow = 0
+	return row
 }
 
-// column stores the rows in the best kind of column that their type has.
+// column stores the rows in the best kind of column that their type has. If it
+// fails, the error is that of the first bad row, which [encoder.takeRow] gives.
 func (e *encoder) column(c *codec, r rows) (*format.Column, error) {
 	// One level of a type is at most four of columns: optional, nullable, named and its own.
 	if c.column != nil && !c.recursive && e.depth < format.MaxColumnDepth/4-1 {
@@ -32,6 +36,7 @@ func (e *encoder) column(c *codec, r rows) (*format.Column, error) {
 	ends := make([]int, r.Len)
 	for i := range ends {
 		if err := c.one(e, r.at(i)); err != nil {
+			e.failedRow = i
 			return nil, err
 		}
 		ends[i] = len(e.tree) + int(e.texts.size)
@@ -58,6 +63,28 @@ func (e *encoder) nested(c *codec, r rows) (*format.Column, error) {
 	}
 	column, err := e.column(c, r)
 	return column, e.leave(err)
+}
+
+// sideBySide makes n columns that share their rows. After a failure it goes on with
+// the rows before that one, where a later column may yet fail.
+func (e *encoder) sideBySide(n int, r rows, column func(i int, r rows) error) (failed int, failure error) {
+	depth, standIns := e.depth, e.standIns
+	for i := range n {
+		err := column(i, r)
+		if err == nil {
+			continue
+		}
+		failed, failure = i, err
+		r.Len, e.depth, e.standIns = e.takeRow(), depth, standIns
+		// To go on would follow a cycle once for each way round it.
+		if r.Len == 0 || errors.Is(err, errCycle) || errors.Is(err, format.ErrLimit) {
+			break
+		}
+	}
+	if failure != nil {
+		e.failedRow = r.Len
+	}
+	return failed, failure
 }
 
 func at(step any, err error) error { return value.Path{step}.Wrap(err) }

@@ -1,7 +1,6 @@
 package encode
 
 import (
-	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -54,9 +53,10 @@ type encoder struct {
 	mark            visit
 	// repeated is what a reader charges for the keys and names of columns.
 	repeated int64
-	// A column does not know which row an error belongs to, so a value that
-	// fails is encoded again without columns.
-	noColumns, madeColumns bool
+	// written has the stand-ins of Marshalers, while there are keys to compare.
+	written map[any]any
+	// failedRow is the row of a column that the error on its way out belongs to.
+	failedRow int
 }
 
 type visit struct {
@@ -87,7 +87,7 @@ func (e *encoder) reset() {
 	}
 	e.entries.Reset()
 	e.repeated, e.minor = 0, format.Minor
-	e.depth, e.standIns, e.noColumns, e.madeColumns = 0, 0, false, false
+	e.depth, e.standIns, e.failedRow = 0, 0, 0
 	if len(e.buffers)+len(e.pointers)+len(e.scratch)+len(e.tensors)+e.followed == 0 {
 		return
 	}
@@ -117,17 +117,8 @@ func (e *encoder) plan(v any) error {
 
 // encode makes the tree and buffers of v.
 func (e *encoder) encode(v any) error {
-	attempt := func() error { e.root = v; return e.dynamic(&e.root) }
-	err := mem.Guard(nil, attempt)
-	if err == nil {
-		return nil
-	}
-	if e.madeColumns && !errors.Is(err, errAddresses) {
-		e.reset()
-		e.noColumns = true
-		err = cmp.Or(mem.Guard(nil, attempt), err)
-	}
-	return value.Path{}.Wrap(err)
+	e.root = v
+	return value.Path{}.Wrap(mem.Guard(nil, func() error { return e.dynamic(&e.root) }))
 }
 
 // dynamic encodes the value inside an interface.

@@ -6,7 +6,6 @@ import (
 	"reflect"
 
 	"github.com/offband-format/offband/internal/format"
-	"github.com/offband-format/offband/internal/keys"
 	"github.com/offband-format/offband/internal/mem"
 	"github.com/offband-format/offband/internal/names"
 	"github.com/offband-format/offband/tensor"
@@ -125,7 +124,12 @@ func (s *sequence) lists(e *encoder, r rows) (*format.Column, error) {
 		return nil, err
 	}
 	child, err := e.nested(s.elem, listed(all))
-	return e.spans(format.ListColumn, ends, child), err
+	if err != nil {
+		row, item := ends.holder(e.failedRow)
+		e.failedRow = row
+		return nil, at(item, err)
+	}
+	return e.spans(format.ListColumn, ends, child), nil
 }
 
 // flatten lists the items of a stretch of rows.
@@ -149,10 +153,11 @@ func (e *encoder) list(steps []step, items rows) error {
 	elem := steps[0].codec
 	if e.wantsColumns(items.Len) {
 		column, err := e.column(elem, items)
-		if err == nil {
-			e.tree = (&format.Columns{Type: format.Array, Values: column}).Append(e.tree)
+		if err != nil {
+			return at(e.takeRow(), err)
 		}
-		return e.leave(err)
+		e.tree = (&format.Columns{Type: format.Array, Values: column}).Append(e.tree)
+		return e.leave(nil)
 	}
 	e.head(arrayHead, items.Len)
 	var row int
@@ -177,12 +182,8 @@ func (cc compiler) anyList(c *codec, name string) {
 	if list := c.one; name != names.Tuple {
 		c.column = nil
 		c.one = func(e *encoder, p mem.Ptr) error {
-			// The items first, as that finds cycles.
-			if err := list(e, p); err != nil {
-				return err
-			}
 			items := *mem.As[[]any](p)
-			return keys.Distinct(len(items), func(i int) any { return items[i] })
+			return e.distinct(len(items), func(i int) any { return items[i] }, func() error { return list(e, p) })
 		}
 	}
 	c.wrap(name)

@@ -4,7 +4,6 @@ import (
 	"reflect"
 
 	"github.com/offband-format/offband/internal/format"
-	"github.com/offband-format/offband/internal/keys"
 	"github.com/offband-format/offband/internal/mem"
 	"github.com/offband-format/offband/internal/names"
 	"github.com/offband-format/offband/value"
@@ -12,32 +11,43 @@ import (
 
 // pairs writes a map. Each of its entries starts with a key, and has two steps.
 func (e *encoder) pairs(steps []step, keys rows) error {
-	key, elem := steps[0].codec, steps[1].codec
 	if err := e.enter(); err != nil {
 		return err
 	}
+	var row, failed int
+	var err error
 	if e.wantsColumns(keys.Len) {
-		columns := format.Columns{Type: format.Map}
-		var err error
-		if columns.Keys, err = e.column(key, keys); err != nil {
-			return err
-		}
-		if columns.Values, err = e.column(elem, keys.field(steps[1].offset)); err != nil {
-			return err
-		}
-		e.tree = columns.Append(e.tree)
-		return e.leave(nil)
+		row, failed, err = e.pairColumns(steps, keys)
+	} else {
+		e.head(mapHead, keys.Len)
+		row, failed, err = e.run(steps, keys)
 	}
-	e.head(mapHead, keys.Len)
-	row, failed, err := e.run(steps, keys)
 	if err == nil || failed == 0 {
 		return e.leave(err)
 	}
-	name := keys.at(row).Value(key.typ)
-	if name.Kind() == reflect.String {
-		return at(name.String(), err)
+	switch key := keys.at(row).Value(steps[0].codec.typ); {
+	case key.Kind() == reflect.String:
+		return at(key.String(), err)
+	case key.CanInt():
+		return at(key.Int(), err)
+	case key.CanUint():
+		return at(key.Uint(), err)
+	default:
+		return at(key.Interface(), err)
 	}
-	return at(name.Interface(), err)
+}
+
+// pairColumns is [encoder.run] for a map that is stored as two columns.
+func (e *encoder) pairColumns(steps []step, keys rows) (row, failed int, err error) {
+	var made [2]*format.Column
+	failed, err = e.sideBySide(len(made), keys, func(i int, r rows) (err error) {
+		made[i], err = e.column(steps[i].codec, r.field(steps[i].offset))
+		return err
+	})
+	if err == nil {
+		e.tree = (&format.Columns{Type: format.Map, Keys: made[0], Values: made[1]}).Append(e.tree)
+	}
+	return e.takeRow(), failed, err
 }
 
 func (cc compiler) dict(c *codec) {
@@ -46,10 +56,9 @@ func (cc compiler) dict(c *codec) {
 	c.one = func(e *encoder, p mem.Ptr) error {
 		d := *mem.As[value.Dict](p)
 		items := rows{Rows: mem.RowsOf(d)}
-		if err := e.follow(visit{items.First, items.Len, c}, func() error { return e.pairs(steps, items) }); err != nil {
-			return err
-		}
-		return keys.Distinct(len(d), func(i int) any { return d[i].Key })
+		return e.distinct(len(d), func(i int) any { return d[i].Key }, func() error {
+			return e.follow(visit{items.First, items.Len, c}, func() error { return e.pairs(steps, items) })
+		})
 	}
 }
 
@@ -96,13 +105,16 @@ func (m *goMap) one(e *encoder, p mem.Ptr) error {
 		return err
 	}
 	ks := listed(places)
-	if e.depth < cycleDepth {
-		err = m.write(e, ks)
-	} else {
-		err = e.follow(visit{p.Deref(), 0, m.of}, func() error { return m.write(e, ks) })
+	write := func() error {
+		if e.depth < cycleDepth {
+			return m.write(e, ks)
+		}
+		return e.follow(visit{p.Deref(), 0, m.of}, func() error { return m.write(e, ks) })
 	}
-	if err == nil && !m.plainKeys {
-		err = keys.Distinct(ks.Len, func(i int) any { return ks.at(i).Value(m.key.typ).Interface() })
+	if m.plainKeys {
+		err = write()
+	} else {
+		err = e.distinct(ks.Len, func(i int) any { return ks.at(i).Value(m.key.typ).Interface() }, write)
 	}
 	if err == nil && mayRecur {
 		e.keySets.remember(m, ks, entries.Stride)

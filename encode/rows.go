@@ -3,6 +3,7 @@ package encode
 import (
 	"encoding/binary"
 	"math"
+	"sort"
 
 	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/internal/mem"
@@ -94,6 +95,22 @@ func (o offsets) set(row, end int) {
 	}
 }
 
+func (o offsets) get(row int) int {
+	if o.wide {
+		return int(binary.LittleEndian.Uint64(mem.As[[8]byte](o.first.Add(8*uintptr(row) + 8))[:]))
+	}
+	return int(binary.LittleEndian.Uint32(mem.As[[4]byte](o.first.Add(4*uintptr(row) + 4))[:]))
+}
+
+// holder returns the row that holds a row of the child column, and where in it that is.
+func (o offsets) holder(childRow int) (row, index int) {
+	row = sort.Search(o.rows-1, func(row int) bool { return o.get(row) > childRow })
+	if row == 0 {
+		return 0, childRow
+	}
+	return row, childRow - o.get(row-1)
+}
+
 func (e *encoder) spans(kind format.ColumnKind, o offsets, children ...*format.Column) *format.Column {
 	index := e.addBytes(mem.Slice[byte](o.first, (o.rows+1)*o.width()))
 	return &format.Column{Kind: kind, Rows: o.rows, Width: o.width(), Index: index, Children: children}
@@ -151,5 +168,8 @@ func (e *encoder) sparse(kind format.ColumnKind, r rows, k presence, child func(
 		ends.set(i, count)
 	}
 	inner, err := child(listed(present[:count]))
+	if err != nil {
+		e.failedRow, _ = ends.holder(e.failedRow)
+	}
 	return e.spans(kind, ends, inner), err
 }

@@ -150,7 +150,7 @@ func (e *encoder) strings(kind format.ColumnKind, r rows) (*format.Column, error
 	}
 	// The NULs keep one row's bytes from completing another's.
 	if kind == format.StrColumn && !utf8.Valid(data) {
-		return nil, errors.New("a string is not valid UTF-8")
+		return nil, nil
 	}
 	column := e.spans(kind, ends)
 	column.Buffer = e.addBytes(data)
@@ -163,7 +163,7 @@ func (e *encoder) longStrings(r rows, size int) (*format.Column, error) {
 	for row := range r.Len {
 		s := *mem.As[string](r.at(row))
 		if !utf8.Valid(mem.StringBytes(s)) {
-			return nil, errors.New("a string is not valid UTF-8")
+			return nil, nil
 		}
 		all.add(row, s)
 		ends.set(row, int(all.size)+row+1)

@@ -169,10 +169,9 @@ func (s *structure) one(e *encoder, p mem.Ptr) error {
 
 func (s *structure) column(e *encoder, r rows) (*format.Column, error) {
 	record := &format.Column{Kind: format.RecordColumn, Rows: r.Len}
-	for i := range s.fields {
+	failed, err := e.sideBySide(len(s.fields), r, func(i int, r rows) (err error) {
 		f := &s.fields[i]
 		var child *format.Column
-		var err error
 		if f.OmitEmpty {
 			child, err = e.sparse(format.OptionalColumn, r.field(f.Offset), f.filled, func(present rows) (*format.Column, error) {
 				return e.nested(f.codec, present)
@@ -180,11 +179,12 @@ func (s *structure) column(e *encoder, r rows) (*format.Column, error) {
 		} else {
 			child, err = e.nested(f.codec, r.field(f.Offset))
 		}
-		if err != nil {
-			return nil, err
-		}
 		e.repeat(r.Len, f.Name)
 		record.Names, record.Children = append(record.Names, f.Name), append(record.Children, child)
+		return err
+	})
+	if err != nil {
+		return nil, at(s.fields[failed].Name, err)
 	}
 	return record, nil
 }

@@ -58,7 +58,7 @@ func TestTablesReadAsPlainValues(t *testing.T) {
 
 			require.ErrorIs(t, v.Get(3).Err(), decode.ErrNotFound)
 			require.ErrorContains(t, v.Get("titel").Err(), `not found among 4 columns, such as "title"`)
-			require.ErrorContains(t, v.Unmarshal(new([]struct{ Title string })), "at $[1].Title: cannot read nil")
+			require.ErrorContains(t, v.Unmarshal(new([]struct{ Title string })), "at $[1].title: cannot read nil")
 		}
 	}
 }

@@ -55,3 +55,13 @@ func Reserved(name string) bool {
 	}
 	return false
 }
+
+// Registered returns the types that users have given a name.
+func Registered() (list []reflect.Type) {
+	for t := range names.Range {
+		if t := t.(reflect.Type); !Builtin(t) {
+			list = append(list, t)
+		}
+	}
+	return list
+}

@@ -12,11 +12,12 @@ import (
 )
 
 // Distinct fails unless Python would take the n values as n different keys.
-func Distinct(n int, key func(i int) any) error {
+// written returns what a Marshaler among them is stored as.
+func Distinct(n int, key func(i int) any, written func(value.Marshaler) (any, error)) error {
 	if fewDistinctStrings(n, key) {
 		return nil
 	}
-	c := Comparer{written: true}
+	c := Comparer{written: written}
 	var ix Index
 	ix.Reset(n)
 	stored := func(i int) any { return c.Stored(key(i)) }

@@ -27,8 +27,8 @@ type Comparer struct {
 	// Err is the first fault met. Once it is set, answers mean nothing.
 	Err error
 
-	// written compares Marshalers by their stand-ins, as a reader will.
-	written bool
+	// written, if not nil, gives the stand-in by which a reader will compare a Marshaler.
+	written func(value.Marshaler) (any, error)
 }
 
 const (
@@ -324,9 +324,9 @@ func (c *Comparer) frozen(x any, depth int) any {
 
 // standIn returns what x is written as, if that is what is being compared.
 func (c *Comparer) standIn(x any) any {
-	for m, ok := x.(value.Marshaler); ok && c.written && !isNil(x); m, ok = x.(value.Marshaler) {
+	for m, ok := x.(value.Marshaler); ok && c.written != nil && !isNil(x); m, ok = x.(value.Marshaler) {
 		var err error
-		if x, err = m.MarshalOffband(); err != nil {
+		if x, err = c.written(m); err != nil {
 			c.fail(err)
 			return nil
 		}

@@ -108,10 +108,15 @@ func looksLikeJSON(word string) bool {
 
 // bracket follows a step in brackets, given what follows the first one.
 func (p place) bracket(path string) (v decode.Value, rest string, err error) {
-	if quoted, err := strconv.QuotedPrefix(path); err == nil && strings.HasPrefix(path[len(quoted):], "]") {
-		key, _ := strconv.Unquote(quoted)
+	text, isBytes := strings.CutPrefix(path, "b")
+	if quoted, err := strconv.QuotedPrefix(text); err == nil && strings.HasPrefix(text[len(quoted):], "]") {
+		unquoted, _ := strconv.Unquote(quoted)
+		var key any = unquoted
+		if isBytes {
+			key = []byte(unquoted)
+		}
 		v, err = p.get(key)
-		return v, path[len(quoted)+1:], err
+		return v, text[len(quoted)+1:], err
 	}
 	depth := 1
 	for i, c := range path {
