@@ -1,9 +1,9 @@
 package decode
 
 import (
-	"errors"
 	"fmt"
 
+	"github.com/offband-format/offband/internal/fault"
 	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/internal/keys"
 	"github.com/offband-format/offband/internal/names"
@@ -11,7 +11,7 @@ import (
 )
 
 // ErrNotFound is the error for a key or an index that a container lacks.
-var ErrNotFound = errors.New("not found")
+var ErrNotFound = fault.Kind("not found")
 
 // Get follows a path of map keys and list indices; a negative index counts from
 // the end. It passes through names, so that tuples, ordered dicts and objects

@@ -9,96 +9,81 @@
 //
 // Some formats do not align their arrays. [tensor.View] then returns an error,
 // and [tensor.Values] gives a copy.
+//
+// This package links Arrow. Package arrayfile reads .npy, .npz and safetensors
+// without it.
 package foreign
 
 import (
-	"fmt"
-	"io"
 	"maps"
 	"slices"
 
 	"github.com/offband-format/offband/decode"
-	"github.com/offband-format/offband/foreign/internal/source"
-	"github.com/offband-format/offband/internal/mem"
-	"github.com/offband-format/offband/internal/mmap"
-	"github.com/offband-format/offband/internal/option"
+	"github.com/offband-format/offband/foreign/internal/reader"
+	"github.com/offband-format/offband/internal/ipc"
+	"github.com/offband-format/offband/pickle5"
 )
 
+// ErrUnknownFormat means that the input is not in a format that this package
+// reads. The error says what the input is instead, if that can be told.
+var ErrUnknownFormat = reader.ErrUnknownFormat
+
 // A File is an open file of any format. Goroutines may share it.
-type File struct {
-	source      *source.Source
-	data        []byte
-	root        decode.Value
-	format      string
-	compression string
-	metadata    map[string]string
-	unread      error
-}
+type File struct{ read reader.File }
+
+var formats = reader.Formats{IsArrow: ipc.Is, ReadArrow: ipc.Parse, Unpickle: pickle5.Load}
 
 // Open maps the file at path, or reads it if it is tiny, and parses its
 // structure. The caller must Close it. Limits apply to opening it and to all uses
 // of its value.
-func Open(path string, options ...decode.Option) (f *File, err error) {
-	_, err = mmap.Load(path, func(m *mmap.Mapping, file io.ReaderAt) error {
-		if f, err = parse(m.Bytes(), file, options); err != nil {
-			return fmt.Errorf("%s: %w", path, err)
-		}
-		f.source.Keep(m)
-		return nil
-	})
-	return f, err
+func Open(path string, options ...decode.Option) (*File, error) {
+	f := new(File)
+	if err := f.read.Open(path, formats, options); err != nil {
+		return nil, err
+	}
+	return f, nil
 }
 
 // Parse is like [Open], for a file's bytes. Tensors are views of data, which
 // must not change until the File is closed.
-func Parse(data []byte, options ...decode.Option) (*File, error) { return parse(data, nil, options) }
-
-func parse(data []byte, file io.ReaderAt, options []decode.Option) (*File, error) {
-	f := &File{source: source.New(data, file, option.Set{}.With(options).Limits), data: data}
-	err := mem.Guard(nil, func() error {
-		r := newReader(f, options)
-		if err := r.read(data); err != nil {
-			return err
-		}
-		return r.checkEnd()
-	})
-	if err != nil {
-		_ = f.Close()
+func Parse(data []byte, options ...decode.Option) (*File, error) {
+	f := new(File)
+	if err := f.read.Parse(data, nil, formats, options); err != nil {
 		return nil, err
 	}
 	return f, nil
 }
 
 // Root returns the file's value. It, and every tensor from it, is valid until Close.
-func (f *File) Root() decode.Value { return f.root }
+func (f *File) Root() decode.Value { return f.read.Root }
 
 // Close gives back the file's memory. Values and tensors then return an error,
 // and slices from [tensor.View] must no longer be used.
-func (f *File) Close() error { return f.source.Close() }
+func (f *File) Close() error { return f.read.Source.Close() }
 
 // Format returns "offband", "npy", "npz", "safetensors", "arrow", "torch",
 // "joblib" or "pickle". A joblib dump without arrays is a pickle.
-func (f *File) Format() string { return f.format }
+func (f *File) Format() string { return f.read.Format }
 
 // Compression returns what the whole file is compressed with: "gzip", "zlib",
 // "bzip2", "xz", "lzma", "lz4", "zstd", "zip", or "" for nothing.
-func (f *File) Compression() string { return f.compression }
+func (f *File) Compression() string { return f.read.Compression }
 
 // Globals returns the classes and functions that the file's pickles name, as
 // sorted "module.name". Python would import them all.
-func (f *File) Globals() []string { return slices.Sorted(maps.Keys(f.source.Globals)) }
+func (f *File) Globals() []string { return slices.Sorted(maps.Keys(f.read.Source.Globals)) }
 
 // Metadata returns the __metadata__ of a safetensors file or of a blob that was made
 // from one, or nil.
-func (f *File) Metadata() map[string]string { return f.metadata }
+func (f *File) Metadata() map[string]string { return f.read.Metadata }
 
 // Bytes returns the file's bytes, which are valid until Close.
-func (f *File) Bytes() []byte { return f.data }
+func (f *File) Bytes() []byte { return f.read.Data }
 
 // Unread returns an error if the content is followed by bytes that are neither
 // padding nor another value. Open passes over those, as Python does.
-func (f *File) Unread() error { return f.unread }
+func (f *File) Unread() error { return f.read.Unread }
 
 // Verify checks all that the format allows and Open left out: checksums, Arrow,
 // pandas and sparse data, and that nothing follows the content.
-func (f *File) Verify() error { return f.source.Verify() }
+func (f *File) Verify() error { return f.read.Source.Verify() }

@@ -17,6 +17,7 @@ import (
 	"github.com/offband-format/offband/foreign/internal/feather"
 	"github.com/offband-format/offband/foreign/internal/npy"
 	"github.com/offband-format/offband/foreign/internal/safetensors"
+	"github.com/offband-format/offband/foreign/internal/survey"
 	"github.com/offband-format/offband/internal/atomicfile"
 	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/internal/mem"
@@ -66,10 +67,16 @@ var planners = map[string]planner{
 	".pkl": func(c *config, v decode.Value) (encode.Deferred, error) {
 		return encode.Deferred{Size: -1, Write: func(w io.Writer) error { return c.pickle(w, v) }}, nil
 	},
-	".npy":         func(c *config, v decode.Value) (encode.Deferred, error) { return npy.Plan(v, c.pickle) },
-	".npz":         func(c *config, v decode.Value) (encode.Deferred, error) { return npy.PlanArchive(v, c.pickle) },
-	".safetensors": func(c *config, v decode.Value) (encode.Deferred, error) { return safetensors.Plan(v, c.Notes) },
-	".arrow":       func(_ *config, v decode.Value) (encode.Deferred, error) { return feather.Plan(v) },
+	".npy": func(c *config, v decode.Value) (encode.Deferred, error) {
+		return npy.Plan(v, feather.Columns, c.pickle)
+	},
+	".npz": func(c *config, v decode.Value) (encode.Deferred, error) {
+		return npy.PlanArchive(v, feather.Columns, c.pickle)
+	},
+	".safetensors": func(c *config, v decode.Value) (encode.Deferred, error) {
+		return safetensors.Plan(v, feather.Columns, c.Notes)
+	},
+	".arrow": func(_ *config, v decode.Value) (encode.Deferred, error) { return feather.Plan(v) },
 }
 
 // noted is a value with the notes of the blob that it will be.
@@ -99,7 +106,7 @@ func (c *config) pickle(w io.Writer, v decode.Value) error {
 // bounded returns v as Go values and their weight, unless they share their parts
 // so much that writing them out would pass the limits.
 func bounded(v decode.Value) (any, int64, error) {
-	tree, weight, err := surveyOf(v, false)
+	tree, weight, err := survey.Of(v, false)
 	if err == nil {
 		err = v.Budget().Spend(weight)
 	}

@@ -10,9 +10,9 @@
 package pickle5
 
 import (
-	"fmt"
-
 	"github.com/offband-format/offband/decode"
+	"github.com/offband-format/offband/internal/fault"
+	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/internal/option"
 	"github.com/offband-format/offband/pickle5/vm"
 )
@@ -36,7 +36,7 @@ func Parse(data []byte, options ...Option) (decode.Value, error) {
 		return decode.Value{}, err
 	}
 	if extra := len(data) - result.End; extra > 0 {
-		return decode.Value{}, &vm.Error{Offset: result.End, Err: fmt.Errorf("%d bytes follow the pickle; Load reads one of several", extra)}
+		return decode.Value{}, &vm.Error{Offset: result.End, Err: fault.Errorf(format.ErrCorrupt, "%d bytes follow the pickle; Load reads one of several", extra)}
 	}
 	size := int64(len(data))
 	for _, b := range c.Buffers {

@@ -1,7 +1,6 @@
 package table
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
@@ -9,6 +8,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
+	"github.com/offband-format/offband/internal/fault"
 	"github.com/offband-format/offband/internal/ipc"
 	"github.com/offband-format/offband/internal/mem"
 	"github.com/offband-format/offband/tensor"
@@ -25,7 +25,7 @@ import (
 func ToFrame(t arrow.Table, index string) (f value.Frame, err error) {
 	f.Index, f.Blocks = value.RangeIndex{Stop: t.NumRows(), Step: 1}, []any{}
 	if n := len(t.Schema().FieldIndices(index)); index != "" && n != 1 {
-		return value.Frame{}, fmt.Errorf("the index needs one column named %q, and there are %d", index, n)
+		return value.Frame{}, fault.Mismatch("the index needs one column named %q, and there are %d", index, n)
 	}
 	labels := array.NewLargeStringBuilder(memory.DefaultAllocator)
 	for i := range int(t.NumCols()) {

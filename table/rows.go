@@ -11,6 +11,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/offband-format/offband/decode"
+	"github.com/offband-format/offband/internal/fault"
 	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/internal/ipc"
 	"github.com/offband-format/offband/internal/mem"
@@ -259,7 +260,7 @@ func temporal(arr arrow.Array, i int) (any, error) {
 		}
 		zone, err := dt.GetZone()
 		if err != nil {
-			return nil, fmt.Errorf("unknown time zone %.80q", dt.TimeZone)
+			return nil, fault.Unsupported("unknown time zone %.80q", dt.TimeZone)
 		}
 		return t.In(zone), nil
 	case *array.MonthInterval:
@@ -269,7 +270,7 @@ func temporal(arr arrow.Array, i int) (any, error) {
 	case *array.MonthDayNanoInterval:
 		return interval(arr.Value(i).Months, arr.Value(i).Days, arr.Value(i).Nanoseconds), nil
 	}
-	return nil, fmt.Errorf("the Arrow type %s has no Go value", arr.DataType().Name())
+	return nil, fault.Unsupported("the Arrow type %s has no Go value", arr.DataType().Name())
 }
 
 func wallClock(t time.Time) value.DateTime {

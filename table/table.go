@@ -27,6 +27,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/offband-format/offband/decode"
+	"github.com/offband-format/offband/internal/fault"
 	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/internal/ipc"
 	"github.com/offband-format/offband/internal/mem"
@@ -72,7 +73,7 @@ func init() {
 func From(v decode.Value) (t arrow.Table, err error) {
 	err = v.Unmarshal(&t)
 	if err == nil && t == nil {
-		err = fmt.Errorf("at %s: nil is not a table", v.Path())
+		err = fault.Mismatch("at %s: nil is not a table", v.Path())
 	}
 	return t, err
 }

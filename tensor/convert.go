@@ -1,13 +1,13 @@
 package tensor
 
 import (
-	"fmt"
 	"math"
 	"math/bits"
 	"sync"
 
 	"golang.org/x/exp/constraints"
 
+	"github.com/offband-format/offband/internal/fault"
 	"github.com/offband-format/offband/internal/mem"
 )
 
@@ -20,7 +20,7 @@ func (t *Tensor) ConvertTo(dst []byte, to DType) error {
 		return err
 	}
 	if high, size := bits.Mul(uint(t.count), uint(to.size)); high != 0 || size != uint(len(dst)) {
-		return fmt.Errorf("%v as %s does not take %d bytes", t, to.Name(), len(dst))
+		return fault.Mismatch("%v as %s does not take %d bytes", t, to.Name(), len(dst))
 	}
 	if to != Bool && from.WithByteOrder(to.big).Equal(to) {
 		err := t.CopyTo(dst)
@@ -30,7 +30,7 @@ func (t *Tensor) ConvertTo(dst []byte, to DType) error {
 		return err
 	}
 	if len(dst) > 0 && mem.Address(dst)%uintptr(min(to.word(), wordSize)) != 0 {
-		return fmt.Errorf("the destination is not aligned for %s", to.Name())
+		return fault.Mismatch("the destination is not aligned for %s", to.Name())
 	}
 	return t.copying(func() error { return t.convertBlocks(dst, to) })
 }
@@ -45,7 +45,7 @@ func checkConversion(from, to DType) error {
 		from.kind == KindTimedelta && to.kind == KindTimedelta && to.variant == nanoseconds && to.step == 1:
 		return nil
 	}
-	return fmt.Errorf("%s does not convert to %s", from.Name(), to.Name())
+	return fault.Mismatch("%s does not convert to %s", from.Name(), to.Name())
 }
 
 func (t *Tensor) convertBlocks(dst []byte, to DType) error {
@@ -152,7 +152,7 @@ func inSteps[W wide](dst []byte, to DType, src []byte, from DType, load func([]W
 			return start + i, err
 		}
 		if i := narrow(dst[start*to.Size():][:len(xs)*to.Size()], to, xs, from.kind < KindFloat); i >= 0 {
-			return start + i, fmt.Errorf("%v does not fit %s", xs[i], to.Name())
+			return start + i, fault.Mismatch("%v does not fit %s", xs[i], to.Name())
 		}
 	}
 	return 0, nil
@@ -165,7 +165,7 @@ func realParts(dst []float64, from DType, src []byte) (int, error) {
 	}
 	for i := range dst {
 		if dst[i] = parts[2*i]; parts[2*i+1] != 0 {
-			return i, fmt.Errorf("%v is not a real number", complex(parts[2*i], parts[2*i+1]))
+			return i, fault.Mismatch("%v is not a real number", complex(parts[2*i], parts[2*i+1]))
 		}
 	}
 	return 0, nil
@@ -202,7 +202,7 @@ func widen[W wide](dst []W, from DType, src []byte) (int, error) {
 		for i := range dst {
 			x, ok := extended(src[16*i:])
 			if !ok {
-				return i, fmt.Errorf("the %s is beyond the range of float64", from.Name())
+				return i, fault.Mismatch("the %s is beyond the range of float64", from.Name())
 			}
 			dst[i] = W(x)
 		}

@@ -3,12 +3,12 @@ package tensor
 import (
 	"bytes"
 	"encoding/binary"
-	"fmt"
 	"math"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
+	"github.com/offband-format/offband/internal/fault"
 	"github.com/offband-format/offband/internal/mem"
 )
 
@@ -24,7 +24,7 @@ func Strings(t *Tensor) ([]string, error) {
 	case KindBytes:
 		return collect(t, func(b []byte) (string, error) { return string(unpadded(b)), nil })
 	}
-	return nil, fmt.Errorf("%s does not hold strings", t.dtype.Name())
+	return nil, fault.Mismatch("%s does not hold strings", t.dtype.Name())
 }
 
 func unpadded(b []byte) []byte { return bytes.TrimRight(b, "\x00") }
@@ -36,7 +36,7 @@ func decodeUTF32(b []byte) (string, error) {
 	for ; len(b) > 0; b = b[4:] {
 		c := binary.NativeEndian.Uint32(b)
 		if !utf8.ValidRune(rune(c)) {
-			return "", fmt.Errorf("U+%04X is not a character that UTF-8 can hold", c)
+			return "", fault.Mismatch("U+%04X is not a character that UTF-8 can hold", c)
 		}
 		text = utf8.AppendRune(text, rune(c))
 	}
@@ -50,12 +50,12 @@ func FromStrings(items []string, shape ...int) (*Tensor, error) {
 	width := 1
 	for i, s := range items {
 		if !utf8.ValidString(s) || strings.HasSuffix(s, "\x00") {
-			return nil, fmt.Errorf("element %d: %.64q is not UTF-8, or ends in NUL", i, s)
+			return nil, fault.Mismatch("element %d: %.64q is not UTF-8, or ends in NUL", i, s)
 		}
 		width = max(width, utf8.RuneCountInString(s))
 	}
 	if width > math.MaxInt32/4 || len(items) > math.MaxInt/4/width {
-		return nil, fmt.Errorf("%d strings of %d characters are too large", len(items), width)
+		return nil, fault.Mismatch("%d strings of %d characters are too large", len(items), width)
 	}
 	text := make([]rune, len(items)*width)
 	for i, s := range items {

@@ -15,6 +15,7 @@ import (
 	"math/bits"
 	"slices"
 
+	"github.com/offband-format/offband/internal/fault"
 	"github.com/offband-format/offband/internal/mem"
 )
 
@@ -248,7 +249,7 @@ func (t *Tensor) Bytes() ([]byte, error) {
 		return nil, err
 	}
 	if t.strides != nil {
-		return nil, fmt.Errorf("the tensor has strides %v, so its elements are not one run of bytes", t.strides)
+		return nil, fault.Mismatch("the tensor has strides %v, so its elements are not one run of bytes", t.strides)
 	}
 	mem.Lend(t.owner)
 	return t.data, nil
@@ -263,7 +264,7 @@ func (t *Tensor) Memory() (data []byte, offset int) {
 }
 
 // errNil is what a misspelt key or field leaves behind.
-var errNil = errors.New("the tensor is nil: its key may be missing or misspelt")
+var errNil = fault.Mismatch("the tensor is nil: its key may be missing or misspelt")
 
 func (t *Tensor) err() error {
 	if t == nil {

@@ -3,12 +3,13 @@ package tensor
 import (
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"math"
 	"math/bits"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/offband-format/offband/internal/fault"
 )
 
 // NaT is the count that stands for "not a time" in datetime and timedelta tensors.
@@ -97,7 +98,7 @@ func (d DType) seconds(n int64) (seconds, nanos int64, err error) {
 	u := units[d.variant]
 	switch {
 	case u.months != 0:
-		return 0, 0, errors.New("months and years have no fixed length")
+		return 0, 0, fault.Mismatch("months and years have no fixed length")
 	case u.seconds == 0:
 		return 0, 0, errNoUnit
 	}
@@ -129,7 +130,7 @@ func (d DType) instant(n int64) (t time.Time, err error) {
 	if err == nil {
 		err = errRange
 	}
-	return t, fmt.Errorf("%s %d is not a time.Time: %w", d.Name(), n, err)
+	return t, fault.Mismatch("%s %d is not a time.Time: %w", d.Name(), n, err)
 }
 
 // duration converts a count other than NaT.
@@ -139,7 +140,7 @@ func (d DType) duration(n int64) (time.Duration, error) {
 		err = errRange
 	}
 	if err != nil {
-		return 0, fmt.Errorf("%s %d is not a time.Duration: %w", d.Name(), n, err)
+		return 0, fault.Mismatch("%s %d is not a time.Duration: %w", d.Name(), n, err)
 	}
 	if nanos += seconds * 1e9; n < 0 {
 		nanos = -nanos
@@ -154,7 +155,7 @@ func Times(t *Tensor) ([]time.Time, error) {
 		return nil, errNil
 	}
 	if t.dtype.kind != KindDatetime {
-		return nil, fmt.Errorf("%s does not hold times", t.dtype.Name())
+		return nil, fault.Mismatch("%s does not hold times", t.dtype.Name())
 	}
 	return collect(t, func(b []byte) (time.Time, error) {
 		if n := int64(binary.NativeEndian.Uint64(b)); n != NaT {
@@ -173,7 +174,7 @@ func FromTimes(times []time.Time, shape ...int) (*Tensor, error) {
 		if counts[i] = x.UnixNano(); x.IsZero() {
 			counts[i] = NaT
 		} else if counts[i] == NaT || !time.Unix(0, counts[i]).Equal(x) {
-			return nil, fmt.Errorf("element %d: %v does not fit datetime64[ns]", i, x)
+			return nil, fault.Mismatch("element %d: %v does not fit datetime64[ns]", i, x)
 		}
 	}
 	t, err := New(counts, shape...)

@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/offband-format/offband/internal/fault"
 	"github.com/offband-format/offband/internal/mem"
 )
 
@@ -47,7 +48,7 @@ func View[T Element](t *Tensor) ([]T, error) {
 		}
 	}
 	if reason != "" {
-		return nil, fmt.Errorf("cannot view %v as []%v: %s; tensor.Values makes a copy", t, reflect.TypeFor[T](), reason)
+		return nil, fault.Mismatch("cannot view %v as []%v: %s; tensor.Values makes a copy", t, reflect.TypeFor[T](), reason)
 	}
 	mem.Lend(t.owner)
 	return xs, nil
@@ -86,7 +87,7 @@ func CopyValues[T Element](dst []T, t *Tensor) error {
 		return errNil
 	}
 	if len(dst) != t.count {
-		return fmt.Errorf("%v has %d elements, not %d", t, t.count, len(dst))
+		return fault.Mismatch("%v has %d elements, not %d", t, t.count, len(dst))
 	}
 	return t.ConvertTo(mem.Bytes(dst), DTypeOf[T]())
 }
@@ -96,12 +97,12 @@ func CopyValues[T Element](dst []T, t *Tensor) error {
 // For a record, take a [Tensor.Field] first.
 func (t *Tensor) At(index ...int) (x any, err error) {
 	if len(index) != len(t.shape) {
-		return nil, fmt.Errorf("shape %v takes %d indices, not %d", t.shape, len(t.shape), len(index))
+		return nil, fault.Mismatch("shape %v takes %d indices, not %d", t.shape, len(t.shape), len(index))
 	}
 	offset := t.first
 	for axis, stride := range t.appendStrides(make([]int, 0, 8)) {
 		if index[axis] < 0 || index[axis] >= t.shape[axis] {
-			return nil, fmt.Errorf("index %v is outside shape %v", slices.Clone(index), t.shape)
+			return nil, fault.Mismatch("index %v is outside shape %v", slices.Clone(index), t.shape)
 		}
 		offset += index[axis] * stride
 	}
@@ -149,7 +150,7 @@ func (d DType) box(b []byte) (any, error) {
 	case KindVoid:
 		return b, nil
 	}
-	return nil, fmt.Errorf("an element of %s is a record: take a Field first", d.Name())
+	return nil, fault.Mismatch("an element of %s is a record: take a Field first", d.Name())
 }
 
 func widened[W wide](d DType, b []byte) (any, error) {

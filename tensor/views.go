@@ -1,8 +1,9 @@
 package tensor
 
 import (
-	"fmt"
 	"slices"
+
+	"github.com/offband-format/offband/internal/fault"
 )
 
 // view returns another tensor over t's memory.
@@ -21,7 +22,7 @@ func (t *Tensor) view(d DType, shape, strides []int, offset int) (*Tensor, error
 // Index returns a view of item i along the first axis, which has one axis fewer.
 func (t *Tensor) Index(i int) (*Tensor, error) {
 	if len(t.shape) == 0 || i < 0 || i >= t.shape[0] {
-		return nil, fmt.Errorf("index %d is outside shape %v", i, t.shape)
+		return nil, fault.Mismatch("index %d is outside shape %v", i, t.shape)
 	}
 	strides := t.Strides()
 	return t.view(t.dtype, t.shape[1:], strides[1:], t.first+i*strides[0])
@@ -32,7 +33,7 @@ func (t *Tensor) Index(i int) (*Tensor, error) {
 // of -1 takes in item 0.
 func (t *Tensor) Slice(axis, start, stop, step int) (*Tensor, error) {
 	if axis < 0 || axis >= len(t.shape) {
-		return nil, fmt.Errorf("shape %v has no axis %d", t.shape, axis)
+		return nil, fault.Mismatch("shape %v has no axis %d", t.shape, axis)
 	}
 	shape, strides := slices.Clone(t.shape), t.Strides()
 	switch n := shape[axis]; {
@@ -41,7 +42,7 @@ func (t *Tensor) Slice(axis, start, stop, step int) (*Tensor, error) {
 	case step < 0 && -1 <= stop && stop <= start && start < n:
 		shape[axis] = (stop-start+1)/step + 1
 	default:
-		return nil, fmt.Errorf("%d:%d:%d is not a slice of an axis of size %d", start, stop, step, n)
+		return nil, fault.Mismatch("%d:%d:%d is not a slice of an axis of size %d", start, stop, step, n)
 	}
 	if start == stop {
 		shape[axis] = 0
@@ -67,7 +68,7 @@ func (t *Tensor) Transpose(axes ...int) (*Tensor, error) {
 			}
 		}
 		if axis < 0 || axis >= n {
-			return nil, fmt.Errorf("%v is not an order of %d axes", axes, n)
+			return nil, fault.Mismatch("%v is not an order of %d axes", axes, n)
 		}
 		shape[i], strides[i] = t.shape[axis], old[axis]
 	}
@@ -89,13 +90,13 @@ func (t *Tensor) Reshape(shape ...int) (*Tensor, error) {
 		n *= sizes[free]
 	}
 	if err != nil || n != t.count {
-		return nil, fmt.Errorf("shape %v cannot become %v", t.shape, shape)
+		return nil, fault.Mismatch("shape %v cannot become %v", t.shape, shape)
 	}
 	stride := t.dtype.Size()
 	if len(t.strides) == 1 {
 		stride = t.strides[0]
 	} else if !t.inCOrder() {
-		return nil, fmt.Errorf("reshaping %v needs a copy, as it is not in C order: use Clone first", t)
+		return nil, fault.Mismatch("reshaping %v needs a copy, as it is not in C order: use Clone first", t)
 	}
 	return t.view(t.dtype, sizes, cStrides(sizes, stride), t.first)
 }
@@ -119,14 +120,14 @@ func (t *Tensor) Field(name string) (*Tensor, error) {
 			return t.view(f.DType, slices.Concat(t.shape, f.Shape), strides, t.first+f.Offset)
 		}
 	}
-	return nil, fmt.Errorf("%s has no field %.64q", t.dtype.Name(), name)
+	return nil, fault.Mismatch("%s has no field %.64q", t.dtype.Name(), name)
 }
 
 // Reinterpret returns a view of the same bytes as another dtype of the same
 // size, such as the int64 counts of a datetime64.
 func (t *Tensor) Reinterpret(d DType) (*Tensor, error) {
 	if d.size != t.dtype.size {
-		return nil, fmt.Errorf("%s and %s differ in size", t.dtype.Name(), d.Name())
+		return nil, fault.Mismatch("%s and %s differ in size", t.dtype.Name(), d.Name())
 	}
 	return t.view(d, t.shape, t.Strides(), t.first)
 }

@@ -1,9 +1,9 @@
 package tensor
 
 import (
-	"errors"
 	"slices"
 
+	"github.com/offband-format/offband/internal/fault"
 	"github.com/offband-format/offband/internal/mem"
 )
 
@@ -69,7 +69,7 @@ func (w walk) split(limit int, visit func(walk) error) error {
 // copyTo shares the longest axis out among threads.
 func (w walk) copyTo(dst []byte, threads int) error {
 	if !w.within(len(dst)) {
-		return errors.New("the tensor's shape was changed after it was made")
+		return fault.Mismatch("the tensor's shape was changed after it was made")
 	}
 	if threads == 1 {
 		w.gather(dst)

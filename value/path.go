@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"unicode"
+
+	"github.com/offband-format/offband/internal/fault"
 )
 
 // A Path leads from the root to a value, by keys and indices.
@@ -61,6 +63,12 @@ func (e *PathError) Error() string { return fmt.Sprintf("at %v: %v", e.Path, e.E
 
 // Unwrap returns the cause.
 func (e *PathError) Unwrap() error { return e.Err }
+
+// Is makes a cause of no other kind match the root package's ErrMismatch: the
+// input was sound so far, and the value at Path does not go with the Go type.
+func (e *PathError) Is(target error) bool {
+	return target == fault.ErrMismatch && !fault.HasKind(e.Err)
+}
 
 // Wrap returns err as a [PathError] at p, or nil for nil. If err has a path
 // already, p goes in front of it.

@@ -1,22 +1,23 @@
 package format
 
 import (
-	"errors"
 	"fmt"
+
+	"github.com/offband-format/offband/internal/fault"
 )
 
 // Every error about the input wraps one of these.
 var (
 	// ErrNotBlob means that the input is some other kind of data.
-	ErrNotBlob = errors.New("not offband data")
+	ErrNotBlob = fault.Kind("not offband data")
 	// ErrTruncated means that the input ends too soon.
-	ErrTruncated = errors.New("truncated data")
+	ErrTruncated = fault.Kind("truncated data")
 	// ErrVersion means that the input needs a later release.
-	ErrVersion = errors.New("written in a newer version of the format")
+	ErrVersion = fault.Kind("written in a newer version of the format")
 	// ErrCorrupt means that the input breaks a rule of the format.
-	ErrCorrupt = errors.New("corrupt data")
+	ErrCorrupt = fault.Kind("corrupt data")
 	// ErrLimit means that the input is past one of the [Limits].
-	ErrLimit = errors.New("over a limit")
+	ErrLimit = fault.ErrLimit
 )
 
 // ErrRepeat is the [ErrCorrupt] for a key or an item of a set that occurs twice.
@@ -33,5 +34,5 @@ func Trailing(n int64, head []byte) error {
 
 // Corrupt returns an [ErrCorrupt] with the cause.
 func Corrupt(cause string, args ...any) error {
-	return fmt.Errorf("%w: %w", ErrCorrupt, fmt.Errorf(cause, args...))
+	return fault.Errorf(ErrCorrupt, "%v: %w", ErrCorrupt, fmt.Errorf(cause, args...))
 }

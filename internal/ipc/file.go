@@ -8,6 +8,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/offband-format/offband/internal/fault"
 	"github.com/offband-format/offband/internal/mem"
 	"github.com/offband-format/offband/internal/names"
 	"github.com/offband-format/offband/tensor"
@@ -111,7 +112,7 @@ func extract(b []byte) []byte {
 		}
 	}
 	if isSeveral(b, messages.parts) {
-		panic(failure{errors.New("several Arrow files were saved one after another, and a file must hold one table")})
+		panic(failure{fault.Unsupported("several Arrow files were saved one after another, and a file must hold one table")})
 	}
 	if stream := inPlace(b, messages.parts); stream != nil {
 		return stream

@@ -1,15 +1,16 @@
 package mem
 
 import (
-	"errors"
 	"runtime/debug"
+
+	"github.com/offband-format/offband/internal/fault"
 )
 
 var (
 	// ErrClosed is returned for memory that its owner has given back.
-	ErrClosed = errors.New("the file or object was closed")
+	ErrClosed = fault.Kind("the file or object was closed")
 	// ErrFault is returned when mapped memory vanishes during a read.
-	ErrFault = errors.New("mapped memory is gone: the file was truncated or closed while in use")
+	ErrFault = fault.Kind("mapped memory is gone: the file was truncated or closed while in use")
 )
 
 // An Owner says whether some memory may still be read.

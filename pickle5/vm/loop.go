@@ -6,6 +6,8 @@ import (
 	"math"
 	"strconv"
 
+	"github.com/offband-format/offband/internal/fault"
+	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/pickle5/internal/op"
 	"github.com/offband-format/offband/value"
 )
@@ -29,7 +31,7 @@ func (m *Machine) loop() any {
 			return m.top()
 		case op.Proto:
 			if m.protocol = int(m.byte()); m.protocol > highestProtocol {
-				m.failf("protocol %d is newer than %d, the last that is known", m.protocol, highestProtocol)
+				m.Fail(fault.Errorf(format.ErrVersion, "protocol %d is newer than %d, the last that is known", m.protocol, highestProtocol))
 			}
 		case op.Frame:
 			if m.uint64() > uint64(len(m.Rest())) {

@@ -12,6 +12,7 @@ import (
 	"io"
 	"sync"
 
+	"github.com/offband-format/offband/internal/fault"
 	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/internal/keys"
 	"github.com/offband-format/offband/internal/mem"
@@ -128,6 +129,9 @@ func Run(data []byte, c Config) (r Result, err error) {
 		r, err = s.run(data, c.Buffers)
 		return err
 	})
+	if at, ok := errors.AsType[*Error](err); ok {
+		at.Err = fault.Default(format.ErrCorrupt, at.Err)
+	}
 	return r, err
 }
 

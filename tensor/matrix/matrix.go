@@ -6,7 +6,6 @@
 package matrix
 
 import (
-	"fmt"
 	"reflect"
 
 	"gonum.org/v1/gonum/blas/blas64"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/encode"
+	"github.com/offband-format/offband/internal/fault"
 	"github.com/offband-format/offband/internal/mem"
 	"github.com/offband-format/offband/tensor"
 )
@@ -63,7 +63,7 @@ func View(t *tensor.Tensor) (mat.Matrix, error) {
 	if m := byRows(flipped); m != nil {
 		return m.T(), nil
 	}
-	return nil, fmt.Errorf("cannot view %v as a matrix: that takes aligned, native float64s in contiguous rows or columns; matrix.Dense makes a copy", t)
+	return nil, fault.Mismatch("cannot view %v as a matrix: that takes aligned, native float64s in contiguous rows or columns; matrix.Dense makes a copy", t)
 }
 
 func byRows(t *tensor.Tensor) *mat.Dense {
@@ -120,11 +120,14 @@ func values(t *tensor.Tensor, axes int) ([]float64, error) {
 }
 
 func checkAxes(t *tensor.Tensor, axes int) error {
+	if t == nil {
+		return fault.Mismatch("the tensor is nil: its key may be missing or misspelt")
+	}
 	switch shape := t.Shape(); {
 	case len(shape) != axes:
-		return fmt.Errorf("%v is not %d-dimensional", t, axes)
+		return fault.Mismatch("%v is not %d-dimensional", t, axes)
 	case t.Len() == 0 && (shape[0] != 0 || shape[axes-1] != 0):
-		return fmt.Errorf("gonum has no matrix of shape %v", shape)
+		return fault.Mismatch("gonum has no matrix of shape %v", shape)
 	}
 	return nil
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/offband-format/offband/foreign/internal/inflate"
 	"github.com/offband-format/offband/foreign/internal/source"
+	"github.com/offband-format/offband/internal/fault"
 	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/internal/mem"
 )
@@ -92,14 +93,14 @@ func (a *Archive) Load() error {
 	for _, m := range a.Members {
 		switch size := m.file.UncompressedSize64; {
 		case m.file.Flags&1 != 0:
-			return m.Wrap(errors.New("it is encrypted"))
+			return m.Wrap(fault.Unsupported("it is encrypted"))
 		case m.isStored() && size == uint64(len(m.raw)):
 			m.Data = m.raw
 			m.sum.Owner, m.sum.Data, m.sum.CRC = a.source, m.raw, m.file.CRC32
 		case m.isStored() || size > uint64(math.MaxInt64/2-total):
 			return m.Wrap(format.Corrupt("it declares a false size, %d bytes", size))
 		case m.file.Method != zip.Deflate:
-			return m.Wrap(fmt.Errorf("zip compression method %d is not supported, only deflate", m.file.Method))
+			return m.Wrap(fault.Unsupported("zip compression method %d is not supported, only deflate", m.file.Method))
 		default:
 			total, padded = total+int64(size), padded+format.Align(int64(size))
 		}

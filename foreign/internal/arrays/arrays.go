@@ -11,6 +11,7 @@ import (
 	"github.com/offband-format/offband/internal/derive"
 	"github.com/offband-format/offband/internal/names"
 	"github.com/offband-format/offband/tensor"
+	"github.com/offband-format/offband/value"
 )
 
 // An Array is one named item. Its value has not been looked at.
@@ -19,9 +20,12 @@ type Array struct {
 	Value decode.Value
 }
 
+// Columns returns a table as a dict of arrays. It is passed in because it links Arrow.
+type Columns func(decode.Value) (value.Dict, error)
+
 // Of returns the items of a map with string keys, or a table's columns. The items
 // of a list, or any other value alone, get the names that numpy.savez gives: arr_0 and so on.
-func Of(v decode.Value) (items []Array, err error) {
+func Of(v decode.Value, columns Columns) (items []Array, err error) {
 	plain := v
 	if name := v.Name(); name == names.OrderedDict || name == names.Tuple {
 		plain = v.Inner()
@@ -58,7 +62,7 @@ func Of(v decode.Value) (items []Array, err error) {
 }
 
 // One returns v, unless that is a table of one column: then that as an array.
-func One(v decode.Value) (decode.Value, error) {
+func One(v decode.Value, columns Columns) (decode.Value, error) {
 	if names.Of(v.Name()).Form == names.NoRows {
 		return v, nil
 	}

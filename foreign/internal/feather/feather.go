@@ -1,5 +1,5 @@
-// Package feather reads Arrow IPC files and streams, and writes the files, which
-// are also Feather version 2.
+// Package feather writes Arrow IPC files, which are also Feather version 2, and
+// turns tables into arrays for the other formats.
 package feather
 
 import (
@@ -12,18 +12,10 @@ import (
 	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/encode"
 	"github.com/offband-format/offband/foreign/internal/arrays"
-	"github.com/offband-format/offband/foreign/internal/source"
 	"github.com/offband-format/offband/internal/ipc"
 	"github.com/offband-format/offband/internal/names"
 	"github.com/offband-format/offband/table"
-	"github.com/offband-format/offband/value"
 )
-
-// Is reports whether data starts as an IPC file or stream does.
-func Is(data []byte) bool { return ipc.Is(data) }
-
-// Read returns the table, which is validated when it is opened.
-func Read(s *source.Source, data []byte) (value.Arrow, error) { return ipc.Parse(data, s) }
 
 // Plan prepares the file for a table, a data frame, a column or a map of
 // columns. Its size is not known.
@@ -44,7 +36,7 @@ func fromValue(v decode.Value) (arrow.Table, error) {
 }
 
 func fromColumns(v decode.Value) (arrow.Table, error) {
-	items, err := arrays.Of(v)
+	items, err := arrays.Of(v, Columns)
 	if err != nil {
 		return nil, err
 	}

@@ -9,17 +9,17 @@ import (
 	"strings"
 
 	"github.com/offband-format/offband/foreign/internal/source"
+	"github.com/offband-format/offband/internal/fault"
 	"github.com/offband-format/offband/internal/format"
-	"github.com/offband-format/offband/pickle5"
 	"github.com/offband-format/offband/pickle5/vm"
 	"github.com/offband-format/offband/tensor"
 )
 
-var errSiblings = errors.New("joblib before 0.10 kept arrays in sibling files, which are never opened: load it in Python and save it again")
+var errSiblings = fault.Unsupported("joblib before 0.10 kept arrays in sibling files, which are never opened: load it in Python and save it again")
 
 // Read reads a pickle that joblib may have written, and reports whether it did.
 func Read(s *source.Source, data []byte) (x any, rest []byte, isJoblib bool, err error) {
-	x, rest, err = s.Unpickle(data, pickle5.Handlers(func(g *vm.Global) *vm.Handler {
+	x, rest, err = s.Unpickle(data, func(g *vm.Global) *vm.Handler {
 		// scikit-learn once had a copy of joblib under its own name.
 		if !strings.Contains(g.Module, "joblib.numpy_pickle") {
 			return nil
@@ -41,7 +41,7 @@ func Read(s *source.Source, data []byte) (x any, rest []byte, isJoblib bool, err
 			}}
 		}
 		return nil
-	}))
+	})
 	return x, rest, isJoblib, err
 }
 

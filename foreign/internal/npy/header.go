@@ -11,6 +11,7 @@ import (
 	"golang.org/x/text/encoding/charmap"
 
 	"github.com/offband-format/offband/foreign/internal/source"
+	"github.com/offband-format/offband/internal/fault"
 	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
@@ -44,7 +45,7 @@ func cutHeader(head, data []byte, owner tensor.Owner) (text string, body []byte,
 	major, minor := head[6], head[7]
 	switch {
 	case minor != 0 || major < 1 || major > 3:
-		return "", nil, fmt.Errorf("version %d.%d of the .npy format is not supported", major, minor)
+		return "", nil, fault.Unsupported("version %d.%d of the .npy format is not supported", major, minor)
 	case major == 1:
 		size, head, data = uint32(binary.LittleEndian.Uint16(head[8:])), head[10:], data[10:]
 	default:

@@ -37,7 +37,7 @@ func read(s *source.Source, head, data []byte, owner tensor.Owner) (array any, e
 		if err := mem.Check(owner); err != nil {
 			return nil, err
 		}
-		array, body, err = s.Unpickle(body)
+		array, body, err = s.Unpickle(body, nil)
 		s.Ignore(body, "the array")
 		return array, err
 	}

@@ -70,14 +70,14 @@ func readMember(s *source.Source, m *archive.Member) (any, error) {
 
 // PlanArchive prepares the .npz file for a map of arrays, or a sparse matrix.
 // Its size is an estimate.
-func PlanArchive(v decode.Value, pickle Pickler) (file encode.Deferred, err error) {
+func PlanArchive(v decode.Value, columns arrays.Columns, pickle Pickler) (file encode.Deferred, err error) {
 	root := v
 	if v.Name() == "scipy.sparse" {
 		if v, err = sparseMembers(v); err != nil {
 			return file, err
 		}
 	}
-	items, err := arrays.Of(v)
+	items, err := arrays.Of(v, columns)
 	if err != nil {
 		return file, err
 	}
@@ -87,7 +87,7 @@ func PlanArchive(v decode.Value, pickle Pickler) (file encode.Deferred, err erro
 		if len(item.Name) > math.MaxUint16-len(extension) || strings.ContainsRune(item.Name, 0) {
 			return file, arrays.Refuse(item.Value, errors.New("a name in an .npz file cannot have a NUL or be this long"))
 		}
-		if members[i], err = plan(item.Value, pickle, ".npz"); err != nil {
+		if members[i], err = plan(item.Value, columns, pickle, ".npz"); err != nil {
 			return file, err
 		}
 		if members[i].Size < 0 || file.Size < 0 {

@@ -22,10 +22,12 @@ const alignment = 64
 type Pickler func(io.Writer, decode.Value) error
 
 // Plan prepares the .npy file for an array. Its size is -1 if it holds objects.
-func Plan(v decode.Value, pickle Pickler) (encode.Deferred, error) { return plan(v, pickle, extension) }
+func Plan(v decode.Value, columns arrays.Columns, pickle Pickler) (encode.Deferred, error) {
+	return plan(v, columns, pickle, extension)
+}
 
-func plan(v decode.Value, pickle Pickler, target string) (file encode.Deferred, err error) {
-	if v, err = arrays.One(v); err != nil {
+func plan(v decode.Value, columns arrays.Columns, pickle Pickler, target string) (file encode.Deferred, err error) {
+	if v, err = arrays.One(v, columns); err != nil {
 		return file, err
 	}
 	if name := v.Name(); name == "numpy.objects" || name == "numpy.strings" {

@@ -71,8 +71,8 @@ func packedPart(item arrays.Array, dtype string) (p *part, err error) {
 }
 
 // Plan prepares the file for a map of tensors.
-func Plan(v decode.Value, metadata map[string]string) (file encode.Deferred, err error) {
-	items, err := arrays.Of(v)
+func Plan(v decode.Value, columns arrays.Columns, metadata map[string]string) (file encode.Deferred, err error) {
+	items, err := arrays.Of(v, columns)
 	if err != nil {
 		return file, err
 	}

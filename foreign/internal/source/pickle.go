@@ -3,17 +3,29 @@ package source
 import (
 	"math"
 
+	"github.com/offband-format/offband/internal/fault"
 	"github.com/offband-format/offband/internal/option"
-	"github.com/offband-format/offband/pickle5"
 	"github.com/offband-format/offband/pickle5/vm"
 	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
 )
 
+// An Unpickler is pickle5.Load.
+type Unpickler func([]byte, ...option.Option) (vm.Result, error)
+
+// Unlinked returns the error for content whose reader is not in the program.
+func Unlinked(what string) error {
+	return fault.Unsupported("%s is read by foreign.Open, not by package arrayfile", what)
+}
+
 // Unpickle reads the pickle at the front of data, and returns the bytes after it.
-func (s *Source) Unpickle(data []byte, options ...pickle5.Option) (x any, rest []byte, err error) {
-	options = append(options, option.Owner(s), pickle5.WithLimits(s.Limits), option.Sharing(s.Budget, s.inflated > 0), pickle5.Handlers(s.Handlers))
-	r, err := pickle5.Load(data, options...)
+// hook is a function for pickle5.Handlers or pickle5.Persistent, or nil.
+func (s *Source) Unpickle(data []byte, hook any) (x any, rest []byte, err error) {
+	if s.Load == nil {
+		return nil, nil, Unlinked("a pickle")
+	}
+	r, err := s.Load(data, option.Hook(hook), option.Hook(s.Handlers),
+		option.Owner(s), option.Limits(s.Limits), option.Sharing(s.Budget, s.inflated > 0))
 	s.note(r)
 	return r.Value, data[r.End:], err
 }

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/offband-format/offband/internal/fault"
 	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/internal/mem"
 	"github.com/offband-format/offband/internal/mmap"
@@ -24,6 +25,8 @@ type Source struct {
 	Limits format.Limits
 	// Budget is shared by every layer, so that nesting multiplies nothing.
 	Budget *format.Budget
+	// Load is nil if the program has not linked package pickle5.
+	Load Unpickler
 	// Handlers adds to the classes that any pickle in the file may use.
 	Handlers func(*vm.Global) *vm.Handler
 	// Globals is the set of names that the file's pickles use.
@@ -118,7 +121,7 @@ func (s *Source) Defer(check func() error) { s.checks = append(s.checks, check) 
 func (s *Source) Verify() error {
 	for _, check := range s.checks {
 		if err := mem.Guard(s, check); err != nil {
-			return err
+			return fault.Default(format.ErrCorrupt, err)
 		}
 	}
 	return s.Err()

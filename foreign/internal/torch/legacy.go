@@ -7,7 +7,6 @@ import (
 	"fmt"
 
 	"github.com/offband-format/offband/internal/format"
-	"github.com/offband-format/offband/pickle5"
 	"github.com/offband-format/offband/pickle5/vm"
 )
 
@@ -40,9 +39,9 @@ func (r *Reader) ReadLegacy(data []byte) (any, error) {
 		return nil, err
 	}
 	r.source.Ignore(l.rest, "the last storage")
-	x, _, err := r.source.Unpickle(l.object, pickle5.Persistent(persistent(func(id storageID) (any, error) {
+	x, _, err := r.source.Unpickle(l.object, persistent(func(id storageID) (any, error) {
 		return r.storage(id, l.storages[id.key], r.source)
-	})))
+	}))
 	return x, err
 }
 

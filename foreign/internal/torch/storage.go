@@ -1,9 +1,8 @@
 package torch
 
 import (
-	"fmt"
-
 	"github.com/offband-format/offband/foreign/internal/source"
+	"github.com/offband-format/offband/internal/fault"
 	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/pickle5/vm"
 	"github.com/offband-format/offband/tensor"
@@ -64,7 +63,7 @@ func parseID(parts value.Tuple) (id storageID, err error) {
 		}
 	}
 	if !known {
-		return id, fmt.Errorf("storage class %.80q is not supported", class)
+		return id, fault.Unsupported("storage class %.80q is not supported", class)
 	}
 	id.key, keyed = parts[2].(string)
 	id.count, counted = source.Size(parts[4])

@@ -2,17 +2,16 @@
 package torch
 
 import (
-	"errors"
 	"strings"
 
 	"github.com/offband-format/offband/foreign/internal/archive"
 	"github.com/offband-format/offband/foreign/internal/source"
+	"github.com/offband-format/offband/internal/fault"
 	"github.com/offband-format/offband/internal/format"
-	"github.com/offband-format/offband/pickle5"
 	"github.com/offband-format/offband/tensor"
 )
 
-var errScript = errors.New("this is a TorchScript or torch.export program, not a checkpoint: save its state_dict() with torch.save")
+var errScript = fault.Unsupported("this is a TorchScript or torch.export program, not a checkpoint: save its state_dict() with torch.save")
 
 // A Reader rebuilds the tensors of one file.
 type Reader struct {
@@ -70,13 +69,13 @@ func (r *Reader) ReadArchive(a *archive.Archive) (any, error) {
 	if err := pickled.Check(); err != nil {
 		return nil, err
 	}
-	x, rest, err := r.source.Unpickle(pickled.Data, pickle5.Persistent(persistent(func(id storageID) (any, error) {
+	x, rest, err := r.source.Unpickle(pickled.Data, persistent(func(id storageID) (any, error) {
 		m := members["data/"+id.key]
 		if m == nil {
 			return nil, format.Corrupt("storage %.80q is not in the file", id.key)
 		}
 		return r.storage(id, m.Data, m)
-	})))
+	}))
 	if err != nil {
 		return nil, pickled.Wrap(err)
 	}

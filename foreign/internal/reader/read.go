@@ -1,4 +1,4 @@
-package foreign
+package reader
 
 import (
 	"bytes"
@@ -9,11 +9,12 @@ import (
 
 	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/foreign/internal/archive"
-	"github.com/offband-format/offband/foreign/internal/feather"
 	"github.com/offband-format/offband/foreign/internal/inflate"
 	"github.com/offband-format/offband/foreign/internal/joblib"
 	"github.com/offband-format/offband/foreign/internal/npy"
 	"github.com/offband-format/offband/foreign/internal/safetensors"
+	"github.com/offband-format/offband/foreign/internal/source"
+	"github.com/offband-format/offband/foreign/internal/survey"
 	"github.com/offband-format/offband/foreign/internal/torch"
 	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/internal/option"
@@ -22,15 +23,10 @@ import (
 // A reader fills in a File.
 type reader struct {
 	*File
+	Formats
 	// given is the caller's options, which only the root gets: Verify trusts nothing.
 	given []decode.Option
 	torch *torch.Reader
-}
-
-func newReader(f *File, given []decode.Option) reader {
-	r := reader{f, given, torch.NewReader(f.source)}
-	f.source.Handlers = r.torch.Handlers
-	return r
 }
 
 func hasPrefix(data []byte, prefix string) bool { return bytes.HasPrefix(data, []byte(prefix)) }
@@ -46,11 +42,11 @@ func (r reader) choose(data []byte) (read func(reader, []byte) error, err error)
 		return reader.safetensors, nil
 	case archive.Is(data):
 		return reader.zip, nil
-	case feather.Is(data):
+	case r.IsArrow != nil && r.IsArrow(data):
 		return reader.arrow, nil
 	case torch.IsLegacy(data):
 		return reader.legacyTorch, nil
-	case inflate.Detect(data) != nil && r.compression != "":
+	case inflate.Detect(data) != nil && r.Compression != "":
 		return nil, unknown("data that was compressed twice: decompress it once first")
 	case inflate.Detect(data) != nil:
 		return reader.compressed, nil
@@ -58,6 +54,8 @@ func (r reader) choose(data []byte) (read func(reader, []byte) error, err error)
 		return reader.pickle, nil
 	case isOldPickle(data) && lookalike(data) == nil:
 		return reader.oldPickle, nil
+	case r.IsArrow == nil && (hasPrefix(data, "ARROW1") || hasPrefix(data, "\xff\xff\xff\xff")):
+		return nil, source.Unlinked("Arrow data")
 	}
 	return nil, describe(data)
 }
@@ -76,7 +74,7 @@ func (r reader) read(data []byte) error {
 }
 
 func (r reader) options(first []decode.Option) []decode.Option {
-	return append(slices.Clip(first), option.Owner(r.source), decode.WithLimits(r.source.ValueLimits()), option.InputSize(r.source.Size))
+	return append(slices.Clip(first), option.Owner(r.Source), decode.WithLimits(r.Source.ValueLimits()), option.InputSize(r.Source.Size))
 }
 
 // found makes a tree of Go values the file's root, unless there is an error.
@@ -84,41 +82,41 @@ func (r reader) found(name string, tree any, err error) error {
 	if err != nil {
 		return fmt.Errorf("reading as %s: %w", name, err)
 	}
-	r.format, r.root = name, decode.ValueOf(tree, append(r.options(r.given), option.Notes(r.metadata))...)
-	r.source.Defer(func() error {
-		for _, problem := range r.source.Problems {
+	r.Format, r.Root = name, decode.ValueOf(tree, append(r.options(r.given), option.Notes(r.Metadata))...)
+	r.Source.Defer(func() error {
+		for _, problem := range r.Source.Problems {
 			// The others are parts that are unknown, not damaged.
 			if errors.Is(problem, format.ErrCorrupt) || errors.Is(problem, format.ErrTruncated) {
 				return problem
 			}
 		}
-		_, _, err := surveyOf(decode.ValueOf(tree, r.options(nil)...), true)
+		_, _, err := survey.Of(decode.ValueOf(tree, r.options(nil)...), true)
 		return err
 	})
-	return r.root.Err()
+	return r.Root.Err()
 }
 
 func (r reader) blob(data []byte) error {
-	r.format, r.root = "offband", decode.ParseAll(data, r.options(r.given)...)
-	r.source.Defer(func() error { return decode.VerifyAll(data, r.options(nil)...) })
+	r.Format, r.Root = "offband", decode.ParseAll(data, r.options(r.given)...)
+	r.Source.Defer(func() error { return decode.VerifyAll(data, r.options(nil)...) })
 	var err error
-	r.metadata, err = r.root.Notes()
+	r.Metadata, err = r.Root.Notes()
 	return err
 }
 
 func (r reader) npy(data []byte) error {
-	tree, err := npy.Read(r.source, data)
+	tree, err := npy.Read(r.Source, data)
 	return r.found("npy", tree, err)
 }
 
 func (r reader) safetensors(data []byte) error {
-	tree, metadata, err := safetensors.Read(r.source, data)
-	r.metadata = metadata
+	tree, metadata, err := safetensors.Read(r.Source, data)
+	r.Metadata = metadata
 	return r.found("safetensors", tree, err)
 }
 
 func (r reader) arrow(data []byte) error {
-	tree, err := feather.Read(r.source, data)
+	tree, err := r.ReadArrow(data, r.Source)
 	return r.found("arrow", tree, err)
 }
 
@@ -128,8 +126,8 @@ func (r reader) legacyTorch(data []byte) error {
 }
 
 func (r reader) pickle(data []byte) error {
-	tree, rest, isJoblib, err := joblib.Read(r.source, data)
-	r.source.Ignore(bytes.TrimRight(rest, "\x00"), "the pickle")
+	tree, rest, isJoblib, err := joblib.Read(r.Source, data)
+	r.Source.Ignore(bytes.TrimRight(rest, "\x00"), "the pickle")
 	if isJoblib {
 		return r.found("joblib", tree, err)
 	}
@@ -146,7 +144,7 @@ func (r reader) oldPickle(data []byte) error {
 }
 
 func (r reader) zip(data []byte) error {
-	a, err := archive.Open(r.source, data)
+	a, err := archive.Open(r.Source, data)
 	switch {
 	case err != nil:
 		return err
@@ -154,12 +152,12 @@ func (r reader) zip(data []byte) error {
 		tree, err := r.torch.ReadArchive(a)
 		return r.found("torch", tree, err)
 	case npy.IsArchive(a):
-		tree, err := npy.ReadArchive(r.source, a)
+		tree, err := npy.ReadArchive(r.Source, a)
 		return r.found("npz", tree, err)
-	case len(a.Members) > 1 || r.compression != "":
+	case len(a.Members) > 1 || r.Compression != "":
 		return unknown("a zip archive of other files, such as %.80q", a.Members[0].Name)
 	}
-	r.compression = "zip" // as pandas.to_pickle writes
+	r.Compression = "zip" // as pandas.to_pickle writes
 	if err = a.Load(); err != nil {
 		return err
 	}
@@ -174,13 +172,13 @@ func (r reader) zip(data []byte) error {
 
 func (r reader) compressed(data []byte) error {
 	codec := inflate.Detect(data)
-	r.compression = codec.Name
-	content, err := codec.Stream(r.source, data, func(head []byte) error {
+	r.Compression = codec.Name
+	content, err := codec.Stream(r.Source, data, func(head []byte) error {
 		_, err := r.choose(head)
 		return err
 	})
 	if err == nil {
-		r.source.Credit()
+		r.Source.Credit()
 		err = r.read(content)
 	}
 	if errors.Is(err, ErrUnknownFormat) && hasPrefix(data, "ZF") {

@@ -1,4 +1,5 @@
-package foreign
+// Package survey weighs and validates the Go values that a reader has built.
+package survey
 
 import (
 	"cmp"
@@ -7,11 +8,10 @@ import (
 	"reflect"
 
 	"github.com/offband-format/offband/decode"
-	"github.com/offband-format/offband/internal/derive"
 	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/internal/mem"
 	"github.com/offband-format/offband/internal/names"
-	"github.com/offband-format/offband/table"
+	"github.com/offband-format/offband/internal/tabular"
 	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
 )
@@ -35,8 +35,8 @@ type identity struct {
 	n     int
 }
 
-// surveyOf returns v as Go values, and their weight in bytes.
-func surveyOf(v decode.Value, verifying bool) (tree any, weight int64, err error) {
+// Of returns v as Go values, and their weight in bytes.
+func Of(v decode.Value, verifying bool) (tree any, weight int64, err error) {
 	if tree, err = v.Any(); err != nil {
 		return nil, 0, err
 	}
@@ -163,7 +163,7 @@ func (s *survey) validate(x value.Arrow) error {
 	if err := s.budget.Spend(x.Size()); err != nil {
 		return err
 	}
-	_, err := table.From(derive.Value(s.root, x))
+	_, err := tabular.Open(x, s.root.Budget(), s.root.Trusted())
 	return err
 }
 
@@ -171,9 +171,9 @@ func (s *survey) validateFrame(x any, depth int) error {
 	if _, err := s.fields(reflect.ValueOf(x), depth); err != nil {
 		return err
 	}
-	t, err := table.From(derive.Value(s.root, x))
+	t, err := tabular.Open(x, s.root.Budget(), s.root.Trusted())
 	if err == nil {
-		return s.budget.SpendEach(int(t.NumRows()), uintptr(t.NumCols()))
+		return s.budget.SpendEach(t.Len(), uintptr(len(t.Names())))
 	}
 	if errors.Is(err, format.ErrCorrupt) { // a sound frame may have no Arrow form
 		return err

@@ -1,10 +1,10 @@
-package foreign
+package reader
 
 import (
 	"bytes"
-	"fmt"
 
 	"github.com/offband-format/offband/foreign/internal/source"
+	"github.com/offband-format/offband/internal/fault"
 	"github.com/offband-format/offband/internal/format"
 )
 
@@ -20,20 +20,20 @@ var severalOf = map[string][2]string{
 // checkEnd refuses a file that goes on with another value, which reading the first
 // would hide. Other bytes after the content, which Python passes over, are left to Verify.
 func (r reader) checkEnd() error {
-	for _, rest := range r.source.Rests {
-		if startsValue(bytes.TrimLeft(rest.Data, "\x00\r\n")) || startsValue(rest.Data) {
-			words, known := severalOf[r.format]
+	for _, rest := range r.Source.Rests {
+		if r.startsValue(bytes.TrimLeft(rest.Data, "\x00\r\n")) || r.startsValue(rest.Data) {
+			words, known := severalOf[r.Format]
 			if !known {
 				words = [2]string{"values", "give each a file of its own"}
 			}
-			return fmt.Errorf("several %s were saved one after another, and a file must hold one value: %s", words[0], words[1])
+			return fault.Unsupported("several %s were saved one after another, and a file must hold one value: %s", words[0], words[1])
 		}
 		if len(bytes.TrimLeft(rest.Data, "\r\n")) == 0 { // a final newline is no damage
 			continue
 		}
-		r.source.Defer(func() error { return stray(rest) })
+		r.Source.Defer(func() error { return stray(rest) })
 		if len(bytes.TrimLeft(rest.Data, "\x00\r\n")) > 0 {
-			r.unread = stray(rest)
+			r.Unread = stray(rest)
 		}
 	}
 	return nil
@@ -43,8 +43,8 @@ func stray(rest source.Rest) error {
 	return format.Corrupt("%d bytes follow %s", len(rest.Data), rest.After)
 }
 
-func startsValue(data []byte) bool {
-	if _, err := (reader{File: new(File)}).choose(data); err != nil {
+func (r reader) startsValue(data []byte) bool {
+	if _, err := (reader{File: new(File), Formats: r.Formats}).choose(data); err != nil {
 		return false
 	}
 	// Any text may start as an old pickle does, so that must end as one too.

@@ -1,15 +1,15 @@
-package foreign
+package reader
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"unicode/utf8"
+
+	"github.com/offband-format/offband/internal/fault"
 )
 
-// ErrUnknownFormat means that the input is not in a format that this package
-// reads. The error says what the input is instead, if that can be told.
-var ErrUnknownFormat = errors.New("not a supported format")
+// ErrUnknownFormat is described in package foreign.
+var ErrUnknownFormat = fault.Kind("not a supported format")
 
 // lookalikes has the files that people mistake for supported ones.
 var lookalikes = []struct {

@@ -1,4 +1,4 @@
-package arrays
+package feather
 
 import (
 	"cmp"
@@ -8,6 +8,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/offband-format/offband/decode"
+	"github.com/offband-format/offband/foreign/internal/arrays"
 	"github.com/offband-format/offband/internal/derive"
 	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/internal/ipc"
@@ -16,24 +17,24 @@ import (
 	"github.com/offband-format/offband/value"
 )
 
-// columns returns a table as a dict of arrays. A column with no name is arr_0.
-func columns(v decode.Value) (value.Dict, error) {
+// Columns returns a table as a dict of arrays. A column with no name is arr_0.
+func Columns(v decode.Value) (value.Dict, error) {
 	t, err := table.From(v)
 	if err != nil {
 		return nil, err
 	}
-	arrays, seen, budget := make(value.Dict, t.NumCols()), map[string]bool{}, v.Budget()
-	for i := range arrays {
+	found, seen, budget := make(value.Dict, t.NumCols()), map[string]bool{}, v.Budget()
+	for i := range found {
 		name := cmp.Or(t.Column(i).Name(), "arr_0")
 		if seen[name] {
-			return nil, Refuse(v, fmt.Errorf("two columns have the name %.80q", name))
+			return nil, arrays.Refuse(v, fmt.Errorf("two columns have the name %.80q", name))
 		}
-		seen[name], arrays[i].Key = true, name
-		if arrays[i].Value, err = asArray(v, t.Column(i), budget); err != nil {
-			return nil, Refuse(v, ipc.InColumn(name, err))
+		seen[name], found[i].Key = true, name
+		if found[i].Value, err = asArray(v, t.Column(i), budget); err != nil {
+			return nil, arrays.Refuse(v, ipc.InColumn(name, err))
 		}
 	}
-	return arrays, nil
+	return found, nil
 }
 
 // asArray returns a column of source as a tensor if a dtype holds it exactly, and
