@@ -1,4 +1,4 @@
-# Every target sets up what it needs from Go, Python 3.11 or later, and make.
+# Every target sets up what it needs from Go, Python 3.11 or later, and make, unless a comment names more.
 
 PYTHON ?= python3
 FUZZTIME ?= 10m
@@ -6,34 +6,60 @@ FUZZTIME ?= 10m
 OFFLINE ?= $(CURDIR)/scripts/offline
 GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 BIN := $(CURDIR)/.venv/bin
+NEWEST_PYTHON := 3.15
+GO_TEST := go test -timeout 5m
+PARALLEL := --numprocesses auto --maxprocesses 4 --dist worksteal
+# The Python tests that have no target of their own.
+ORDINARY := not (large or install or cluster)
 
 export CGO_ENABLED := 0
 
-.PHONY: demo test test-large test-install test-cluster test-portable lint fuzz bench clean
+.PHONY: demo test test-slow test-large test-install test-torch test-least test-newest test-cluster \
+	test-cluster-versions test-race test-portable lint fuzz bench clean
 
 demo: .venv/test.ready
 	$(BIN)/python examples/digits/demo.py
 
 test: .venv/test.ready
-	go test -short ./...
-	$(BIN)/pytest -m "not (large or install or cluster or torch)"
+	$(GO_TEST) -short ./...
+	$(BIN)/pytest $(PARALLEL) -m "$(ORDINARY) and not (slow or torch)"
+
+test-slow: .venv/test.ready
+	$(BIN)/pytest $(PARALLEL) -m "$(ORDINARY) and slow"
 
 # The tests that take gigabytes or minutes.
 test-large: .venv/test.ready
-	go test ./...
-	$(BIN)/pytest -m "large and not (cluster or torch)"
+	go test -timeout 30m ./...
+	$(BIN)/pytest --timeout 1800 -m "large and not (cluster or torch)"
 
 test-install: .venv/test.ready .venv/dev.ready
-	$(BIN)/pytest -m install
+	$(BIN)/pytest $(PARALLEL) -m install
 
-# Needs Linux and iproute2.
+test-torch: build/torch.ready
+	build/torch/bin/pytest $(PARALLEL) -m "torch and not cluster" pyinterop/tests/*/test_*torch*.py
+
+# Of the slow tests, only those of the pools depend on the version of Python. The others mostly run Go.
+test-least test-newest: test-%: build/%.ready
+	build/$*/bin/pytest $(PARALLEL) -m "$(ORDINARY) and not slow"
+	build/$*/bin/pytest $(PARALLEL) -m "$(ORDINARY) and slow" pyinterop/tests/pool
+
+# These two need Linux and iproute2.
 test-cluster: .venv/test.ready .venv/dask.ready .venv/ray.ready
 	go mod download
 	$(OFFLINE) $(BIN)/pytest -m cluster
 
+test-cluster-versions: build/least.ready build/newest.ready
+	go mod download
+	$(OFFLINE) build/least/bin/pytest -m cluster
+	$(OFFLINE) build/newest/bin/pytest -m cluster
+
+# Needs a C compiler.
+test-race:
+	CGO_ENABLED=1 $(GO_TEST) -short -race . ./encode ./decode ./store/...
+
 # Needs qemu-user.
 test-portable:
-	GOARCH=386 go test -short ./...
+	GOARCH=386 $(GO_TEST) -short ./...
 	GOARCH=arm64 go test -short -timeout 30m -exec qemu-aarch64 ./...
 	GOARCH=s390x go test -short -timeout 30m -exec qemu-s390x ./...
 	GOOS=darwin GOARCH=arm64 go vet ./...
@@ -65,6 +91,30 @@ $(BIN)/python:
 # The package, editable, with one of its extras.
 .venv/%.ready: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	@touch $@
+
+# The other environments need micromamba: conda-forge has every Python, and torch without its GPU libraries.
+CREATE = micromamba create --quiet --yes --channel conda-forge --prefix $(CURDIR)/$(basename $@)
+INSTALL = $(BIN)/uv pip install --quiet --python $(basename $@)/bin/python
+
+build/torch.ready: pyproject.toml | .venv/dev.ready
+	$(CREATE) python=3.12 pytorch-cpu
+	$(INSTALL) --editable ".[test]" msgspec
+	@touch $@
+
+# Ray has no wheel for this Python yet.
+build/newest.ready: pyproject.toml | .venv/dev.ready
+	$(CREATE) python=$(NEWEST_PYTHON)
+	$(INSTALL) --editable ".[test,dask]" msgspec
+	@touch $@
+
+# The least version that pyproject.toml allows of Python and of each dependency.
+build/least.ready: pyproject.toml | .venv/dev.ready
+	@mkdir -p build
+	sed -n 's/^requires-python = ">=\(.*\)"/python=\1/p; s/.*"torch>=\([^"]*\)".*/pytorch-cpu==\1/p' $< >build/least-conda.txt
+	grep -oE '[a-z0-9-]+>=[^"]+' $< | sed 's/>=/==/' >build/least-pip.txt
+	$(CREATE) --file build/least-conda.txt
+	$(INSTALL) --editable ".[test,dask,ray]" --constraints build/least-pip.txt
 	@touch $@
 
 build/golangci-lint:

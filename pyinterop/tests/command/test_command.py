@@ -196,6 +196,7 @@ def test_in_bash(command, save):
     assert out.endswith("offband\n1\n")
 
 
+@pytest.mark.slow
 def test_what_verifies_can_be_inspected_and_printed(command, run, corpus):
     files = sorted(path for path in corpus.rglob("*") if path.is_file())
     verified = subprocess.run([command, "verify", *files], capture_output=True, text=True, check=False)

@@ -53,6 +53,7 @@ REPEATS = {
 
 
 @pytest.mark.parametrize("name", REPEATS)
+@pytest.mark.slow
 def test_repeats_are_read(name, command, go_program, tmp_path):
     offband.dump(REPEATS[name](), tmp_path / "in.ofb")
     read_every_way(tmp_path / "in.ofb", command, go_program)

@@ -20,7 +20,7 @@ import scipy.sparse
 
 from foreign_driver import Refused
 from foreign_driver import foreign as foreign
-from foreign_samples import ARRAYS, SPARSE
+from foreign_samples import ARRAYS, SPARSE, SPARSE_3D
 from same import assert_same
 
 pytestmark = pytest.mark.filterwarnings("ignore:Stored array in format")
@@ -55,7 +55,7 @@ def test_npz_with_no_array_or_with_other_members(foreign, tmp_path):
     assert_same(foreign.load(path), {"x": np.ones(2), "notes.txt": b"hello"})
 
 
-@pytest.mark.parametrize("x", [*SPARSE.values(), scipy.sparse.coo_array(np.ones((1, 2, 3)))], ids=[*SPARSE, "3d"])
+@pytest.mark.parametrize("x", [*SPARSE.values(), *SPARSE_3D.values()], ids=[*SPARSE, *SPARSE_3D])
 def test_save_npz(foreign, tmp_path, x):
     path = tmp_path / "x.npz"
     scipy.sparse.save_npz(path, x)
@@ -153,6 +153,7 @@ def test_verify_finds_damage_inside_a_pickle(foreign, tmp_path):
         assert "corrupt" in foreign.ask(tmp_path / "x").verify
 
 
+@pytest.mark.slow
 def test_an_ordinary_compressed_pickle_meets_no_limit(foreign, tmp_path):
     want = [{"id": i, "name": f"user{i}", "ok": True, "tags": ["a", "b"], "score": 0.5} for i in range(300_000)]
     (tmp_path / "x").write_bytes(gzip.compress(pickle.dumps(want), 6))

@@ -14,7 +14,7 @@ from foreign_driver import Refused
 from foreign_driver import foreign as foreign
 from same import assert_same
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
 
 
 def check_numpy(foreign, path):

@@ -110,6 +110,7 @@ BOMBS = {
 
 
 @pytest.mark.parametrize("name", BOMBS)
+@pytest.mark.slow
 def test_bombs(run, tmp_path, name):
     make, cause = BOMBS[name]
     path = tmp_path / "bomb"
@@ -128,6 +129,7 @@ def test_bombs(run, tmp_path, name):
         (lambda path, x: joblib.dump({"arr_0": x}, path, compress=("xz", 1)), 100 * MIB),
     ],
 )
+@pytest.mark.slow
 def test_honest_zeros_open_and_take_no_memory(run, tmp_path, save, size):
     x = np.zeros(size, "u1")
     x[::100_003] = 1

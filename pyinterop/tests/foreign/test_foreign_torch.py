@@ -56,7 +56,8 @@ def test_checkpoint(foreign, tmp_path, saver):
     views = {"w": w, "tied": w.detach(), "transposed": w.T, "sliced": w[1:, ::2], "one": w[3, 5]}
     views |= {"broadcast": w[0].expand(3, 6), "parameter": torch.nn.Parameter(w.bfloat16())}
     names = "bool uint8 int8 int16 int32 int64 float16 float64 complex64 complex128 uint16 uint32 uint64"
-    names += " float8_e4m3fn float8_e5m2 float8_e4m3fnuz float8_e5m2fnuz float8_e8m0fnu"
+    names += " float8_e4m3fn float8_e5m2 float8_e4m3fnuz float8_e5m2fnuz"
+    names += " float8_e8m0fnu" if torch.__version__ >= "2.7" else ""
     views |= {name: w.to(getattr(torch, name)).T for name in names.split()}
     z = torch.tensor([[1 + 2j, 3 - 4j]])
     others = [z.conj().T, z.clone().conj().imag, w[4:], torch.ones(2, requires_grad=True), np.float64(0.5)]
@@ -144,6 +145,7 @@ def test_repacked_unchecksummed_and_big_endian(foreign, tmp_path):
         for name, data in members.items():
             new.writestr(name, data)
     assert_equal(foreign.load(repacked), want)
+    pytest.importorskip("torch", "2.6")  # which can leave the checksums out
     torch.serialization.set_crc32_options(False)
     try:
         torch.save(want, path)
@@ -155,10 +157,10 @@ def test_repacked_unchecksummed_and_big_endian(foreign, tmp_path):
 def test_programs_are_refused(foreign, tmp_path):
     model, x = torch.nn.Linear(1, 1), torch.ones(1)
     torch.jit.trace(model, x).save(tmp_path / "script.pt")
+    pytest.raises(Refused, foreign.ask, tmp_path / "script.pt").match("TorchScript")
     torch.export.save(torch.export.export(model, (x,)), tmp_path / "export.pt2")
-    for name in ["script.pt", "export.pt2"]:
-        with pytest.raises(Refused, match="TorchScript"):
-            foreign.ask(tmp_path / name)
+    message = "TorchScript" if torch.__version__ >= "2.8" else "not a supported format"
+    pytest.raises(Refused, foreign.ask, tmp_path / "export.pt2").match(message)
 
 
 def test_a_broadcast_cannot_fill_the_disk(foreign, tmp_path):
@@ -208,7 +210,7 @@ def test_a_shard_of_a_distributed_checkpoint(foreign, tmp_path):
     from torch.distributed.checkpoint.format_utils import dcp_to_torch_save
 
     state = dict(torch.nn.Linear(3, 2).state_dict())
-    checkpoint.save(state, checkpoint_id=tmp_path / "shards", no_dist=True)
+    checkpoint.save(state, checkpoint_id=tmp_path / "shards")
     with pytest.raises(Refused, match="dcp_to_torch"):
         foreign.ask(next((tmp_path / "shards").glob("*.distcp")))
     dcp_to_torch_save(tmp_path / "shards", tmp_path / "x.pt")
@@ -218,6 +220,8 @@ def test_a_shard_of_a_distributed_checkpoint(foreign, tmp_path):
 @pytest.mark.parametrize("saver", SAVERS)
 @pytest.mark.parametrize("name", ["quint4x2", "quint2x4", "float4_e2m1fn_x2", "complex32", "bits16"])
 def test_a_dtype_that_go_lacks_is_not_damage(foreign, tmp_path, saver, name):
+    if name == "float4_e2m1fn_x2":
+        pytest.importorskip("torch", "2.8")
     dtype = getattr(torch, name)
     odd = torch.quantize_per_tensor(torch.ones(3, 5), 0.1, 1, dtype) if "q" in name else torch.empty(3, dtype=dtype)
     SAVERS[saver]({"odd": odd, "plain": torch.ones(2)}, tmp_path / "x.pt")
@@ -242,6 +246,7 @@ def test_weights_go_round_the_formats(command, tmp_path):
     model.load_state_dict({name: torch.from_numpy(x) for name, x in offband.load(blob).items()})
     assert convert(blob, "again.safetensors").read_bytes() == first.read_bytes()
 
+    pytest.importorskip("torch", "2.8")  # which has float4
     packed = torch.arange(6, dtype=torch.uint8).reshape(2, 3)
     safetensors.save_file({"w": packed.view(torch.float4_e2m1fn_x2)}, first, {"step": "7"})
     again = convert(convert(first, "x.ofb"), "again.safetensors")

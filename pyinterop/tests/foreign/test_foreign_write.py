@@ -14,7 +14,7 @@ import scipy.sparse
 import offband
 from foreign_driver import Refused
 from foreign_driver import foreign as foreign
-from foreign_samples import ARRAYS, GRID, SPARSE
+from foreign_samples import ARRAYS, GRID, SPARSE, SPARSE_3D
 from same import assert_same
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -98,7 +98,7 @@ def test_pickle(convert):
         ({"a\0b": GRID}, ".npz", "NUL"),
         ({1: GRID}, ".npz", r"at \$\[1\].*key"),
         (scipy.sparse.lil_array(GRID[0]), ".npz", "lil"),
-        (scipy.sparse.coo_array(GRID), ".npz", "3 axes"),
+        *((x, ".npz", "3 axes") for x in SPARSE_3D.values()),
         ({"model": {"w": GRID}}, ".safetensors", r"at \$.model"),
         ({"s": ARRAYS["unicode"]}, ".safetensors", r"at \$.s: .*dtype"),
         ({"__metadata__": GRID}, ".safetensors", "reserves"),

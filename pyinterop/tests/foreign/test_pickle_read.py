@@ -35,6 +35,8 @@ def read(go, data, *buffers):
 @pytest.mark.parametrize("protocol", PROTOCOLS)
 @pytest.mark.parametrize("name", SAMPLES)
 def test_samples(go, name, protocol):
+    if name == "frames.offsets" and protocol < 2:
+        pytest.importorskip("pandas", "3")  # pandas 2.2 cannot pickle them so
     data = pickle.dumps(SAMPLES[name], protocol)
     assert_same(read(go, data), pickle.loads(data))
 
@@ -81,6 +83,7 @@ RICH = (
 @pytest.mark.parametrize("protocol", PROTOCOLS)
 @settings(max_examples=100, phases=[Phase.generate])
 @given(value=nested(PLAIN | RICH))
+@pytest.mark.slow
 def test_random_values(go, protocol, value):
     data = pickle.dumps(value, protocol)
     assert_same(read(go, data), pickle.loads(data))
@@ -88,6 +91,7 @@ def test_random_values(go, protocol, value):
 
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)
+@pytest.mark.slow
 def test_structure_agrees_with_gopickle(go, protocol):
     compared = []
 
@@ -134,6 +138,7 @@ def leaves(value, path=()):
         yield path, value
 
 
+@pytest.mark.slow
 def test_corpus(go, corpus):
     """Files that Python loads give the same values, and the others are read too."""
     files = [p for folder in ("pandas", "numpy") for p in (corpus / folder).rglob("*") if p.is_file()]

@@ -154,6 +154,7 @@ COMPARE = """
 """
 
 
+@pytest.mark.slow
 def test_numpy_1_and_pandas_2(go, old_python, tmp_path):
     """An older Python pickles the samples, and must load from Go what it loads from itself."""
     theirs, ours = tmp_path / "theirs", tmp_path / "ours"
@@ -169,6 +170,7 @@ def test_numpy_1_and_pandas_2(go, old_python, tmp_path):
     run(old_python, COMPARE, theirs, ours)
 
 
+@pytest.mark.slow
 def test_torch(go, torch_python, tmp_path):
     data = np.arange(6, dtype="f4").reshape(2, 3).T
     parts = [(data, False, False), (data, True, False), (data.astype(ml_dtypes.bfloat16), True, True)]

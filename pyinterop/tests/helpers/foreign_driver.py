@@ -45,3 +45,4 @@ class Foreign:
 def foreign(go_program, tmp_path_factory):
     with subprocess.Popen([go_program(PROGRAM)], stdin=subprocess.PIPE, stdout=subprocess.PIPE, encoding="utf-8") as go:
         yield Foreign(go, tmp_path_factory.mktemp("foreign"))
+        go.terminate()  # older versions of torch fork workers, which keep the pipe open

@@ -37,3 +37,4 @@ SPARSE = {
     for format in ["csr", "csc", "coo", "bsr", "dia"]
     for kind in ["matrix", "array"]
 }
+SPARSE_3D = {"3d": scipy.sparse.coo_array(GRID)} if np.lib.NumpyVersion(scipy.__version__) >= "1.15.0" else {}

@@ -186,14 +186,16 @@ def portable():
 
 
 def recent():
-    """Returns the values that need numpy 2 and ml_dtypes."""
+    """Returns the values that need ml_dtypes, and those that need numpy 2 if this is it."""
     import ml_dtypes
 
     names = ["bfloat16", "float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz", "float8_e8m0fnu"]
     small = [np.array([1, 2, 4], getattr(ml_dtypes, name)) for name in names]
-    strings = np.dtypes.StringDType
-    return {
-        "small floats": [*small, small[0][::2], small[0][1], small[0].dtype],
+    values = {"small floats": [*small, small[0][::2], small[0][1], small[0].dtype]}
+    strings = getattr(np.dtypes, "StringDType", None)
+    if not strings:
+        return values
+    return values | {
         "variable strings": [
             np.array([["a\0", "é" * 40], ["", "x"]], strings()).T,
             np.array(["a", None], strings(na_object=None)),

@@ -39,7 +39,11 @@ def blocks(page):
     return found
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page",
+    [PAGES[0], *(pytest.param(page, marks=pytest.mark.slow) for page in PAGES[1:] if blocks(page))],
+    ids=lambda page: page.name,
+)
 def test_snippets_run(page, command, tmp_path_factory):
     programs, folder = tmp_path_factory.mktemp("programs"), tmp_path_factory.mktemp("page")
     script = RUNNER

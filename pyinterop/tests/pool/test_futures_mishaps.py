@@ -112,6 +112,7 @@ def test_a_job_that_handles_sigterm_keeps_its_results(tmp_path):
 
 @pytest.mark.parametrize("share", [4, 10])
 @pytest.mark.parametrize("flag", ["-v", "-d", "-f"])
+@pytest.mark.slow
 def test_under_a_ulimit(flag, share):
     kib = max(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE") // share, 2 << 30) >> 10
     code = """
@@ -203,6 +204,7 @@ SCRIPT = """
 
 @pytest.mark.parametrize("method", ["forkserver", "spawn"])
 @pytest.mark.parametrize("arguments", [["pkg/tool.py"], ["-m", "pkg.tool"], ["-m", "pkg"], ["pkg"]], ids=" ".join)
+@pytest.mark.slow
 def test_functions_that_a_worker_would_not_define(tmp_path, method, arguments):
     (tmp_path / "pkg").mkdir()
     for name in "tool.py", "__main__.py":

@@ -24,7 +24,9 @@ LARGE = 100_000
 METHODS = multiprocessing.get_all_start_methods()
 
 
-@pytest.fixture(scope="module", params=[standard, futures], ids=["standard", "offband"])
+@pytest.fixture(
+    scope="module", params=[pytest.param(standard, marks=pytest.mark.slow), futures], ids=["standard", "offband"]
+)
 def executor(request, command):
     return request.param.ProcessPoolExecutor
 

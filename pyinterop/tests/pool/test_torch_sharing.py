@@ -142,6 +142,7 @@ def test_joblib():
                     assert (result[0], tensor[0], "memfd" in mapping) == (i + 1, i, len(tensor) == MIB)
 
 
+@pytest.mark.cluster
 def test_dask():
     pytest.importorskip("distributed")
     from cluster_support import is_offline, one_host

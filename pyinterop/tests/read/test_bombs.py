@@ -67,6 +67,7 @@ CASES = {
 
 
 @pytest.mark.parametrize("make", CASES, ids=lambda make: make.__name__)
+@pytest.mark.slow
 def test_bomb(make, go_program, command, tmp_path):
     path = tmp_path / "in"
     path.write_bytes(make())

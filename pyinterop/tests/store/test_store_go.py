@@ -12,7 +12,9 @@ from store_support import linux, temp  # noqa: F401
 pytestmark = linux
 
 
-@pytest.mark.parametrize(("clients", "kills"), [(8, 40), pytest.param(32, 1000, marks=pytest.mark.large)])
+@pytest.mark.parametrize(
+    ("clients", "kills"), [pytest.param(8, 40, marks=pytest.mark.slow), pytest.param(32, 1000, marks=pytest.mark.large)]
+)
 def test_soak(go_program, tmp_path, clients, kills):
     arguments = [go_program("pyinterop/tests/go/soak"), tmp_path, str(clients), str(kills)]
     done = subprocess.run(

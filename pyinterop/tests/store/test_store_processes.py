@@ -287,7 +287,7 @@ def test_a_full_disk_is_an_error_with_the_sizes(tmp_path):
     assert all("no space left on device" in line for line in lines)
 
 
-@pytest.mark.parametrize(("memory", "count"), [(64 * MIB, 100_000), (MIB, 10_000)])
+@pytest.mark.parametrize(("memory", "count"), [pytest.param(64 * MIB, 100_000, marks=pytest.mark.slow), (MIB, 10_000)])
 def test_many_held_objects_need_few_descriptors_and_mappings(memory, count):
     code = """
         import resource

@@ -122,6 +122,7 @@ def test_an_old_polars_is_an_error_that_names_the_least(tmp_path):
 
 
 @pytest.mark.parametrize("codec", ["zstd", "lz4"])
+@pytest.mark.slow
 def test_twenty_million_ones(codec, command, tmp_path):
     source, converted = tmp_path / "ones.arrow", tmp_path / "ones.ofb"
     pa.feather.write_feather(pa.table({"x": np.ones(20_000_000, np.int64)}), source, codec)

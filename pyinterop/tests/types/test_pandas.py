@@ -18,6 +18,9 @@ from offband import Named
 from table_samples import arrays, assert_exact, columns, frame, frames, in_go, pandas_values
 
 VALUES = pandas_values()
+# The dtype that pandas 3 calls "str", which pandas 2.2 has only with pyarrow's storage.
+PANDAS_2_2 = pd.__version__.startswith("2.2.")
+STR = pd.StringDtype("pyarrow_numpy") if PANDAS_2_2 else pd.StringDtype("pyarrow", np.nan)
 
 
 @pytest.fixture
@@ -59,7 +62,7 @@ def test_a_dtype_that_leaves_something_open_is_refused():
 
 def test_default_strings():
     df = pd.DataFrame({"a": ["x", None], "b": pd.Categorical(["y", "z"])}, index=["r", "s"])
-    python = df["a"].astype(pd.StringDtype("python", np.nan))
+    python = df["a"].astype(STR if PANDAS_2_2 else pd.StringDtype("python", np.nan))
     for value in df, pd.concat([df, df]), df.iloc[1:], df.T, python, df.describe():
         assert_exact(round_trip(value), value)
 
@@ -186,7 +189,7 @@ def test_go_sees_what_pyarrow_sees(go):
     for name in df:
         column, got = df[name], table[name]
         if name not in ("nan", "Float64", "sparse blocks"):  # NaN is a float like any other
-            assert got.is_null().to_pylist() == list(column.isna()), name
+            assert [not item.is_valid for item in got] == list(column.isna()), name
         if name not in unlike:
             want = pa.array(
                 column.sparse.to_dense() if "sparse" in name else column, from_pandas=column.dtype == object
@@ -218,7 +221,7 @@ def test_go_writes_a_frame(go):
             "kind": pd.Categorical(["p", None]),
             "tags": pd.array([[1], []], pd.ArrowDtype(pa.list_(pa.int64()))),
         },
-        index=pd.Index(["a", "b"], name="key"),
+        index=pd.Index(["a", "b"], STR, name="key"),
     )
     pd.testing.assert_frame_equal(go("frame", [table])[0], want, check_exact=True)
 
@@ -233,6 +236,7 @@ def test_go_writes_a_frame_of_any_type(go):
 
 
 @pytest.mark.parametrize("direction", [1, -1], ids=["old to new", "new to old"])
+@pytest.mark.slow
 def test_across_versions(direction, old_python, tmp_path):
     environment = os.environ | {"PYTHONPATH": str(Path(offband.__file__).parents[1])}
     for python, step in zip([old_python, sys.executable][::direction], ["write", "read"], strict=True):

@@ -36,7 +36,7 @@ NUMBERS = [
     "c16",
 ]
 
-pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore:NumPy will stop allowing conversion")
 
 
 class RefusedError(Exception):
@@ -98,6 +98,8 @@ def test_every_small_float_widens_as_in_numpy(go, dtype):
 
 @pytest.mark.parametrize("dtype", SMALL, ids=str)
 def test_float32_rounds_as_in_numpy(go, dtype):
+    if dtype == ml_dtypes.float8_e8m0fnu:
+        pytest.importorskip("ml_dtypes", "0.7")  # earlier versions round float32's subnormals up
     # Every pattern of the 20 bits that can decide a rounding, over three kinds of tail.
     top = np.arange(1 << 20, dtype="u4") << 12
     xs = np.concatenate([top, top + 1, top + 0xFFF]).view("f4")

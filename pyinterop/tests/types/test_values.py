@@ -406,6 +406,7 @@ def run(python, script, *args):
     subprocess.run([python, "-c", script, *args], check=True, env=environment)
 
 
+@pytest.mark.slow
 def test_old_numpy_reads_and_writes_the_same(old_python, tmp_path):
     offband.dump(samples.portable(), tmp_path / "new.ofb")
     script = """if True:
