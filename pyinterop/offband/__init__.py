@@ -3,56 +3,63 @@
 A value comes back exactly, or is refused when it is written. Reading runs no code that the data names.
 """
 
-from importlib import import_module as _import_module
-from typing import TYPE_CHECKING, Any
+import importlib as _importlib
+import typing as _typing
 
-from offband._errors import DecodeError, EncodeError, Error, LimitError
-from offband._explain import explain
+from offband._errors import DecodeError, EncodeError, EndOfStream, Error, LimitError, MissingLibraryError
+from offband._explain import Explanation, explain
 from offband._files import dump, load, open, verify
 from offband._read._lazy import LazyList, LazyMap, view
 from offband._read._load import loads
+from offband._times import NanoDatetime, NanoTime, NanoTimedelta, StoredZone
 from offband._types._register import register
 from offband._values import Limits, Named
 from offband._write._encode import dumps
-
-if TYPE_CHECKING:
-    from offband._write._writer import Writer
-    from offband.store import Ref, Store
+from offband._write._survey import Leaf
 
 __version__ = "0.1.0"
-__all__ = [
-    "DecodeError",
-    "EncodeError",
-    "Error",
-    "LazyList",
-    "LazyMap",
-    "LimitError",
-    "Limits",
-    "Named",
-    "Ref",
-    "Store",
-    "Writer",
-    "dump",
-    "dumps",
-    "explain",
-    "load",
-    "loads",
-    "open",
-    "register",
-    "verify",
-    "view",
-]
+__all__ = [  # noqa: RUF022
+    "dumps", "loads", "view", "dump", "load", "open", "verify", "explain", "register",
+    "Explanation", "LazyList", "LazyMap", "Leaf", "Limits", "Named", "Writer",
+    "NanoDatetime", "NanoTime", "NanoTimedelta", "StoredZone",
+    "Error", "DecodeError", "EncodeError", "EndOfStream", "LimitError", "MissingLibraryError",
+    "Store", "Draft", "Info", "Owner", "Ref", "Span", "Stats",
+    "StoreError", "FullError", "NotFoundError", "UnavailableError", "WaitTimeoutError",
+]  # fmt: skip
 
-# Tracebacks and pickles show these by their public names.
-for _public in DecodeError, EncodeError, Error, LimitError, Limits, Named:
-    _public.__module__ = __name__
+for _name in __all__:  # so that pickles and tracebacks name no private module
+    if isinstance(globals().get(_name), type):
+        globals()[_name].__module__ = __name__
 
-_ON_DEMAND = {"Ref": "store", "Store": "store", "Writer": "_write._writer"}
+# A type checker that saw `__getattr__` would let any misspelt name pass.
+if _typing.TYPE_CHECKING:
+    from offband import futures as futures
+    from offband import store as store
+    from offband._write._writer import Writer
+    from offband.store import (
+        Draft,
+        FullError,
+        Info,
+        NotFoundError,
+        Owner,
+        Ref,
+        Span,
+        Stats,
+        Store,
+        StoreError,
+        UnavailableError,
+        WaitTimeoutError,
+    )
+else:
 
+    def __getattr__(name):
+        if name in ("futures", "store"):
+            return _importlib.import_module(f"offband.{name}")
+        if name in __all__:
+            return getattr(
+                _importlib.import_module("._write._writer" if name == "Writer" else ".store", __name__), name
+            )
+        raise AttributeError(f"module 'offband' has no attribute {name!r}")
 
-def __getattr__(name: str) -> Any:
-    if name in _ON_DEMAND:
-        return getattr(_import_module(f"offband.{_ON_DEMAND[name]}"), name)
-    if name in ("futures", "store"):
-        return _import_module(f"offband.{name}")
-    raise AttributeError(f"module 'offband' has no attribute {name!r}")
+    def __dir__():
+        return sorted({*globals(), *__all__, "futures", "store"})

@@ -1,9 +1,10 @@
-"""Says what becomes of each part of a value."""
+"""Says what becomes of each part of a value. Stored pickles name this module, so it must not move."""
 
 from typing import Any
 
+from offband._bytes._sources import Gathered, Ragged, Strided
 from offband._errors import format_path
-from offband._write import _survey
+from offband._write._encode import Encoder
 from offband._write._survey import Leaf
 
 _SHOWN = 60
@@ -29,4 +30,14 @@ def explain(obj: Any) -> Explanation:
     A long container of plain scalars is one leaf. Writing fails at the first pickled leaf, unless pickle is allowed,
     and at a refused one in any case.
     """
-    return Explanation(leaf for leaf, _ in _survey.with_pickles(obj).leaves)
+    survey, sources = Encoder().survey(obj)
+    copies = {}
+    for source in sources:
+        if isinstance(source, Strided):
+            copies[id(source.original)] = "not contiguous, so it is gathered in C order when written"
+        elif isinstance(source, Gathered | Ragged):
+            copies |= dict.fromkeys(map(id, source.arrays), "tiny, so it is gathered with its neighbours when written")
+    return Explanation(
+        leaf._replace(how="copied", why=copies[id(part)]) if id(part) in copies else leaf
+        for leaf, part in survey.leaves
+    )

@@ -97,10 +97,10 @@ class Pickled:
     """Stands for a part of a value that has no portable form. Once it is pickled, `described` is what to write."""
 
     __slots__ = ("described", "obj")
-    described: tuple[str, Any]
 
     def __init__(self, obj: Any) -> None:
         self.obj = obj
+        self.described: tuple[str, Any] = "pickle", None
 
 
 class StandIn:

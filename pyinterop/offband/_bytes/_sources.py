@@ -20,6 +20,7 @@ class Strided:
     """An array that is not contiguous. It is stored in C order."""
 
     def __init__(self, array: Array) -> None:
+        self.original = array
         # Opaque items are copied whole, with the holes of a record.
         self.array = array if array.dtype.names is None else array.view(f"V{array.itemsize}")
         self.nbytes = array.nbytes

@@ -102,7 +102,7 @@ class Outline:
             known = builders.get(ext.stop)
             if not known:
                 known = builders[ext.stop] = ext.stop.decode(), _names.builder(ext.stop.decode())
-            holder[key] = _names.build(known[0], known[1], payload)
+            holder[key] = reader.build(known[0], known[1], payload)
         return self._root[0]
 
 

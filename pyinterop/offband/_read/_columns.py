@@ -15,7 +15,6 @@ from offband._bytes._dtypes import Layout
 from offband._bytes._expect import expect, parts, within
 from offband._bytes._format import ALIGNMENT, align
 from offband._errors import DecodeError, LimitError, brief
-from offband._types import _names
 from offband._values import Array, all_of
 
 if TYPE_CHECKING:
@@ -137,9 +136,8 @@ class Binary(_Bytes):
         if np.count_nonzero(offsets[1:] == offsets[:-1]) or np.count_nonzero(data.take(offsets[1:] - 1)):
             raise DecodeError("a row of a column does not end in NUL")
         view = data.data
-        if len(data) <= 256 * (stop - start) and (rows := self._cut_whole(data, offsets)) is not None:
-            return rows
-        return [self.convert(view[first : last - 1]) for first, last in pairwise(offsets.tolist())]
+        rows = self._cut_whole(data, offsets) if len(data) <= 256 * (stop - start) else None
+        return rows or [self.convert(view[first : last - 1]) for first, last in pairwise(offsets.tolist())]
 
     def _cut_whole(self, data: Array, offsets: Array) -> list[Any] | None:
         """Converts short rows in one call, and cuts the result if it can."""
@@ -165,6 +163,9 @@ class Text(Binary):
 
 
 class Packed(_Bytes):
+    def packed(self, row: int) -> memoryview:
+        return self.data.data[slice(*self.span(row))]
+
     def rows(self, reader: "Reader", start: int, stop: int) -> list[Any]:
         data, offsets = self.cut(reader, start, stop)
         return reader.unpack_rows(data.data, offsets[1:].tolist())
@@ -295,7 +296,7 @@ class Names(Column):
             if not all_of(rows, list):
                 raise DecodeError(f"{self.name}: expected a list")
             return list(map(_COLLECTIONS[self.name], rows))
-        return _names.build_rows(self.name, reader.unshared(self.child, start, stop))
+        return reader.build_rows(self.name, reader.unshared(self.child, start, stop))
 
 
 class Dictionary(Column):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable
 from contextvars import copy_context
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgpack import StackError, unpackb
 
@@ -17,6 +17,7 @@ from offband._errors import DecodeError, EncodeError, LimitError
 from offband._read import _columns
 from offband._types import _keys, _names
 from offband._types._reading import READING, Options, Reading
+from offband._values import Named, Path
 
 # A name follows the head of an array of two. A tree without a match needs no Python call for each of its lists.
 _MAY_HAVE_NAMES = re.compile(
@@ -54,18 +55,23 @@ class _Name:
         self.build = _names.builder(text)
 
 
+class _Failed(NamedTuple):
+    error: DecodeError
+
+
 class Reader(Reading):
     """One read of a blob, or of a part of it."""
 
-    __slots__ = ("_checks_views", "_claimed", "_names", "_nesting", "_waiting", "blob", "checks_keys", "copies_words")
-
-    def __init__(self, blob: Blob, options: Options, checks_views: bool = False) -> None:
-        self.options, self.spent, self.built = options, 0, blob.built
+    def __init__(self, blob: Blob, options: Options, checks_views: bool = False, whole: bool = False) -> None:
+        """`whole` says that the read returns the blob's root, so that a path in its result is one in the blob."""
+        self.options, self.spent, self.built, self.stored = options, 0, blob.built, {}
         self.blob = blob
-        self._checks_views = checks_views
+        self._checks_views, self._whole = checks_views, whole
         self._claimed: set[int] = set()
         self._names: dict[bytes, _Name] = {}
-        self._waiting = self._nesting = self.inflated = 0
+        self._waiting = self._nesting = self.inflated = self._turn = 0
+        self._made: list[Any] = []  # what the user's code has built, in order, for a read that starts again
+        self._failure: DecodeError | None = None
         self.copies_words = False
         self.checks_keys = options.verifying
         """Whether maps are built a key at a time, which is slow."""
@@ -84,17 +90,66 @@ class Reader(Reading):
             if self.checks_keys or not _keys.is_unhashable(error):
                 raise as_decode_error(error) from error
         self._claimed.clear()
-        self.checks_keys, self.copies_words, self.spent, self._waiting, self._nesting = True, False, 0, 0, 0
+        self.checks_keys, self.copies_words, self._failure = True, False, None
+        self.spent = self._waiting = self._nesting = self._turn = 0
         return self.run(read, *args)
 
     def _run(self, read: Callable[..., Any], args: tuple[Any, ...]) -> Any:
         READING.set(self)
         value = without_gc(read, *args)
+        if self._failure:
+            self._failure.path = _path_of(self._failure, value)
+            raise self._failure
         if self._waiting:
             raise DecodeError("a name ext stands outside an array of two")
         if self.options.limits.depth < MAX_DEPTH:
             _check_depth(value, self.options.limits.depth)
         return value
+
+    def build(self, name: str, function: _names.Builder, payload: Any) -> Any:
+        """Calls the builder of a name, and gives whatever it raises as a DecodeError."""
+        if self._failure:
+            return Named(name, payload)
+        if name in _names.RUNS_CODE:
+            return self._run_code(name, function, payload)
+        try:
+            return function(payload)
+        except Exception as error:
+            if isinstance(error, ImportError) and self.options.verifying:
+                return Named(name, payload)
+            fault = _names.blame(name, error)
+            raise fault from fault.__cause__
+
+    def _run_code(self, name: str, function: _names.Builder, payload: Any) -> Any:
+        """Runs the user's code once. Its error takes the object's place, and the rest is read with nothing built.
+
+        The error's path can then be found in the result, without running the code again.
+        """
+        if self.options.locating:
+            return Named(name, payload)
+        if self._turn == len(self._made):
+            try:
+                self._made.append(function(payload))
+            except Exception as error:
+                self._made.append(_Failed(_names.blame(name, error)))
+        made = self._made[self._turn]
+        self._turn += 1
+        if type(made) is _Failed:
+            if not self._whole:
+                raise made.error
+            self._failure = made.error
+            return made.error
+        if self.checks_keys or self.options.limits.depth < MAX_DEPTH:
+            self.stored[id(made)] = name, payload
+        return made
+
+    def build_rows(self, name: str, payloads: list[Any]) -> list[Any]:
+        function = _names.builder(name)
+        if self._failure or name in _names.RUNS_CODE:
+            return [self.build(name, function, payload) for payload in payloads]
+        rows = _names.ROW_BUILDERS[name](payloads) if name in _names.ROW_BUILDERS else None
+        built = rows or self.build(name, lambda payloads: list(map(function, payloads)), payloads)
+        return built if type(built) is list else [Named(name, payload) for payload in payloads]  # a library is missing
 
     def unpack(self, data: memoryview) -> Any:
         """Decodes exactly one value."""
@@ -133,14 +188,14 @@ class Reader(Reading):
             return self.blob.tensor(number, offset, layout)
         if code == COLUMNS_EXT:
             return self._read_columns(data)
-        return _names.build("msgpack.ext", _names.builder("msgpack.ext"), [code, data])
+        return self.build("msgpack.ext", _names.builder("msgpack.ext"), [code, data])
 
     def _end_list(self, items: list[Any]) -> Any:
         if len(items) != 2 or type(items[0]) is not _Name:
             return items
         self._waiting -= 1
         name, payload = items
-        return _names.build(name.text, name.build, payload)
+        return self.build(name.text, name.build, payload)
 
     def _read_columns(self, data: bytes) -> Any:
         parsed = _columns.parse_ext(self.blob, _exts.unpack_payload(data))
@@ -187,6 +242,24 @@ class Reader(Reading):
             self.blob.check_buffer(buffer)
 
 
+def _path_of(wanted: Any, root: Any) -> Path:
+    """Returns where an object is. As in a lazy read, a path goes into no name but a tuple's or an OrderedDict's."""
+    stack: list[tuple[Path, bool, Any]] = [((), True, root)]
+    seen = set()  # what was unpickled may have cycles
+    while stack:
+        path, grows, node = stack.pop()
+        if node is wanted:
+            return path
+        if type(node) is Named:
+            stack.append((path, grows and node.name in ("tuple", "ordereddict"), node.value))
+        elif type(node) in (dict, list, tuple, set, frozenset) and id(node) not in seen:
+            seen.add(id(node))
+            grows = grows and type(node) not in (set, frozenset)
+            for step, child in node.items() if type(node) is dict else enumerate(node):
+                stack += (path, False, step), ((*path, step) if grows else path, grows, child)
+    return ()
+
+
 def _check_depth(value: Any, limit: int) -> None:
     """Applies a depth limit lower than msgpack's own, which has already kept the read safe."""
     level = [value]
@@ -206,6 +279,6 @@ def _children(value: Any) -> Any:
     if value is None or type(value) in (bool, int, float, str, bytes):
         return None
     try:
-        return [_names.describe(value)[1]]
+        return [_keys.stored_form(value)[1]]
     except EncodeError:
         return None

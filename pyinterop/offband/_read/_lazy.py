@@ -1,13 +1,13 @@
 """Containers that decode only the items that are asked for."""
 
 import operator
-import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from msgpack import UnpackException
 
 from offband._bytes import _exts
 from offband._bytes._blob import Blob
@@ -18,6 +18,7 @@ from offband._read._columns import Column
 from offband._read._decode import Reader, as_decode_error, parse_tensor
 from offband._types import _names
 from offband._types._reading import Options
+from offband._types._table import NAMES, OTHER
 from offband._values import DEFAULT_LIMITS, Buffer, Limits, Path, StandIn
 
 _LEAF_COLUMNS = (
@@ -75,9 +76,10 @@ class _Source:
                 return LazyList(self, path, _rows.Tree(data, bounds[:-1], bounds[1:]))
             if name in (b"tuple", b"ordereddict"):
                 return _under(name.decode(), self.node(data[bounds[1] :], path))
-        elif (tensor := _rows.ext_payload(data, TENSOR_EXT)) is not None:
+        tensor, descriptor = _rows.ext_payload(data, TENSOR_EXT), _rows.ext_payload(data, COLUMNS_EXT)
+        if tensor is not None:
             return self.blob.tensor(*parse_tensor(tensor))
-        elif (descriptor := _rows.ext_payload(data, COLUMNS_EXT)) is not None:
+        if descriptor is not None:
             parsed = _columns.parse_ext(self.blob, _exts.unpack_payload(descriptor))
             if not isinstance(parsed, int):
                 keys, values = parsed
@@ -92,10 +94,8 @@ class _Source:
         self.blob.rely_on(column.buffers)
         if isinstance(column, _columns.Tensors | _columns.Ragged | _columns.Buffers):
             return column.row(self.blob, row)
-        if isinstance(column, _rows.Tree):
-            return self.node(column.span(row), path)
-        if isinstance(column, _columns.Packed):
-            return self.node(column.data.data[slice(*column.span(row))], path)
+        if isinstance(column, _rows.Tree | _columns.Packed):
+            return self.node(column.packed(row), path)
         if isinstance(column, _columns.Lists):
             return LazyList(self, path, column.child, column.span(row))
         if isinstance(column, _columns.Maps):
@@ -169,10 +169,13 @@ class _Lazy(StandIn):
 
     def _preview(self, row: int) -> str:
         try:
-            if isinstance(self._values, _rows.Tree) and (name := _heavy_name(self._values.span(row))):
+            column: Any = self._values
+            is_packed = isinstance(column, _rows.Tree | _columns.Packed)
+            name = _rows.name_of(column.packed(row)) if is_packed else getattr(column, "name", "")
+            if NAMES.get(name, OTHER).heavy:
                 return f"<{name}>"
             value = self._item(row, row)
-        except DecodeError:
+        except (DecodeError, ValueError, UnpackException):
             return "<unreadable>"
         if isinstance(value, _Lazy):
             return f"<{value._title()}>"
@@ -202,14 +205,6 @@ class _Lazy(StandIn):
 
     def close(self) -> None:
         """Does nothing: the mapping lasts as long as this, or anything that was read from it."""
-
-
-def _heavy_name(data: memoryview) -> str | None:
-    """Returns the name of a value that a repr should not build, such as a data frame or a pickle."""
-    match = re.match(
-        rb"(?s)\x92(?:[\xd4-\xd8]|\xc7.)N(pickle|offband\.pickled|(?:pandas|arrow|polars|scipy|torch)\.\w+)", data[:40]
-    )
-    return match[1].decode() if match else None
 
 
 class LazyList(_Lazy, Sequence[Any]):
@@ -354,8 +349,7 @@ def find_path(blob: Blob, options: Options) -> Path:
     """Returns the path of the first value that cannot be read, by halving. An eager read does not know where it is."""
     path: Path = ()
     try:
-        # No code runs a second time: a pickle is inert while verifying.
-        node = root(blob, options._replace(verifying=options.verifying or options.allow_pickle))
+        node = root(blob, options._replace(locating=True))
         while isinstance(node, _Lazy) and len(path) < 16:
             rows = node._rows
             while len(rows) > 1:

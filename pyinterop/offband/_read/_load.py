@@ -31,7 +31,7 @@ def read(blob: Blob, options: Options, mapped: bool = False) -> Any:
     except LimitError:
         raise
     except DecodeError as error:
-        error.path = find_path(blob, options)
+        error.path = error.path or find_path(blob, options)
         raise
     blob.check_frames()
     return value
@@ -57,9 +57,9 @@ def _read_tree(blob: Blob, options: Options) -> Any:
                     return outline.read_tensors(blob)
                 except Exception as error:
                     raise as_decode_error(error) from error.__cause__
-            reader = Reader(blob, options)
+            reader = Reader(blob, options, False, True)
             return reader.run(outline.read, reader)
-    reader = Reader(blob, options)
+    reader = Reader(blob, options, False, True)
     return reader.run(reader.unpack, tree)
 
 
@@ -80,7 +80,7 @@ def loads(
     if type(data) is bytes and not buffers and len(data) < _plain.SMALL and limits is DEFAULT_LIMITS:
         # Setting up a reader would take longer than decoding a plain message.
         header = parse_header(data[:HEADER_SIZE])
-        if header.checksums == header.size == len(data) and not header.buffers:
+        if header.size == len(data) and not header.has_checksums and not header.buffers:
             try:
                 return _plain.unpack(data[header.tree : header.tree_end])
             except ValueError:

@@ -5,6 +5,7 @@ from itertools import accumulate
 from typing import Any
 
 from offband._bytes import _exts
+from offband._bytes._format import NAME_EXT
 from offband._errors import DecodeError
 from offband._read._columns import Column
 from offband._read._decode import Reader
@@ -42,13 +43,19 @@ def child_bounds(data: memoryview) -> list[int]:
     return bounds
 
 
+def name_of(data: memoryview) -> str:
+    """Returns the name that a value stands under, or an empty str."""
+    payload = ext_payload(data[1 : child_bounds(data)[1]], NAME_EXT) if data and data[0] == 0x92 else None
+    return (payload or b"").decode(errors="replace")
+
+
 class Tree(Column):
     """The items, keys or values of a plain MessagePack container."""
 
     def __init__(self, data: memoryview, starts: list[int], stops: list[int]) -> None:
         self.n, self._data, self._starts, self._stops = len(starts), data, starts, stops
 
-    def span(self, row: int) -> memoryview:
+    def packed(self, row: int) -> memoryview:
         return self._data[self._starts[row] : self._stops[row]]
 
     def find(self, text: bytes) -> int | None:

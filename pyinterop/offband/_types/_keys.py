@@ -7,12 +7,18 @@ import numpy as np
 
 from offband._errors import DecodeError, brief
 from offband._types import _names
+from offband._types._reading import reading
 from offband._values import Named
 
 
 def is_unhashable(error: Exception) -> bool:
     """Reports whether hashing raised the error. Each type words it in its own way."""
     return type(error) in (TypeError, ValueError) and "hash" in str(error)
+
+
+def stored_form(value: Any) -> tuple[str, Any]:
+    """Returns the name and payload of an object that has just been read."""
+    return reading().stored.get(id(value)) or _names.describe(value)
 
 
 def as_key(value: Any) -> Any:
@@ -25,7 +31,7 @@ def as_key(value: Any) -> Any:
             return tuple(map(as_key, value))
         if kind in (list, dict, set, OrderedDict) or (kind is np.ndarray and not value.dtype.hasobject):
             raise DecodeError(f"a value cannot be a key: unhashable type: {kind.__name__!r}") from None
-        return Named(*_names.describe(value))
+        return Named(*stored_form(value))
     return value
 
 

@@ -33,7 +33,8 @@ def describe_zone(tz: Any) -> Fields:
     if library == "zoneinfo":
         key = tz.key
     elif library == "pytz":
-        if (key := tz.zone) is None:
+        key = tz.zone
+        if key is None:
             return {"zone": dt.timezone(tz.utcoffset(None)), "library": library}
     elif library == "dateutil" and kind == "tzutc":
         return {"zone": dt.UTC, "library": library}

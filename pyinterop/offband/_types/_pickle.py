@@ -11,17 +11,21 @@ from typing import Any
 
 import numpy as np
 
-from offband._bytes import _dtypes
+from offband._bytes import _dtypes, _gc
 from offband._bytes._checksums import check_views
 from offband._bytes._dtypes import UINT8
 from offband._bytes._expect import expect, parts, within
 from offband._errors import DecodeError, EncodeError, missing_library
-from offband._types._names import PICKLED_ITEM
 from offband._types._reading import reading
 from offband._values import Array, Buffer, Named, Pickled, all_of
 
+Reductions = dict[int, tuple[Any, Any]]
+"""By id, each object that the user's code has reduced in this call, with the result or the error."""
+
+PICKLED_ITEM = "offband.pickled"
 _MAX_PICKLES = 256
 _MAX_LISTED = 1 << 16
+_HOOKS = ("__reduce_ex__", "__reduce__", "__getstate__")
 _STATELESS = (str, bytes, tuple, frozenset, type, Enum, np.dtype, types.FunctionType, types.BuiltinFunctionType)
 _STATELESS += (types.CodeType, types.ModuleType)  # type: ignore[assignment]
 
@@ -33,11 +37,11 @@ class Pickles:
         self._count = 0
         self._stateful: dict[int, Any] = {}
 
-    def add(self, obj: Any) -> list[Any]:
+    def add(self, obj: Any, reductions: Reductions) -> list[Any]:
         self._count += 1
         if self._count > _MAX_PICKLES:
             raise EncodeError("one pickle is faster than this many")
-        payload, reached = dump(obj)
+        payload, reached = dump(obj, reductions)
         containers = [part for part in reached if isinstance(part, list | tuple | set | dict)]
         if not isinstance(obj, _STATELESS) and id(obj) in map(id, gc.get_referents(*containers)):
             raise EncodeError("an object refers back to what holds it")
@@ -51,14 +55,14 @@ class Pickles:
             raise EncodeError("objects share state")
 
 
-def dump(obj: Any) -> tuple[list[Any], list[Any]]:
+def dump(obj: Any, reductions: Reductions) -> tuple[list[Any], list[Any]]:
     """Returns the payload of the name `pickle`, and the objects that went into it."""
     buffers: list[pickle.PickleBuffer] = []
-    data, reached = _run(obj, buffers.append, _as_bytes)
+    data, reached = _run(obj, buffers.append, _as_bytes, reductions)
     return [data, [np.frombuffer(buffer.raw(), UINT8) for buffer in buffers]], reached
 
 
-def pickle_together(parts: list[Pickled], arrays: set[int]) -> set[int] | None:
+def pickle_together(parts: list[Pickled], arrays: set[int], reductions: Reductions) -> set[int] | None:
     """Describes the parts of one value, so that they keep what they share with each other and with its `arrays`.
 
     Returns the ids of the objects that went into the pickle, or None if they share too many arrays.
@@ -70,14 +74,14 @@ def pickle_together(parts: list[Pickled], arrays: set[int]) -> set[int] | None:
     if not parts:
         return set()
     if len(parts) == 1:
-        payload, reached = dump(parts[0].obj)
+        payload, reached = dump(parts[0].obj, reductions)
         if arrays.isdisjoint(map(id, reached)):
             parts[0].described = "pickle", payload
             return set(map(id, reached))
     objects = {id(part.obj): part.obj for part in parts}
     # Every part lists all the tensors. If those are too many, the ones that only the parts have go in the pickle.
     for only in None, arrays:
-        data, tensors, reached = _dump_around_tensors(list(objects.values()), only)
+        data, tensors, reached = _dump_around_tensors(list(objects.values()), only, reductions)
         if len(parts) * len(tensors) <= _MAX_LISTED + 8 * max(len(parts), len(tensors)):
             places = dict(zip(objects, range(len(objects)), strict=True))
             for part in parts:
@@ -86,7 +90,7 @@ def pickle_together(parts: list[Pickled], arrays: set[int]) -> set[int] | None:
     return None
 
 
-def _dump_around_tensors(obj: Any, only: set[int] | None) -> tuple[Array, list[Array], list[Any]]:
+def _dump_around_tensors(obj: Any, only: set[int] | None, reductions: Reductions) -> tuple[Array, Any, Any]:
     """Pickles with arrays out of band as they are, dtype and all, so that the rest of the value can share them."""
     tensors: list[Array] = []
     waiting: list[Array] = []
@@ -103,7 +107,7 @@ def _dump_around_tensors(obj: Any, only: set[int] | None) -> tuple[Array, list[A
         tensors.append(waiting.pop() if waiting else np.frombuffer(buffer.raw(), UINT8))
         return False
 
-    data, reached = _run(obj, take, reduce)
+    data, reached = _run(obj, take, reduce, reductions)
     return np.frombuffer(data, UINT8), tensors, reached
 
 
@@ -123,11 +127,12 @@ def _as_bytes(array: Array) -> Any:
     return np.ndarray, (array.shape, array.dtype, array.ravel(order).view(UINT8), 0, None, order)
 
 
-def _run(obj: Any, take: Callable[[Any], Any], reduce: Callable[[Array], Any]) -> tuple[bytes, list[Any]]:
+def _run(obj: Any, take: Any, reduce: Callable[[Array], Any], reductions: Reductions) -> tuple[bytes, list[Any]]:
     """Returns a pickle and the objects that went into it. `take` gets its buffers, and `reduce` its arrays."""
     file = io.BytesIO()
     pickler = _pickler()(file, protocol=5, buffer_callback=take)
-    pickler.reduce_array = reduce
+    pickler.reduce_array, pickler.reductions, pickler.plain = reduce, reductions, set()
+    _gc.resume()
     try:
         pickler.dump(obj)
     except Exception as error:
@@ -146,9 +151,37 @@ def _pickler() -> Any:
 
     class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         def reducer_override(self, obj: Any) -> Any:
-            return self.reduce_array(obj) if type(obj) is np.ndarray else super().reducer_override(obj)
+            kind = type(obj)
+            if kind in self.plain:
+                return NotImplemented
+            if kind is np.ndarray:
+                return self.reduce_array(obj)
+            if issubclass(kind, _STATELESS) or kind in self.dispatch_table:
+                return super().reducer_override(obj)
+            if any(getattr(kind, hook) is not getattr(object, hook) for hook in _HOOKS):
+                return _reduce_once(obj, self.reductions)
+            self.plain.add(kind)
+            return NotImplemented
 
     return Pickler
+
+
+def _reduce_once(obj: Any, reductions: Reductions) -> Any:
+    """A part is pickled again if it turns out to share state with another. Its own code must not run again."""
+    if id(obj) not in reductions:
+        try:
+            made = obj.__reduce_ex__(5)
+            if type(made) is tuple:  # its fourth and fifth items may be iterators, which can be used only once
+                made = tuple(list(item) if i in (3, 4) and item is not None else item for i, item in enumerate(made))
+        except Exception as error:
+            made = error
+        reductions[id(obj)] = obj, made
+    made = reductions[id(obj)][1]
+    if isinstance(made, Exception):
+        raise made
+    if type(made) is not tuple:
+        return made
+    return tuple(iter(item) if i in (3, 4) and item is not None else item for i, item in enumerate(made))
 
 
 def _load(stored: Any) -> Any:
@@ -179,6 +212,7 @@ def _unpickle(data: Buffer, tensors: list[Array]) -> Any:
     if not reading().options.allow_pickle:
         raise DecodeError("loading it can run any code; pass allow_pickle=True if you trust its writer")
     check_views(tensors)  # the pickle may copy them
+    _gc.resume()
     try:
         return pickle.loads(data, buffers=tensors)
     except ImportError as error:

@@ -19,18 +19,22 @@ class Options(NamedTuple):
     trusted: bool = False
     limits: Limits = DEFAULT_LIMITS
     verifying: bool = False
+    locating: bool = False
+    """The read only looks for the place of a fault, so it runs none of the user's code again."""
 
 
 class Reading:
     """The state of one read that builders can see."""
 
-    __slots__ = ("built", "inflated", "options", "spent")
+    __slots__ = ("built", "inflated", "options", "spent", "stored")
 
     def __init__(self, options: Options) -> None:
         self.options = options
         self.spent = self.inflated = 0
         self.built: dict[Hashable, Any] = {}
         """Where a builder keeps what it made of a tensor that it may meet again."""
+        self.stored: dict[int, tuple[str, Any]] = {}
+        """By id, the name and payload of what the user's code built, if this read may need them."""
 
     def input_size(self) -> int:
         return 2**63

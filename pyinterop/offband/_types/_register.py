@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from operator import attrgetter
 from typing import Any, TypeVar, overload
 
+from offband._bytes import _gc
 from offband._bytes._expect import expect
 from offband._errors import DecodeError, EncodeError, Error, HookError, brief, type_name
 from offband._types import _names
@@ -43,7 +44,8 @@ def register(name: str, cls: Any = None, /, *, encode: Any = None, decode: Any =
     elif encode is None or decode is None:
         raise Error("encode and decode must be given together")
     else:
-        encode = partial(_call_hook, encode)
+        encode, decode = partial(_call_encode, encode), partial(_call_decode, decode)
+        _names.HOOKED.add(cls)
     # Classes are compared by name, since a notebook or a reload defines the same one again.
     if _owners.setdefault(name, type_name(cls)) != type_name(cls):
         raise Error(f"the name {name!r} belongs to {_owners[name]}")
@@ -51,7 +53,13 @@ def register(name: str, cls: Any = None, /, *, encode: Any = None, decode: Any =
     return cls
 
 
-def _call_hook(encode: Callable[[Any], Any], obj: Any) -> Any:
+def _call_decode(decode: Callable[[Any], Any], payload: Any) -> Any:
+    _gc.resume()
+    return decode(payload)
+
+
+def _call_encode(encode: Callable[[Any], Any], obj: Any) -> Any:
+    _gc.resume()
     try:
         return encode(obj)
     except MemoryError:
@@ -118,8 +126,9 @@ def _complete(stored: Any, names: dict[str, None], defaults: dict[str, Callable[
     """Returns the stored fields, with defaults for those that an older writer left out."""
     if expect(stored, dict).keys() == names.keys():
         return stored
-    if unknown := [name for name in stored if name not in names]:
-        raise DecodeError(f"the class has no field {brief(unknown[0])}")
-    if missing := [name for name in names if name not in stored and name not in defaults]:
-        raise DecodeError(f"field {missing[0]!r} is missing")
+    for name in *stored, *names:
+        if name not in names:
+            raise DecodeError(f"the class has no field {brief(name)}")
+        if name not in stored and name not in defaults:
+            raise DecodeError(f"field {name!r} is missing")
     return {name: stored[name] if name in stored else defaults[name]() for name in names}

@@ -102,4 +102,5 @@ def _check_compressed(built: Any) -> None:
     built.check_format(full_check=True)
 
 
+COSTS = {"scipy.sparse": lambda stored: cost(stored["format"], stored["data"], stored["indices"])}
 BUILDERS: dict[str, Callable[[Any], Any]] = {"scipy.sparse": _sparse}

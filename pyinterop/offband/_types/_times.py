@@ -104,7 +104,7 @@ def _datetime(stored: Any) -> Any:
     return _with_nanosecond(NanoDatetime.combine(moment, moment.timetz()), rest) if rest else moment
 
 
-def describe_datetimes(rows: list[datetime]) -> list[Any] | None:
+def _describe_datetimes(rows: list[datetime]) -> tuple[str, list[Any]] | None:
     """Returns the payloads of datetimes in a few bulk calls, or None unless all are naive or have one fixed offset."""
     zone = rows[0].tzinfo
     if zone is not None and type(zone) is not timezone:
@@ -118,15 +118,15 @@ def describe_datetimes(rows: list[datetime]) -> list[Any] | None:
     seconds += days * _DAY
     payloads: list[Any] = (seconds * _SECOND + microseconds * 1000).tolist() if zone is UTC else []
     if payloads and abs(seconds).max() < 2**63 // _SECOND:
-        return payloads
+        return "datetime", payloads
     stored = _describe_zone(zone, None)
-    return [
+    return "datetime", [
         [whole, part, False, stored]
         for whole, part in zip(seconds.tolist(), (microseconds * 1000).tolist(), strict=True)
     ]
 
 
-def build_datetimes(payloads: list[Any]) -> list[datetime] | None:
+def _build_datetimes(payloads: list[Any]) -> list[datetime] | None:
     """Builds datetimes in a few bulk calls. Returns None unless all are whole microseconds, and ints or naive."""
     try:
         if set(map(type, payloads)) == {int}:
@@ -167,6 +167,8 @@ def _timedelta(stored: Any) -> Any:
     return timedelta(0, seconds, microseconds)
 
 
+ROW_DESCRIBERS = {datetime: _describe_datetimes}
+ROW_BUILDERS = {"datetime": _build_datetimes}
 BUILDERS: dict[str, Callable[[Any], Any]] = {
     "date": lambda days: date.fromordinal(within(days, _FIRST_DAY, _LAST_DAY) + _EPOCH_DAY),
     "time": _time,

@@ -76,7 +76,8 @@ def regular(sink: Sink, rows: list[Any], depth: int = 0) -> Descriptor | None:
     if len(kinds - {NoneType}) > 1:
         return None
     kind = kinds.pop()
-    if kind is float and (floats := _floats(sink, rows)):
+    floats = _floats(sink, rows) if kind is float else None
+    if floats:
         return floats
     if kinds or kind is NoneType or not all_of(rows, kind):
         return _nullable(sink, rows, depth)

@@ -15,14 +15,17 @@ from numpy import ndarray
 from offband._bytes import _exts, _plain
 from offband._bytes._format import CACHED_BUFFERS, COLUMNS_EXT, PIECES_MINOR, place, place_few
 from offband._bytes._gc import without_gc
-from offband._errors import DecodeError, EncodeError, HookError
+from offband._bytes._sources import Source
+from offband._errors import DecodeError, EncodeError, HookError, type_name
 from offband._types import _names, _pickle
 from offband._types._names import NUMPY_NUMBERS
-from offband._values import Array, Pieces, StandIn, Stream
+from offband._types._table import NAMES, OTHER
+from offband._values import Array, Named, Pieces, StandIn, Stream
 from offband._write import _columnize, _direct, _survey
 from offband._write._columnize import FEW_ROWS, LONG_TEXT, MANY_ROWS, SCALARS
+from offband._write._once import Once
 from offband._write._plan import LARGE_BYTES, BufferCallback, Encoded, Plan, hand_over
-from offband._write._strays import has_strays
+from offband._write._strays import refuse_strays
 from offband._write._tensors import HOLE, PACKED_HOLE, Buffers
 
 MANY_OBJECTS = 4096
@@ -48,12 +51,44 @@ class Encoder:
         self._arrays: list[Any] = []  # those whose holes are not filled yet
         self._packed: list[bytes] = []
         self._pickles: Any = None
+        self._once = Once()
         self._exts = self._minor = self.cost = 0
         self.buffers = Buffers(first)
 
     def encode(self, obj: Any, allow_pickle: bool, frames: bool = False, direct: Direct | None = None) -> Encoded:
         """`frames` says that the buffers will be handed over as they lie. `direct` is tried if there are no columns."""
         self._allow_pickle, self._frames = allow_pickle, frames
+        try:
+            try:
+                return self._walk(obj, direct)
+            except (MemoryError, DecodeError):  # the latter is damage to a lazy value
+                raise
+            except Exception as error:
+                cause = error.__cause__ if type(error) is HookError else error
+                if not allow_pickle:
+                    fault = _survey.find_fault(obj, error, self._once)
+                    raise fault from fault.__cause__ or cause
+            self._pack = self._new_packer()  # a cycle may have made the old one huge
+            survey = _survey.with_pickles(obj, self._once)
+            for leaf, _ in survey.parts("refused"):
+                raise EncodeError(leaf.why, leaf.path) from cause
+            self._once.rewind()
+            return self.encode(survey.value, False, frames)
+        finally:
+            if self._once.results or allow_pickle:
+                self._once = Once()
+
+    def survey(self, obj: Any) -> tuple[_survey.Survey, list[Source]]:
+        """Returns what becomes of each part of a value if pickle is allowed, and the buffers that it would have."""
+        survey = _survey.with_pickles(obj, self._once)
+        self._once.rewind()
+        try:
+            return survey, self.encode(survey.value, False)[1]
+        except EncodeError as error:
+            survey.leaves.append((_survey.Leaf(error.path, type_name(type(obj)), "refused", error.reason), None))
+            return survey, []
+
+    def _walk(self, obj: Any, direct: Direct | None) -> Encoded:
         buffers = self.buffers
         try:
             prepared = self._prepare(obj)
@@ -62,8 +97,7 @@ class Encoder:
                 return encoded
             # The extra list makes the packer's depth limit no higher than a reader's.
             tree = self._pack([prepared])[1:]
-            if has_strays(b"".join([tree, *self._packed]) if self._packed else tree, self._exts):
-                raise EncodeError("a msgpack.ExtType has a type that offband uses")
+            refuse_strays(b"".join([tree, *self._packed]) if self._packed else tree, self._exts)
             if self._arrays:
                 tree = b"".join(buffers.fill(tree.split(PACKED_HOLE), self._arrays))
             if self._pickles:
@@ -71,22 +105,11 @@ class Encoder:
             if self.cost:
                 _columnize.pay(buffers, self.cost)
             return tree, buffers.sources, buffers.sizes, self._minor
-        except (MemoryError, DecodeError):  # the latter is damage to a lazy value
-            raise
-        except Exception as error:
-            cause = error.__cause__ if type(error) is HookError else error
-            if not allow_pickle:
-                raise _survey.find_fault(obj, error) from cause
         finally:
             self._exts = self._minor = self.cost = 0
             self._pickles, self._arrays, self.buffers = None, [], Buffers(buffers.first)
             if self._packed or self._described:
                 self._packed, self._described = [], {}
-        self._pack = self._new_packer()  # a cycle may have made the old one huge
-        survey = _survey.with_pickles(obj)
-        for leaf, _ in survey.parts("refused"):
-            raise EncodeError(leaf.why, leaf.path) from cause
-        return self.encode(survey.value, False, frames)
 
     def _new_packer(self) -> Any:
         return Packer(strict_types=True, default=self._default, buf_size=4096).pack
@@ -171,7 +194,7 @@ class Encoder:
 
     def _default(self, obj: Any) -> Any:
         kind = type(obj)
-        if (kind is ndarray and not obj.dtype.hasobject and obj.dtype.metadata is None) or kind is Pieces:
+        if (kind is ndarray and not obj.dtype.hasobject and not obj.dtype.metadata) or kind is Pieces:
             self._arrays.append(obj)
             return HOLE
         if kind is Stream:
@@ -187,7 +210,7 @@ class Encoder:
             return [_NUMPY_SCALAR, [NUMPY_NUMBERS[kind], obj.data]]
         if isinstance(obj, StandIn):
             self._exts -= 1
-            loaded = self._prepare(obj.load())
+            loaded = self._prepare(self._once.call(type(obj).load, obj))
             return loaded if type(loaded) in (list, dict, ExtType) else self._default(loaded)
         try:
             name, payload = self.describe(obj)
@@ -195,17 +218,19 @@ class Encoder:
             if not self._allow_pickle or type(error) is HookError:
                 raise
             self._pickles = self._pickles or _pickle.Pickles()
-            name, payload = "pickle", self._pickles.add(obj)
+            name, payload = "pickle", self._pickles.add(obj, self._once.reductions)
         return [_exts.name(name), self._prepare(payload)]
 
     def describe(self, obj: Any) -> tuple[str, Any]:
         if id(obj) in self._described:
             described: tuple[str, Any] = self._described[id(obj)][1]
             return described
-        described = _names.describe(obj)
-        self.cost += _names.cost(obj, *described)
-        if described[0] == _names.PICKLED_ITEM:
-            self._minor = 1
+        once = type(obj) in _names.HOOKED or id(obj) in self._once.results
+        described = self._once.call(_names.describe, obj) if once else _names.describe(obj)
+        if described[0] in _names.COSTS and type(obj) is not Named:
+            self.cost += _names.COSTS[described[0]](described[1])
+        if NAMES.get(described[0], OTHER).minor > self._minor:
+            self._minor = NAMES[described[0]].minor
         # Describing these makes new views, which would hide that the same memory comes twice.
         if type(described[1]) is Stream or (isinstance(obj, ndarray) and described[0] != "numpy.records"):
             self._described[id(obj)] = obj, described

@@ -11,6 +11,7 @@ import numpy as np
 from offband._bytes._dtypes import UINT8
 from offband._bytes._exts import RESERVED, TYPE_AT, unpacker
 from offband._bytes._format import COLUMNS_EXT, NAME_EXT, TENSOR_EXT
+from offband._errors import EncodeError
 from offband._values import Array
 
 # This finds every head of an ext of our types, and some bytes that only look like one.
@@ -24,19 +25,21 @@ _QUICK_TO_DECODE = 16 << 10
 _BLOCK = 1 << 18
 
 
-def has_strays(packed: bytes, ours: int) -> bool:
-    """Reports whether a run of MessagePack values holds more exts of our types than we put there.
+def refuse_strays(packed: bytes, ours: int) -> None:
+    """Raises EncodeError if a run of MessagePack values holds more exts of our types than we put there.
 
     The packer writes a caller's msgpack.ExtType without telling anybody, so a quick search counts what may be such
     exts. Only if it finds too many is the data decoded.
     """
     if len(packed) < _SHORT and len(packed) - len(packed.translate(None, _HEADS)) <= ours:
-        return False
+        return
     if (len(_find_heads(packed)) if len(packed) < _SHORT // 4 else _count_suspects(packed, ours)) <= ours:
-        return False
+        return
     codes: list[int] = []
     deque(unpacker(packed, ext_hook=lambda code, _: codes.append(code), object_pairs_hook=len, raw=True), 0)
-    return sum(map(codes.count, RESERVED)) > ours
+    if sum(map(codes.count, RESERVED)) > ours:
+        code = next(code for code in codes if code in RESERVED)
+        raise EncodeError(f"offband uses ext type {code}; store it as Named('msgpack.ext', [type, data])")
 
 
 def _count_suspects(packed: bytes, ours: int) -> int:

@@ -32,6 +32,8 @@ class Writer:
     thread.
     """
 
+    __module__ = "offband"
+
     def __init__(self, path: str | os.PathLike[str], *, allow_pickle: bool = False, checksums: bool = True) -> None:
         self._allow_pickle, self._checksums = allow_pickle, checksums
         self._replacing = contextlib.ExitStack()
