@@ -27,6 +27,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/offband-format/offband/decode"
+	"github.com/offband-format/offband/internal/bail"
 	"github.com/offband-format/offband/internal/fault"
 	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/internal/ipc"
@@ -230,7 +231,7 @@ var errChunks = errors.New("the rows are in several chunks")
 
 // onlyChunk returns a column as one array, if that takes no copy.
 func onlyChunk(dt arrow.DataType, chunks []arrow.Array) (arr arrow.Array, err error) {
-	defer ipc.Catch(&err)
+	defer bail.Catch(&err)
 	switch full := slices.DeleteFunc(slices.Clone(chunks), func(a arrow.Array) bool { return a.Len() == 0 }); {
 	case len(full) > 1:
 		return nil, errChunks

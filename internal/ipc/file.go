@@ -8,6 +8,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/offband-format/offband/internal/bail"
 	"github.com/offband-format/offband/internal/fault"
 	"github.com/offband-format/offband/internal/mem"
 	"github.com/offband-format/offband/internal/names"
@@ -42,7 +43,7 @@ func WriteFile(w io.Writer, t arrow.Table) error {
 
 func planFile(c Contents) (*Pieces, error) {
 	w := writer{file: true}
-	return &w.out, try(func() {
+	return &w.out, bail.Try(func() {
 		w.out.add(magic)
 		w.stream(c)
 		b, schema := embed(w.schema)
@@ -68,7 +69,7 @@ func Is(data []byte) bool {
 		return false
 	}
 	s := Whole(data)
-	return try(func() { s.schema() }) == nil
+	return bail.Try(func() { s.schema() }) == nil
 }
 
 // Parse returns the table in an IPC file or stream, still unopened. It is a view of
@@ -76,7 +77,7 @@ func Is(data []byte) bool {
 func Parse(data []byte, owner tensor.Owner) (a value.Arrow, err error) {
 	err = Guard(owner, func() error {
 		t, err := tensor.New(extract(data))
-		must(err)
+		bail.If(err)
 		t.SetOwner(owner)
 		a = value.Arrow{Name: names.ArrowTable, Stream: t}
 		return nil
@@ -105,21 +106,21 @@ func extract(b []byte) []byte {
 	batches, _ := footer.vector(footerBatches, blockSize)
 	var messages Pieces
 	for block := range slices.Chunk(slices.Concat(dictionaries, batches), blockSize) {
-		at := b[count(int64(le.Uint64(block))):]
+		at := b[min(count(int64(le.Uint64(block))), len(b)):]
 		_, rest, ok := nextMessage(at)
 		if messages.add(at[:len(at)-len(rest)]); !ok || messages.Size > int64(len(b)) {
 			fail("the footer lists blocks that overlap or are not messages")
 		}
 	}
 	if isSeveral(b, messages.parts) {
-		panic(failure{fault.Unsupported("several Arrow files were saved one after another, and a file must hold one table")})
+		panic(bail.With(fault.Unsupported("several Arrow files were saved one after another, and a file must hold one table")))
 	}
 	if stream := inPlace(b, messages.parts); stream != nil {
 		return stream
 	}
 	head := frame(schemaMessage(schema), 0)
 	joined := mem.Aligned(len(head) + int(messages.Size))
-	must(messages.Into(joined[copy(joined, head):]))
+	bail.If(messages.Into(joined[copy(joined, head):]))
 	return joined
 }
 
@@ -145,7 +146,7 @@ func inPlace(file []byte, messages [][]byte) []byte {
 	}
 	var m message
 	var rest []byte
-	if try(func() { m, rest, _ = nextMessage(file[start:]) }) != nil || m.kind != kindSchema {
+	if bail.Try(func() { m, rest, _ = nextMessage(file[start:]) }) != nil || m.kind != kindSchema {
 		return nil
 	}
 	for _, next := range messages {

@@ -15,6 +15,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 	"github.com/pierrec/lz4/v4"
 
+	"github.com/offband-format/offband/internal/bail"
 	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/internal/mem"
 )
@@ -40,7 +41,7 @@ func Read(s Stream, budget *format.Budget, trusted bool) (Contents, error) {
 // left as zeros, which cost no memory until they are touched. It reports false
 // for any other stream, sound or not.
 func Outline(s Stream, budget *format.Budget) (c Contents, ok bool) {
-	err := try(func() {
+	err := bail.Try(func() {
 		peek := s
 		peek.schema()
 		if m, more := peek.next(); more {
@@ -54,7 +55,7 @@ func Outline(s Stream, budget *format.Budget) (c Contents, ok bool) {
 }
 
 func read(s Stream, r reader) (c Contents, err error) {
-	defer Catch(&err)
+	defer bail.Catch(&err)
 	budget := r.budget
 	m := s.schema()
 	nodes := nodesOf(m.header, budget)
@@ -70,7 +71,7 @@ func read(s Stream, r reader) (c Contents, err error) {
 	for m, ok := s.next(); ok; m, ok = s.next() {
 		if _, compressed := m.batch().child(batchCompression); compressed && !r.inflating {
 			r.inflating = true
-			must(budget.Inflate(s.inflatedSize(m)))
+			bail.If(budget.Inflate(s.inflatedSize(m)))
 		}
 		switch m.kind {
 		case kindDictionary:
@@ -81,7 +82,7 @@ func read(s Stream, r reader) (c Contents, err error) {
 				fail("there are too many rows")
 			}
 			arrays = slices.Grow(arrays, len(nodes))
-			if err := try(func() {
+			if err := bail.Try(func() {
 				for i := range nodes {
 					arrays = append(arrays, r.column(nodes[i].dt, &nodes[i], rows))
 				}
@@ -177,9 +178,9 @@ func (r *reader) readDictionary(m message) {
 }
 
 func (r *reader) chargeCopy(data arrow.ArrayData) {
-	must(r.budget.Spend(int64(data.Len())))
+	bail.If(r.budget.Spend(int64(data.Len())))
 	for i := range data.Buffers() {
-		must(r.budget.Spend(int64(len(bytesOf(data, i)))))
+		bail.If(r.budget.Spend(int64(len(bytesOf(data, i)))))
 	}
 	for _, child := range data.Children() {
 		r.chargeCopy(child)
@@ -269,7 +270,7 @@ func (r *reader) array(dt arrow.DataType, n *node) *array.Data {
 		if values == nil {
 			fail("dictionary %d is used before it is given", n.id)
 		}
-		must(r.budget.SpendEach(n.size, 16)) // arrow-go compares each chunk's type
+		bail.If(r.budget.SpendEach(n.size, 16)) // arrow-go compares each chunk's type
 		data.Reset(dt, length, buffers, nil, nulls, 0)
 		data.SetDictionary(values.Data())
 	} else {
@@ -311,7 +312,7 @@ func (r *reader) buffer(align uintptr) []byte {
 		return nil
 	}
 	b := r.take(offset, size)
-	must(r.budget.Spend(int64(size))) // buffers may overlap
+	bail.If(r.budget.Spend(int64(size))) // buffers may overlap
 	if r.decompress != nil {
 		declared := declaredSize(b)
 		if b = b[8:]; declared != -1 {

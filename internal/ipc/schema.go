@@ -8,6 +8,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
+	"github.com/offband-format/offband/internal/bail"
 	"github.com/offband-format/offband/internal/format"
 )
 
@@ -34,7 +35,7 @@ func childNodes(parent flat, field, depth int, budget *format.Budget) []node {
 	if count > 0 && depth >= maxDepth {
 		fail("types nest more than %d deep", maxDepth)
 	}
-	must(budget.SpendEach(count, fieldCost))
+	bail.If(budget.SpendEach(count, fieldCost))
 	nodes := make([]node, count)
 	for i := range nodes {
 		f, n := parent.item(start, i), &nodes[i]
@@ -48,7 +49,7 @@ func childNodes(parent flat, field, depth int, budget *format.Budget) []node {
 				checkText(chargeVector(dt, 1, 1, budget), "a time zone")
 			case typeUnion:
 				chargeVector(dt, 1, 4, budget) // its codes
-				must(budget.Spend(2048))       // their look-up table
+				bail.If(budget.Spend(2048))    // their look-up table
 			}
 		}
 		if encoding, ok := f.child(fieldDictionary); ok {
@@ -94,7 +95,7 @@ func checkKnown(f flat, name []byte) {
 
 func chargeVector(f flat, field, size int, budget *format.Budget) []byte {
 	b, _ := f.vector(field, size)
-	must(budget.Spend(int64(len(b))))
+	bail.If(budget.Spend(int64(len(b))))
 	return b
 }
 
@@ -106,7 +107,7 @@ func checkText(b []byte, what string) {
 
 func chargeMetadata(f flat, field int, budget *format.Budget) {
 	count, start := f.children(field)
-	must(budget.SpendEach(count, pairCost))
+	bail.If(budget.SpendEach(count, pairCost))
 	for i := range count {
 		pair := f.item(start, i)
 		chargeVector(pair, 0, 1, budget)

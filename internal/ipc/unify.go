@@ -9,6 +9,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/bitutil"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
+	"github.com/offband-format/offband/internal/bail"
 	"github.com/offband-format/offband/internal/mem"
 )
 
@@ -21,7 +22,7 @@ func unified(c Contents) Contents {
 		for j, chunk := range chunks {
 			data[j] = chunk.Data()
 		}
-		must(InColumn(c.Schema.Field(i).Name, try(func() { unify(data) })))
+		bail.If(InColumn(c.Schema.Field(i).Name, bail.Try(func() { unify(data) })))
 		c.Columns[i] = make([]arrow.Array, len(chunks))
 		for j := range chunks {
 			c.Columns[i][j] = array.MakeFromData(data[j])
@@ -74,10 +75,10 @@ func merge(chunks []arrow.ArrayData) {
 		bits--
 	}
 	if len(m.places) > 0 && (len(m.places)-1)>>bits != 0 {
-		must(fmt.Errorf("%w, and %s cannot count its %d entries", errReplacement, indices, len(m.places)))
+		bail.If(fmt.Errorf("%w, and %s cannot count its %d entries", errReplacement, indices, len(m.places)))
 	}
 	entries, err := array.Concatenate(m.runs, memory.DefaultAllocator)
-	must(err)
+	bail.If(err)
 	for j, c := range chunks {
 		moved, index, valid, place := make([]int, c.Len()), integers(c), validity(c), places[c.Dictionary()]
 		for row := range moved {

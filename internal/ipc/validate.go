@@ -11,6 +11,7 @@ import (
 	"github.com/segmentio/asm/ascii"
 	fastutf8 "github.com/segmentio/asm/utf8"
 
+	"github.com/offband-format/offband/internal/bail"
 	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/internal/mem"
 )
@@ -28,7 +29,7 @@ func validateColumns(c Contents) error {
 	return mem.Parallel(len(c.Columns), mem.Threads(4*cells), func(i int) error {
 		var checker checker
 		field := c.Schema.Field(i)
-		return InColumn(field.Name, try(func() {
+		return InColumn(field.Name, bail.Try(func() {
 			for _, chunk := range c.Columns[i] {
 				checker.checkChild(chunk.Data(), field.Type, 0)
 			}
@@ -170,9 +171,9 @@ func checkOffsets[T int32 | int64](data arrow.ArrayData, dt arrow.DataType) {
 		checkSpans(data, offsets, 0, chars, limit, isText)
 	} else {
 		share := data.Len()/threads + 1
-		must(mem.Parallel(threads, threads, func(i int) error {
+		bail.If(mem.Parallel(threads, threads, func(i int) error {
 			part := offsets[i*share:]
-			return try(func() { checkSpans(data, part[:min(share+1, len(part))], i*share, chars, limit, isText) })
+			return bail.Try(func() { checkSpans(data, part[:min(share+1, len(part))], i*share, chars, limit, isText) })
 		}))
 	}
 	if dt.ID() == arrow.MAP {
@@ -248,7 +249,7 @@ func (c *checker) checkViews(data arrow.ArrayData, isText bool) {
 			continue
 		}
 		if c.budget != nil {
-			must(c.budget.Spend(int64(size)))
+			bail.If(c.budget.Spend(int64(size)))
 		}
 		if !utf8.Valid(chars[offset : offset+size]) {
 			fail("the string in row %d is not UTF-8", row)

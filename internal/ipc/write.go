@@ -11,6 +11,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	flatbuffers "github.com/google/flatbuffers/go"
 
+	"github.com/offband-format/offband/internal/bail"
 	"github.com/offband-format/offband/internal/format"
 )
 
@@ -27,7 +28,7 @@ func ContentsOf(t arrow.Table) Contents {
 // multiple of 64. If c has no columns, c.Batches says whether to write a batch.
 func Plan(c Contents) (*Pieces, error) {
 	var w writer
-	return &w.out, try(func() { w.stream(c) })
+	return &w.out, bail.Try(func() { w.stream(c) })
 }
 
 type writer struct {
@@ -49,7 +50,7 @@ type sentDictionary struct {
 }
 
 func (w *writer) stream(c Contents) {
-	must(validateColumns(c))
+	bail.If(validateColumns(c))
 	if !c.Schema.IsNativeEndian() {
 		c.Schema = c.Schema.WithEndianness(endian.NativeEndian)
 	}
@@ -116,7 +117,7 @@ func (w *writer) dictionary(values arrow.ArrayData, n *node, spans []span) {
 		return
 	}
 	if replace && w.file {
-		must(errReplacement)
+		bail.If(errReplacement)
 	}
 	w.send(now.batch, kindDictionary, n.id)
 }

@@ -216,6 +216,9 @@ func (m *Machine) apply(f Func, o *Object) any {
 		m.Spend(int64(itemSize * (len(state) + len(slots)))) // for the handler's use of Attr
 	}
 	x, err := f(m, o)
+	if f, ok := errors.AsType[fatal](err); ok {
+		m.Fail(f.error)
+	}
 	if errors.Is(err, format.ErrLimit) || errors.Is(err, mem.ErrFault) || errors.Is(err, mem.ErrClosed) {
 		m.Fail(err)
 	}

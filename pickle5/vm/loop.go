@@ -6,6 +6,7 @@ import (
 	"math"
 	"strconv"
 
+	"github.com/offband-format/offband/internal/bail"
 	"github.com/offband-format/offband/internal/fault"
 	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/pickle5/internal/op"
@@ -229,7 +230,7 @@ func (m *Machine) shortStrings() int {
 
 func (m *Machine) byte() byte {
 	if m.pos >= len(m.data) {
-		panic(abort{errCut})
+		panic(bail.With(errCut))
 	}
 	m.pos++
 	return m.data[m.pos-1]
@@ -238,7 +239,7 @@ func (m *Machine) byte() byte {
 func (m *Machine) take(n uint64) []byte {
 	rest := m.data[m.pos:]
 	if n > uint64(len(rest)) {
-		panic(abort{errCut})
+		panic(bail.With(errCut))
 	}
 	m.pos += int(n)
 	return rest[:n:n]

@@ -3,6 +3,7 @@ package vm
 import (
 	"errors"
 
+	"github.com/offband-format/offband/internal/bail"
 	"github.com/offband-format/offband/value"
 )
 
@@ -22,7 +23,7 @@ func roomForBatch[T any](stack []T) []T {
 // last returns the place of the top n values.
 func (m *Machine) last(n int) int {
 	if len(m.stack)-n < m.floor {
-		panic(abort{errUnderflow})
+		panic(bail.With(errUnderflow))
 	}
 	return len(m.stack) - n
 }
@@ -33,7 +34,7 @@ func (m *Machine) top() any { return m.stack[m.last(1)] }
 func (m *Machine) unmark() int {
 	n, at := len(m.marks)-1, m.floor
 	if n < 0 {
-		panic(abort{errNoMark})
+		panic(bail.With(errNoMark))
 	}
 	m.floor, m.marks = m.marks[n], m.marks[:n]
 	return at
@@ -81,7 +82,7 @@ func (m *Machine) absorb(at int) {
 // target returns the container below the values from at on.
 func (m *Machine) target(at int) any {
 	if at <= m.floor {
-		panic(abort{errUnderflow})
+		panic(bail.With(errUnderflow))
 	}
 	return m.stack[at-1]
 }

@@ -12,6 +12,7 @@ import (
 	"io"
 	"sync"
 
+	"github.com/offband-format/offband/internal/bail"
 	"github.com/offband-format/offband/internal/fault"
 	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/internal/keys"
@@ -108,9 +109,9 @@ type workspace struct {
 
 var workspaces = sync.Pool{New: func() any { return new(workspace) }}
 
-// abort carries a fault out of the opcode loop, which is faster for not
-// checking an error at each step.
-type abort struct{ err error }
+// A fatal error ends the whole read, where any other that a handler bails out
+// with ends only that handler.
+type fatal struct{ error }
 
 // Run runs the pickle at the front of data.
 func Run(data []byte, c Config) (r Result, err error) {
@@ -148,19 +149,21 @@ func (s *shared) run(data []byte, buffers [][]byte) (r Result, err error) {
 		w.noted, w.payloads = w.noted[:0], w.payloads[:0]
 		w.stack, w.memo, w.marks, w.levels = w.stack[:0], w.memo[:0], w.marks[:0], w.levels[:0]
 		workspaces.Put(w)
-		switch p := recover().(type) {
-		case nil:
-		case abort:
-			r, err = Result{Globals: s.globals}, &Error{m.start, p.err}
-		default:
-			panic(p)
-		}
 	}()
-	root := m.settle(m.loop())
-	if !s.config.Borrow {
-		m.copyPayloads()
+	// The opcode loop is faster for not checking an error at each step.
+	err = bail.Try(func() {
+		r.Value = m.settle(m.loop())
+		if !s.config.Borrow {
+			m.copyPayloads()
+		}
+	})
+	if f, ok := errors.AsType[fatal](err); ok {
+		err = f.error
 	}
-	return Result{root, m.pos, s.globals, s.problems}, nil
+	if err != nil {
+		return Result{Globals: s.globals}, &Error{m.start, err}
+	}
+	return Result{r.Value, m.pos, s.globals, s.problems}, nil
 }
 
 // Nested runs the pickle at the front of data, with a memo of its own and the
@@ -181,7 +184,7 @@ func (m *Machine) Nested(data []byte) (Result, error) {
 }
 
 // Fail ends the whole read with err. It does not return.
-func (m *Machine) Fail(err error) { panic(abort{err}) }
+func (m *Machine) Fail(err error) { panic(bail.With(fatal{err})) }
 
 func (m *Machine) failf(format string, args ...any) { m.Fail(fmt.Errorf(format, args...)) }
 
@@ -207,7 +210,7 @@ func (m *Machine) Budget() *format.Budget { return m.config.Budget }
 
 func (m *Machine) check(err error) {
 	if err != nil {
-		panic(abort{err})
+		m.Fail(err)
 	}
 }
 
@@ -219,4 +222,6 @@ func (m *Machine) Rest() []byte { return m.data[m.pos:] }
 
 // Skip consumes n bytes of [Machine.Rest], for formats that put raw data between
 // opcodes. It ends the read if there are fewer.
-func (m *Machine) Skip(n int) { m.take(uint64(n)) }
+func (m *Machine) Skip(n int) {
+	m.check(bail.Try(func() { m.take(uint64(n)) }))
+}

@@ -67,24 +67,10 @@ func polars(name string) *vm.Handler {
 // that a table's columns are copied once, as part of the table.
 func packed(name string, build func(reader, *vm.Object) any) *vm.Handler {
 	return want.Late(func(m *vm.Machine, o *vm.Object) any {
-		defer refuseOnPanic()
 		packed := want.OK(table.Pack(build(reader{m: m}, o)))
 		packed.Name = name
 		return packed
 	})
-}
-
-// refuseOnPanic serves arrow-go's constructors, which panic at bad arguments.
-func refuseOnPanic() {
-	switch p := recover().(type) {
-	case nil:
-	case interface{ Addr() uintptr }: // a memory fault, for mem.Guard
-		panic(p)
-	case string, error:
-		panic(want.Refuse("%.300v", p))
-	default:
-		panic(p)
-	}
 }
 
 // A reader walks the inert calls that make up one container.

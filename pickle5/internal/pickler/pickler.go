@@ -14,6 +14,7 @@ import (
 
 	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/encode"
+	"github.com/offband-format/offband/internal/bail"
 	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/internal/keys"
 	"github.com/offband-format/offband/internal/mem"
@@ -70,7 +71,7 @@ func New(x any, c Config) (*Plan, error) {
 	p := &pickler{Config: c, memo: map[identity]uint32{}, texts: map[string]uint32{}, globals: map[global]uint32{}}
 	p.keys = keys.Comparer{Limits: c.Limits, Budget: c.Limits.Budget(1 << 24)}
 	err := mem.Guard(nil, func() (err error) {
-		defer want.Catch(&err)
+		defer bail.Catch(&err)
 		p.op(op.Proto, 5)
 		p.write(x)
 		p.op(op.Stop)

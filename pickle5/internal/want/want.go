@@ -6,32 +6,20 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/offband-format/offband/internal/bail"
 	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/pickle5/vm"
 	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
 )
 
-type refusal struct{ err error }
-
 // A Func is a handler that may use this package.
 type Func func(m *vm.Machine, o *vm.Object) any
 
 // Run is f as a [vm.Func].
 func (f Func) Run(m *vm.Machine, o *vm.Object) (x any, err error) {
-	defer Catch(&err)
+	defer bail.Catch(&err)
 	return f(m, o), nil
-}
-
-// Catch, when deferred, stores the failed expectation in err.
-func Catch(err *error) {
-	switch p := recover().(type) {
-	case nil:
-	case refusal:
-		*err = p.err
-	default:
-		panic(p)
-	}
 }
 
 // Call returns the handler that runs f when its global is called.
@@ -55,7 +43,7 @@ func CallOrBuild(f Func) *vm.Handler {
 func Late(f Func) *vm.Handler { return &vm.Handler{Late: f.Run} }
 
 // Refuse returns a value to panic with, which ends the handler.
-func Refuse(format string, args ...any) any { return refusal{fmt.Errorf(format, args...)} }
+func Refuse(format string, args ...any) any { return bail.With(fmt.Errorf(format, args...)) }
 
 // That expects ok.
 func That(ok bool, otherwise string) {
@@ -65,11 +53,7 @@ func That(ok bool, otherwise string) {
 }
 
 // NoError expects no error.
-func NoError(err error) {
-	if err != nil {
-		panic(refusal{err})
-	}
-}
+func NoError(err error) { bail.If(err) }
 
 // OK expects no error, and returns x.
 func OK[T any](x T, err error) T {
