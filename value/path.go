@@ -29,10 +29,10 @@ func (p Path) String() string {
 			if isWord(step) {
 				b.WriteString("." + step)
 			} else {
-				fmt.Fprintf(&b, "[%.80q]", step)
+				fmt.Fprintf(&b, "[%.200q]", step)
 			}
 		case []byte:
-			fmt.Fprintf(&b, "[b%.80q]", step)
+			fmt.Fprintf(&b, "[b%.200q]", step)
 		case nil:
 			b.WriteString("[null]")
 		case bool, int, int64, uint64, float64:

@@ -25,7 +25,7 @@ func TestCatFindsThePathOfAnError(t *testing.T) {
 	}{
 		{"my_layer", new([]struct{ MyLayer layer }), ".my_layer"},
 		{"a b.c", new([]map[label]*layer), `["a b.c"]`},
-		{strings.Repeat("up.", 20), new([]map[string]layer), `["` + strings.Repeat("up.", 20) + `"]`},
+		{strings.Repeat("up.", 40), new([]map[string]layer), `["` + strings.Repeat("up.", 40) + `"]`},
 		{7, new([]map[level]layer), "[7]"},
 		{2.5, new([]map[float32]layer), "[2.5]"},
 		{true, new([]map[bool]layer), "[true]"},
