@@ -279,6 +279,9 @@ func checkUnion(data arrow.ArrayData, dt arrow.UnionType) {
 
 func checkRuns(data arrow.ArrayData) {
 	ends, values := data.Children()[0], data.Children()[1]
+	if !arrow.IsSignedInteger(ends.DataType().ID()) {
+		fail("the ends of runs are of type %s", ends.DataType().Name())
+	}
 	if ends.NullN() > 0 || values.Len() < ends.Len() {
 		fail("a run has no end or no value")
 	}
