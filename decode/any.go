@@ -172,7 +172,7 @@ func (r *reader) named(m *names.Meaning) (any, error) {
 	case m.Is(names.Stream):
 		return r.arrow(m.Name)
 	}
-	if t := fields.TypeNamed(name); t != nil && (m.Is(names.Struct) || !r.verifying) {
+	if t := fields.TypeNamed(name); t != nil && (m.Is(names.Struct) || !r.verifying && !r.src.keepsNames) {
 		target := reflect.New(t)
 		if err := r.budget.Spend(int64(t.Size())); err != nil {
 			return nil, err

@@ -125,15 +125,16 @@ func Parse(blob []byte, opts ...Option) Value {
 	return v
 }
 
-// ValueOf returns x as a [Value], so that values from any reader can be looked
-// into and unmarshaled alike. x is made of the types that package value lists,
-// other basic types, structs and [value.Marshaler]s.
-//
-// A part of x that already has the type asked for is handed over, not copied.
+// unlimited is the size of an input to which no expansion limit applies.
+const unlimited = 1 << 62
+
+// ValueOf returns x as a [Value]. It reads as the blob of x would, but arrays are
+// not copied: its tensors are those of x, or views of the slices in x.
 func ValueOf(x any, opts ...Option) Value {
 	src := new(source)
-	src.inputSize = 1 << 62
+	src.inputSize = unlimited
 	src.configure(opts)
+	src.callers = src.inputSize == unlimited
 	return Value{src: src}.move(func(r *reader) error { return r.native(x) })
 }
 

@@ -2,25 +2,27 @@ package decode
 
 import (
 	"errors"
-	"fmt"
 	"math"
 	"reflect"
-	"slices"
-	"strings"
 
+	"github.com/offband-format/offband/encode"
 	"github.com/offband-format/offband/internal/fields"
 	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/internal/mem"
 	"github.com/offband-format/offband/internal/names"
+	"github.com/offband-format/offband/internal/peek"
 	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
 )
 
-// native makes a Go value the current token.
+// native makes a Go value the current token. What a reader has built is handed
+// over as it is, but a caller's []any may hold any type, and must be read.
 func (r *reader) native(x any) error {
 	r.token = token{}
 	err := r.describe(x)
-	r.origin = x
+	if !r.src.callers {
+		r.origin = x
+	}
 	return err
 }
 
@@ -34,18 +36,23 @@ func (r *reader) original(x any) (any, error) {
 	return x, r.skipChildren()
 }
 
+// describe makes the token for one of the types that package value lists.
 func (r *reader) describe(x any) error {
 	switch x := x.(type) {
 	case nil, embedded:
 		r.Type = format.Nil
 	case bool:
-		if r.Type, r.Bits = format.Bool, 0; x {
+		r.Type, r.Bits = format.Bool, 0
+		if x {
 			r.Bits = 1
 		}
+	case int:
+		r.Type, r.Bits = format.Int, uint64(x)
 	case int64:
 		r.Type, r.Bits = format.Int, uint64(x)
 	case uint64:
-		if r.Type, r.Bits = format.Int, x; x > math.MaxInt64 {
+		r.Type, r.Bits = format.Int, x
+		if x > math.MaxInt64 {
 			r.Type = format.Uint
 		}
 	case float64:
@@ -54,20 +61,27 @@ func (r *reader) describe(x any) error {
 		r.Type, r.Data, r.owned = format.Str, mem.StringBytes(x), true
 	case []byte:
 		r.Type, r.Data = format.Bin, x
+		if x == nil && r.src.callers {
+			r.Type = format.Nil
+		}
 	case *tensor.Tensor:
-		if r.Type, r.tensor = tensorType, x; x == nil {
+		r.Type, r.tensor = tensorType, x
+		if x == nil {
 			r.Type = format.Nil
 		}
 	case []any:
+		if x == nil && r.src.callers {
+			return r.describe(nil)
+		}
 		return r.pushItems(format.Array, len(x), x)
 	case value.Dict:
 		return r.pushItems(format.Map, len(x), flatten(x))
 	case value.Tuple:
-		r.pushNamed(names.Tuple, []any(x))
+		r.pushNamed(names.Tuple, notNil(x))
 	case value.Set:
-		r.pushNamed(names.Set, []any(x))
+		r.pushNamed(names.Set, notNil(x))
 	case value.FrozenSet:
-		r.pushNamed(names.FrozenSet, []any(x))
+		r.pushNamed(names.FrozenSet, notNil(x))
 	case value.OrderedDict:
 		r.pushNamed(names.OrderedDict, value.Dict(x))
 	case value.Named:
@@ -85,6 +99,14 @@ func (r *reader) describe(x any) error {
 		return r.leave(r.describeOther(x))
 	}
 	return nil
+}
+
+// notNil keeps a list from being described as nil.
+func notNil(items []any) []any {
+	if items == nil {
+		return []any{}
+	}
+	return items
 }
 
 // flatten returns the keys and values in turn, in the dict's own memory.
@@ -111,67 +133,60 @@ func (r *reader) pushNamed(name string, x any) {
 }
 
 func (r *reader) describeOther(x any) error {
-	v := reflect.ValueOf(x)
-	if v.Kind() == reflect.Pointer && v.IsNil() {
-		return r.describe(nil)
-	}
-	if m, ok := x.(value.Marshaler); ok {
-		standIn, err := m.MarshalOffband()
-		if err != nil {
-			return err
-		}
-		return r.describe(standIn)
-	}
-	if leaf, err := names.Append(nil, x); !errors.Is(err, names.ErrNotLeaf) {
-		if err != nil {
-			return err
-		}
+	leaf, err := names.Append(nil, x)
+	if err == nil {
 		r.push(frame{data: leaf, left: 1})
 		return r.next()
 	}
-	plain, err := plain(v)
+	if !errors.Is(err, names.ErrNotLeaf) {
+		return err
+	}
+	v := reflect.ValueOf(x)
+	name, hasName := fields.NameOf(v.Type())
+	m, isMarshaler := x.(value.Marshaler)
+	switch {
+	case hasName && fields.Builtin(v.Type()):
+		r.pushNamed(name, storedFields(v))
+		return nil
+	case isMarshaler && (!r.src.callers || isPickled(v)):
+		x, err = m.MarshalOffband()
+	default:
+		x, err = r.src.stored(x)
+	}
 	if err != nil {
 		return err
 	}
-	if name, ok := fields.NameOf(v.Type()); ok {
-		plain = value.Named{Name: name, Value: plain}
-	}
-	return r.describe(plain)
+	return r.describe(x)
 }
 
-// plain returns the top level of v in the types that describe knows.
-func plain(v reflect.Value) (any, error) {
-	switch kind := v.Kind(); {
-	case v.CanInt():
-		return v.Int(), nil
-	case v.CanUint():
-		return v.Uint(), nil
-	case v.CanFloat():
-		return v.Float(), nil
-	case v.CanComplex():
-		return v.Complex(), nil
-	case kind == reflect.Bool:
-		return v.Bool(), nil
-	case kind == reflect.String:
-		return v.String(), nil
-	case kind == reflect.Pointer:
-		return v.Elem().Interface(), nil
-	case kind == reflect.Slice || kind == reflect.Array:
-		if dtype, ok := tensor.DTypeFor(v.Type().Elem()); ok && kind == reflect.Slice {
-			return tensor.FromBytes(mem.Slice[byte](mem.PtrOf(v), v.Len()*dtype.Size()), dtype, []int{v.Len()}, tensor.C)
+// isPickled reports whether v is an object from package pickle5. Such an object
+// may hold itself, so it is described one level at a time.
+func isPickled(v reflect.Value) bool {
+	return v.Kind() == reflect.Pointer && !v.IsNil() && v.Type().Elem().PkgPath() == "github.com/offband-format/offband/pickle5/vm"
+}
+
+// storedFields returns the map that one of package value's structs is stored as.
+func storedFields(v reflect.Value) value.Dict {
+	list, _ := fields.Of(v.Type())
+	d := make(value.Dict, 0, len(list))
+	for _, f := range list {
+		field := v.FieldByIndex(f.Index)
+		isEmpty := field.IsZero() || field.Kind() == reflect.Slice && field.Len() == 0
+		x := field.Interface()
+		switch {
+		case f.OmitEmpty && isEmpty:
+			continue
+		case f.List || f.Type == reflect.TypeFor[[]*tensor.Tensor]() || f.Type == reflect.TypeFor[[]any]() && isEmpty:
+			x = plainList(field)
+		case field.Kind() == reflect.Pointer && f.Type != reflect.TypeFor[*tensor.Tensor]():
+			x = nil
+			if !isEmpty {
+				x = field.Elem().Interface()
+			}
 		}
-		return plainList(v), nil
-	case kind == reflect.Map && v.Type().Key().Kind() == reflect.String:
-		d := make(value.Dict, 0, v.Len())
-		for key, item := range v.Seq2() {
-			d = append(d, value.Item{Key: key.String(), Value: item.Interface()})
-		}
-		slices.SortFunc(d, func(a, b value.Item) int { return strings.Compare(a.Key.(string), b.Key.(string)) })
-		return d, nil
-	case kind == reflect.Struct:
-		return plainStruct(v)
+		d = append(d, value.Item{Key: f.Name, Value: x})
 	}
-	return nil, fmt.Errorf("a %v is not a value", v.Type())
+	return d
 }
 
 func plainList(v reflect.Value) []any {
@@ -182,17 +197,21 @@ func plainList(v reflect.Value) []any {
 	return items
 }
 
-func plainStruct(v reflect.Value) (value.Dict, error) {
-	list, err := fields.Of(v.Type())
-	d := make(value.Dict, 0, len(list))
-	for _, f := range list {
-		switch field, err := v.FieldByIndexErr(f.Index); {
-		case err != nil || (f.OmitEmpty && field.IsZero()):
-		case f.List && field.Kind() == reflect.Slice:
-			d = append(d, value.Item{Key: f.Name, Value: plainList(field)})
-		default:
-			d = append(d, value.Item{Key: f.Name, Value: field.Interface()})
-		}
+// stored returns what the encoder makes of x, in the types that package value
+// lists. Its tensors are those of x, or views of the slices in x.
+func (s *source) stored(x any) (any, error) {
+	plan, err := encode.New(x, encode.WithLimits(s.limits))
+	if err != nil {
+		return nil, err
 	}
-	return d, err
+	blob, buffers, err := plan.Frames()
+	if err != nil {
+		return nil, err
+	}
+	root := Parse(blob, Buffers(buffers...), Borrow(), WithLimits(s.limits))
+	if root.err != nil {
+		return nil, root.err
+	}
+	root.src.inputSize, root.src.planned, root.src.keepsNames = unlimited, peek.Tensors(plan), true
+	return root.Any()
 }

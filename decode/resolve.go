@@ -130,8 +130,7 @@ func (r *reader) dropsName(c *codec, column *format.Column) bool {
 	case m.Is(names.Inert): // keys such as "$error" need [structure.checkObject]
 		return c.typ.Kind() == reflect.Struct && child.Kind == format.RecordColumn &&
 			!slices.ContainsFunc(child.Names, func(key string) bool { return strings.HasPrefix(key, "$") })
-	case child.Kind == format.NamedColumn || child.Kind == format.PackedColumn || child.Kind == format.NullableColumn ||
-		child.Kind == format.DictionaryColumn && child.Children[0].Kind != format.StrColumn: // a second name may follow
+	case child.Kind == format.NamedColumn || child.Kind == format.PackedColumn || child.Kind == format.NullableColumn: // a second name may follow
 		return c.name == "" && !fields.Reserved(name)
 	}
 	return true

@@ -5,6 +5,7 @@ import (
 
 	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/internal/option"
+	"github.com/offband-format/offband/tensor"
 )
 
 // A source is an input, and what its values have found out about it.
@@ -12,6 +13,12 @@ type source struct {
 	options
 	blob format.Blob
 	sums *sums
+	// callers is set for Go values that come from the caller, and not from a reader.
+	callers bool
+	// The blob of [source.stored] keeps users' names in place of their registered
+	// types, and planned has the tensor that each of its buffers was made from.
+	keepsNames bool
+	planned    []*tensor.Tensor
 
 	mu      sync.Mutex
 	tensors madeTensors

@@ -35,6 +35,9 @@ type tensorKey struct {
 // tensor returns the tensor that ref describes. private says that one call is
 // reading the whole blob, and no Value shares s with it.
 func (s *source) tensor(ref *format.Tensor, private bool) (*tensor.Tensor, error) {
+	if ref.Buffer < len(s.planned) && s.planned[ref.Buffer] != nil {
+		return s.planned[ref.Buffer], nil // it knows its owner
+	}
 	if !private {
 		s.mu.Lock()
 		defer s.mu.Unlock()

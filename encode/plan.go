@@ -11,6 +11,7 @@ import (
 
 	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/internal/mem"
+	"github.com/offband-format/offband/internal/peek"
 	"github.com/offband-format/offband/tensor"
 )
 
@@ -230,4 +231,13 @@ func (p *Plan) Frames() (blob []byte, buffers [][]byte, err error) {
 		}
 		return nil
 	})
+}
+
+func init() {
+	peek.Tensors = func(plan any) (tensors []*tensor.Tensor) {
+		for _, b := range plan.(*Plan).buffers {
+			tensors = append(tensors, b.tensor)
+		}
+		return tensors
+	}
 }

@@ -48,7 +48,8 @@ func Limits(limits format.Limits) Option { return func(s Set) Set { s.Limits = l
 func Owner(owner mem.Owner) Option { return func(s Set) Set { s.Owner = owner; return s } }
 
 // InputSize tells decode.ValueOf how many bytes its values were read from, so that
-// the expansion limit applies to them.
+// the expansion limit applies to them. Every reader gives it. ValueOf then takes
+// the values to be of package value's types, and hands them over without a copy.
 func InputSize(n int64) Option { return func(s Set) Set { s.InputSize = n; return s } }
 
 // Notes gives a value the notes of the file that it comes from or goes to.

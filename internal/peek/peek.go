@@ -10,3 +10,7 @@ func Memory(t *tensor.Tensor) (data []byte, offset int) {
 	unowned.SetOwner(nil)
 	return unowned.Memory()
 }
+
+// Tensors returns the tensor that each buffer of an *encode.Plan comes from, or
+// nil for a buffer of anything else. Package encode sets it.
+var Tensors func(plan any) []*tensor.Tensor

@@ -104,12 +104,12 @@ func TestJSON(t *testing.T) {
 		`[5,6]`: value.Series{Index: value.RangeIndex{Stop: 2, Step: 1}, Values: raw("|i1", "\x05\x06", 2)},
 		`{"$name":"pandas.period","ordinal":1,"freq":"M"}`: value.Period{Ordinal: 1, Freq: "M"},
 	} {
-		got, err := printed(decode.ValueOf(x), false)
+		got, err := printed(fromReader(x), false)
 		require.NoError(t, err, want)
 		assert.Equal(t, want, got)
 
 		var compact bytes.Buffer
-		require.NoError(t, json.Compact(&compact, []byte(Must(printed(decode.ValueOf(x), true)))))
+		require.NoError(t, json.Compact(&compact, []byte(Must(printed(fromReader(x), true)))))
 		assert.Equal(t, want, compact.String())
 	}
 }
@@ -123,7 +123,7 @@ func TestPrettyKeepsRowsOnOneLine(t *testing.T) {
   ],
   "tags": ["a", "b"],
   "none": {}
-}`, Must(printed(decode.ValueOf(x), true)))
+}`, Must(printed(fromReader(x), true)))
 }
 
 func TestStringsAndFloatsReadBack(t *testing.T) {
@@ -158,8 +158,11 @@ func TestALongStoredListPrintsAsItsValueDoes(t *testing.T) {
 	x := Dict("rows", rows, int64(1), "one")
 	var out strings.Builder
 	require.NoError(t, BlobJSON(&out, decode.Parse(Must(Must(encode.New(x)).Bytes())), false))
-	assert.Equal(t, Must(printed(decode.ValueOf(x), false))+"\n", out.String())
+	assert.Equal(t, Must(printed(fromReader(x), false))+"\n", out.String())
 }
+
+// fromReader gives x as a reader of pickles would, so x may hold itself.
+func fromReader(x any) decode.Value { return decode.ValueOf(x, option.InputSize(1<<40)) }
 
 func small(x any) decode.Value {
 	return decode.ValueOf(x, option.InputSize(0), decode.WithLimits(format.Limits{Floor: 2 * chunk}))
@@ -208,7 +211,7 @@ func TestFailures(t *testing.T) {
 
 	r, w := io.Pipe()
 	require.NoError(t, r.Close())
-	assert.ErrorIs(t, JSON(w, decode.ValueOf(doubled(60)), false), io.ErrClosedPipe)
+	assert.ErrorIs(t, JSON(w, fromReader(doubled(60)), false), io.ErrClosedPipe)
 }
 
 func TestLookup(t *testing.T) {

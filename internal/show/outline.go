@@ -271,7 +271,7 @@ func (w *walker) container(n *Node, v decode.Value, depth int) {
 		w.tensor(n, tensorOf(inner))
 		return
 	}
-	if name := v.Name(); (name == "numpy.objects" || name == "numpy.strings") && v.Get("shape").Unmarshal(&n.Shape) == nil {
+	if names.Of(v.Name()).Is(names.Objects) && v.Get("shape").Unmarshal(&n.Shape) == nil {
 		v = v.Get("items")
 	} else if isRecords(v) && plain(v).Get("shape").Unmarshal(&n.Shape) == nil {
 		v = plain(v).Get("fields")

@@ -47,7 +47,7 @@ func plain(v decode.Value) decode.Value {
 
 // isRecords reports whether v is a record array that holds objects.
 func isRecords(v decode.Value) bool {
-	return v.Name() == "numpy.records" || v.Name() == "numpy.recarray" && v.Inner().Name() == "numpy.records"
+	return names.Of(v.Name()).Is(names.Records) || v.Name() == "numpy.recarray" && isRecords(v.Inner())
 }
 
 func isLeaf(v decode.Value) bool {
@@ -55,12 +55,7 @@ func isLeaf(v decode.Value) bool {
 	case decode.KindList, decode.KindMap, decode.KindTensor, decode.KindInvalid:
 		return false
 	case decode.KindNamed:
-		switch name := v.Name(); name {
-		case "pandas.timestamp", "pandas.timedelta", "pandas.na", "pandas.nat":
-			return true
-		default:
-			return names.Of(name).Is(names.Leaf) || isLeaf(v.Inner())
-		}
+		return names.Of(v.Name()).Is(names.Leaf|names.Atom) || isLeaf(v.Inner())
 	}
 	return true
 }
