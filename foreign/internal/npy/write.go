@@ -12,6 +12,7 @@ import (
 	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/encode"
 	"github.com/offband-format/offband/foreign/internal/arrays"
+	"github.com/offband-format/offband/internal/names"
 	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
 )
@@ -30,15 +31,19 @@ func plan(v decode.Value, columns arrays.Columns, pickle Pickler, target string)
 	if v, err = arrays.One(v, columns); err != nil {
 		return file, err
 	}
-	if name := v.Name(); name == "numpy.objects" || name == "numpy.strings" {
+	if names.Of(v.Name()).Is(names.Objects) {
 		var shape []int
 		if err := v.Get("shape").Unmarshal(&shape); err != nil {
 			return file, err
 		}
 		return after(headerFor("'|O'", false, shape), -1, func(w io.Writer) error { return pickle(w, v) }), nil
 	}
-	if v.Name() == "numpy.records" || v.Name() == "numpy.recarray" && v.Inner().Name() == "numpy.records" {
-		return planRecords(v, pickle, target)
+	array := v
+	if v.Name() == "numpy.recarray" {
+		array = v.Inner()
+	}
+	if names.Of(array.Name()).Is(names.Records) {
+		return planRecords(array, pickle, target)
 	}
 	t, err := arrays.Tensor(v, target)
 	if err != nil {
@@ -63,9 +68,6 @@ func plan(v decode.Value, columns arrays.Columns, pickle Pickler, target string)
 }
 
 func planRecords(v decode.Value, pickle Pickler, target string) (file encode.Deferred, err error) {
-	if v.Name() == "numpy.recarray" {
-		v = v.Inner()
-	}
 	var r value.Records
 	if err := v.Unmarshal(&r); err != nil {
 		return file, err
