@@ -17,7 +17,7 @@ jobs:
         with: {go-version-file: go.mod}
       - uses: actions/setup-python@v5
         with: {python-version: "3.11"}
-      - run: make test lint
+      - run: make test test-slow lint
 
   wheel:
     strategy:

@@ -87,7 +87,7 @@ def test_arrays_print_as_tolist(run, save):
         "seconds": np.array(["1969-12-31T23:59:59"], "M8[s]"),
         "masked": np.ma.masked_less(np.arange(10.0).reshape(2, 5), 3),
         "objects": np.array([[1, "a"], [None, (2.5,)]], dtype=object),
-        "strings": np.array(["a", "bc"], np.dtypes.StringDType()),
+        "strings": np.array(["a", "bc"], getattr(np.dtypes, "StringDType", str)),
     }
     printed = strict(run("cat", save(arrays)))
     for name, array in arrays.items():
