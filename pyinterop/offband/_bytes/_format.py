@@ -111,7 +111,8 @@ def parse_header(head: bytes) -> Header:
     _, major, _, flags, size, metadata, buffers, tree_size = _HEADER.unpack_from(head)
     if major != MAJOR:
         raise DecodeError("there is no version 0")
-    if unknown := flags & _MUST_UNDERSTAND & ~_CHECKSUMS_FLAG:
+    unknown = flags & _MUST_UNDERSTAND & ~_CHECKSUMS_FLAG
+    if unknown:
         raise DecodeError(f"a newer format: it needs flags {unknown:#x}")
     tree = metadata + ENTRY_SIZE * buffers
     checksums = size - checksums_size(buffers) if flags & _CHECKSUMS_FLAG else size

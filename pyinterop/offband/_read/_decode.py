@@ -155,14 +155,14 @@ class Reader(Reading):
         """Decodes exactly one value."""
         if self.checks_keys:
             return self.unpack_rows(data, [len(data)])[0]
-        if _MAY_HAVE_NAMES(data):
-            return unpackb(data, ext_hook=self.ext, list_hook=self._end_list, strict_map_key=False)
-        if not self.blob.header.buffers:
+        # To search a long text for names takes longer than to find that it is plain.
+        if not self.blob.header.buffers and (len(data) >= _plain.SMALL or not _MAY_HAVE_NAMES(data)):
             try:
                 return _plain.unpack(data)
             except ValueError:
                 pass
-        return unpackb(data, ext_hook=self.ext, strict_map_key=False)
+        list_hook = self._end_list if _MAY_HAVE_NAMES(data) else None
+        return unpackb(data, ext_hook=self.ext, list_hook=list_hook, strict_map_key=False)
 
     def unpack_rows(self, data: memoryview, ends: list[int]) -> list[Any]:
         """Decodes one value from each span. An Unpacker keeps its 40 KB of state off the C stack, so these can nest."""

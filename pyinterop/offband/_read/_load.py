@@ -57,9 +57,9 @@ def _read_tree(blob: Blob, options: Options) -> Any:
                     return outline.read_tensors(blob)
                 except Exception as error:
                     raise as_decode_error(error) from error.__cause__
-            reader = Reader(blob, options, False, True)
+            reader = Reader(blob, options, whole=True)
             return reader.run(outline.read, reader)
-    reader = Reader(blob, options, False, True)
+    reader = Reader(blob, options, whole=True)
     return reader.run(reader.unpack, tree)
 
 

@@ -57,5 +57,6 @@ _TABLE = (
 NAMES = {name: entry for entry in _TABLE for name in entry.names.split()}
 FAMILY_OF_PACKAGE = {package: entry.family for entry in _TABLE for package in entry.packages.split()}
 RESERVED_PREFIXES = ("pickle:", *{name.partition(".")[0] + "." for name in NAMES if "." in name})
+NEWER = {name: entry.minor for name, entry in NAMES.items() if entry.minor}
 OTHER = Entry("", "")
 """What holds for a name that is not in the table."""

@@ -6,6 +6,7 @@ finds the large containers, which are worth storing by column.
 
 from collections.abc import Callable
 from functools import lru_cache
+from operator import is_
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from offband._bytes._sources import Source
 from offband._errors import DecodeError, EncodeError, HookError, type_name
 from offband._types import _names, _pickle
 from offband._types._names import NUMPY_NUMBERS
-from offband._types._table import NAMES, OTHER
+from offband._types._table import NEWER
 from offband._values import Array, Named, Pieces, StandIn, Stream
 from offband._write import _columnize, _direct, _survey
 from offband._write._columnize import FEW_ROWS, LONG_TEXT, MANY_ROWS, SCALARS
@@ -139,9 +140,11 @@ class Encoder:
         if id(node) not in searched:
             return node
         searched.remove(id(node))
-        if type(node) is dict:
-            return {key: self._rewrite(child, searched) for key, child in node.items()}
-        return type(node)([self._rewrite(child, searched) for child in node])
+        children = node.values() if type(node) is dict else node
+        rewritten = [self._rewrite(child, searched) for child in children]
+        if all(map(is_, rewritten, children)):
+            return node
+        return dict(zip(node, rewritten, strict=True)) if type(node) is dict else type(node)(rewritten)
 
     def _large(self, node: Any) -> Any:
         kind = type(node)
@@ -185,7 +188,8 @@ class Encoder:
     def _prepare_rows(self, rows: list[Any], kinds: set[type]) -> list[Any]:
         if kinds.isdisjoint(_LARGE) or (kinds <= _LARGE.keys() and max(map(len, rows)) < FEW_ROWS):
             return rows
-        return [self._large(row) if type(row) in _LARGE and len(row) >= _LARGE[type(row)] else row for row in rows]
+        prepared = [self._large(row) if type(row) in _LARGE and len(row) >= _LARGE[type(row)] else row for row in rows]
+        return rows if all(map(is_, prepared, rows)) else prepared
 
     def _columns(self, *payload: Any) -> ExtType:
         self._exts += 1
@@ -201,7 +205,7 @@ class Encoder:
             stored = obj.stored(self._frames)
             if type(stored) is Pieces:
                 return self._default(stored)
-            self._minor = PIECES_MINOR
+            self._minor = max(self._minor, PIECES_MINOR)
             return self._columns("list", ["buffers", len(stored), self.buffers.add_run(stored)])
         self._exts += 1
         if kind is tuple:
@@ -229,8 +233,8 @@ class Encoder:
         described = self._once.call(_names.describe, obj) if once else _names.describe(obj)
         if described[0] in _names.COSTS and type(obj) is not Named:
             self.cost += _names.COSTS[described[0]](described[1])
-        if NAMES.get(described[0], OTHER).minor > self._minor:
-            self._minor = NAMES[described[0]].minor
+        if described[0] in NEWER:
+            self._minor = max(self._minor, NEWER[described[0]])
         # Describing these makes new views, which would hide that the same memory comes twice.
         if type(described[1]) is Stream or (isinstance(obj, ndarray) and described[0] != "numpy.records"):
             self._described[id(obj)] = obj, described

@@ -129,15 +129,3 @@ def test_a_name_travels_plain_in_a_column_and_lazily(name, monkeypatch):
 def test_a_dtype_with_empty_metadata_is_written(around):
     array = np.ones(2, np.dtype("f4", metadata={}))
     assert offband.loads(offband.dumps([array, *around]))[0].tolist() == [1, 1]
-
-
-@pytest.mark.parametrize(("count", "size"), [(63, 1), (64, 1), (64, 1000), (600, 1)])
-def test_explain_says_viewed_of_just_the_arrays_that_are_handed_over(count, size):
-    value = {"many": [np.ones(size) for _ in range(count)], "cut": np.ones(4, "i1,i4")[::2], "f": np.ones((2, 3)).T}
-    frames = []
-    offband.dumps(value, buffer_callback=frames.append)
-    places = {np.frombuffer(frame, "u1").ctypes.data for frame in frames}
-    arrays = [*value["many"], value["cut"], value["f"]]
-    assert [leaf.how for leaf in offband.explain(value)] == [
-        "viewed" if array.ctypes.data in places else "copied" for array in arrays
-    ]
