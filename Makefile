@@ -71,6 +71,7 @@ lint: .venv/test.ready .venv/dev.ready build/golangci-lint
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy --strict
+	PYTHONPATH=pyinterop $(BIN)/lint-imports --no-cache
 
 fuzz:
 	fuzz/run $(FUZZTIME)
