@@ -71,21 +71,20 @@ func (r *reader) nextAny() (any, error) {
 	return r.any()
 }
 
-// open starts on a container whose items take size bytes each, and returns how
-// many there are. Unless it fails, the caller ends with leave.
-func (r *reader) open(size uintptr) (int, error) {
-	if err := r.budget.SpendEach(int(r.Bits), max(size, 1)); err != nil {
-		return 0, err
+// open starts on a container, and returns room for its items, which take size
+// bytes each. Unless it fails, the caller ends with leave.
+func open[T any](r *reader, size uintptr) ([]T, error) {
+	if err := r.enter(); err != nil {
+		return nil, err
 	}
-	return int(r.Bits), r.enter()
+	return format.Make[T](&r.budget, int(r.Bits), size)
 }
 
 func (r *reader) list() ([]any, error) {
-	n, err := r.open(anySize)
+	items, err := open[any](r, anySize)
 	if err != nil {
 		return nil, err
 	}
-	items := make([]any, n)
 	parent := r.parent(r.lends)
 	for i := range items {
 		r.toIndex(parent, i)
@@ -98,11 +97,10 @@ func (r *reader) list() ([]any, error) {
 
 func (r *reader) dict() (value.Dict, error) {
 	isRecord := !r.inline && r.at.kind == recordFrame
-	n, err := r.open(2 * anySize)
+	d, err := open[value.Item](r, 2*anySize)
 	if err != nil {
 		return nil, err
 	}
-	d := make(value.Dict, n)
 	parent := r.parent(r.lends)
 	for i := range d {
 		if d[i].Key, err = r.nextAny(); err != nil {

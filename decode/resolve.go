@@ -195,10 +195,10 @@ func (r *reader) hasSeveralAxes() bool {
 func (r *reader) objectRows() error {
 	return r.replace(func(m *names.Meaning, x any) (any, error) {
 		shape, items := m.Field(x, "shape").([]int), m.Field(x, m.Elements).([]any)
-		if err := r.budget.SpendEach(shape[0], 4*anySize); err != nil {
+		rows, err := format.Make[any](&r.budget, shape[0], 4*anySize)
+		if err != nil {
 			return nil, err
 		}
-		rows := make([]any, shape[0])
 		for i := range rows {
 			n := len(items) / len(rows)
 			rows[i] = value.Objects{Shape: shape[1:], Order: "C", Items: items[i*n:][:n:n]}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/internal/names"
 	"github.com/offband-format/offband/internal/tabular"
 	"github.com/offband-format/offband/tensor"
@@ -195,10 +196,10 @@ func (r *reader) tuples(g grid, first, from, to int) ([]any, error) {
 	if width == 1 {
 		return g.Cells(first, from, to, &r.budget)
 	}
-	if err := r.budget.SpendEach(to-from, uintptr(1+width)*anySize); err != nil {
+	rows, err := format.Make[any](&r.budget, to-from, uintptr(1+width)*anySize)
+	if err != nil {
 		return nil, err
 	}
-	rows := make([]any, to-from)
 	for i := range rows {
 		rows[i] = make(value.Tuple, width)
 	}

@@ -9,7 +9,6 @@ import (
 	"github.com/offband-format/offband/internal/mem"
 	"github.com/offband-format/offband/internal/names"
 	"github.com/offband-format/offband/internal/tabular"
-	"github.com/offband-format/offband/value"
 )
 
 // Verify checks all of a blob: every rule of the format, every checksum and the
@@ -124,14 +123,14 @@ func (r *reader) verifyNext() error {
 
 func (r *reader) verifyList() error {
 	numbers := !r.inline && r.at.kind == rowsFrame && r.at.column.Kind == format.NumberColumn
-	n, err := r.open(anySize)
+	items, err := open[struct{}](r, anySize)
 	if err != nil {
 		return err
 	}
 	if numbers { // any bits are a number
 		return r.leave(r.skipChildren())
 	}
-	for i := range n {
+	for i := range items {
 		if err := r.verifyNext(); err != nil {
 			return at(i, err)
 		}
@@ -141,11 +140,10 @@ func (r *reader) verifyList() error {
 
 func (r *reader) verifyMap() error {
 	isRecord := !r.inline && r.at.kind == recordFrame
-	n, err := r.open(2 * anySize)
+	keys, err := open[any](r, 2*anySize)
 	if err != nil {
 		return err
 	}
-	keys := make(value.Set, n)
 	for i := range keys {
 		if keys[i], err = r.nextAny(); err != nil {
 			return err

@@ -117,10 +117,10 @@ func (o *opener) arange(r value.RangeIndex) (arrow.ArrayData, error) {
 	if err := r.Validate(); err != nil {
 		return nil, format.Corrupt("%w", err)
 	}
-	if err := o.budget.SpendEach(r.Len(), 8); err != nil {
+	xs, err := format.Make[int64](o.budget, r.Len(), 8)
+	if err != nil {
 		return nil, err
 	}
-	xs := make([]int64, r.Len())
 	for i := range xs {
 		xs[i] = r.Start + int64(i)*r.Step
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/google/uuid"
 
+	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/internal/mem"
 	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
@@ -208,10 +209,10 @@ func scalarItem(s value.Scalar) (any, error) {
 
 // elements returns the items along a tensor's first axis.
 func (o *opener) elements(t *tensor.Tensor) (items []any, err error) {
-	if err := o.budget.SpendEach(t.Shape()[0], uintptr(itemCost+t.DType().Size())); err != nil {
+	items, err = format.Make[any](o.budget, t.Shape()[0], uintptr(itemCost+t.DType().Size()))
+	if err != nil {
 		return nil, err
 	}
-	items = make([]any, t.Shape()[0])
 	for i := 0; i < len(items) && err == nil; i++ {
 		if len(t.Shape()) == 1 {
 			items[i], err = t.At(i)

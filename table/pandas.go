@@ -160,10 +160,10 @@ func (o *opener) split(block any) (columns []any, err error) {
 	if len(shape) != 2 || err != nil {
 		return []any{block}, err
 	}
-	if err := o.budget.SpendEach(shape[0], columnCost); err != nil {
+	columns, err = format.Make[any](o.budget, shape[0], columnCost)
+	if err != nil {
 		return nil, err
 	}
-	columns = make([]any, shape[0])
 	for i := range columns {
 		if objects, ok := block.(value.Objects); ok {
 			columns[i] = value.Objects{Shape: shape[1:], Order: "C", Items: objects.Items[i*shape[1]:][:shape[1]]}

@@ -52,10 +52,11 @@ func (p *plain) Names() []string { return p.names }
 func (p *plain) Len() int { return int(p.Rows) }
 
 func (p *plain) Cells(column, from, to int, budget *format.Budget) ([]any, error) {
-	if err := budget.SpendEach(to-from, itemCost); err != nil {
+	items, err := format.Make[any](budget, to-from, itemCost)
+	if err != nil {
 		return nil, err
 	}
-	items, cells, ends := make([]any, to-from), cells{budget: budget}, p.ends[column]
+	cells, ends := cells{budget: budget}, p.ends[column]
 	return items, ipc.Guard(nil, func() error {
 		for row, chunk := from, sort.SearchInts(ends, from+1); row < to; chunk++ {
 			arr := p.Columns[column][chunk]

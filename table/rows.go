@@ -176,10 +176,8 @@ func (c *cells) at(arr arrow.Array, i int) any {
 
 func (c *cells) list(arr array.ListLike, i int, item func(int) any) any {
 	start, end := arr.ValueOffsets(i)
-	if c.err = c.budget.SpendEach(int(end-start), itemCost); c.err != nil {
-		return nil
-	}
-	items := make([]any, end-start)
+	var items []any
+	items, c.err = format.Make[any](c.budget, int(end-start), itemCost)
 	for j := range items {
 		items[j] = item(int(start) + j)
 	}

@@ -120,6 +120,15 @@ func (b *Budget) SpendEach(count int, size uintptr) error {
 	return b.Spend(int64(count) * int64(size))
 }
 
+// Make returns n zero values, after taking size bytes for each: its own, and
+// those of what it will point to.
+func Make[T any](b *Budget, n int, size uintptr) ([]T, error) {
+	if err := b.SpendEach(n, size); err != nil {
+		return nil, err
+	}
+	return make([]T, n), nil
+}
+
 // SpendTyped is SpendEach for values of a type that the caller chose. Its size
 // counts only once there are more values than the input's length explains.
 func (b *Budget) SpendTyped(count int, size uintptr) error {

@@ -35,8 +35,8 @@ func childNodes(parent flat, field, depth int, budget *format.Budget) []node {
 	if count > 0 && depth >= maxDepth {
 		fail("types nest more than %d deep", maxDepth)
 	}
-	bail.If(budget.SpendEach(count, fieldCost))
-	nodes := make([]node, count)
+	nodes, err := format.Make[node](budget, count, fieldCost)
+	bail.If(err)
 	for i := range nodes {
 		f, n := parent.item(start, i), &nodes[i]
 		name := chargeVector(f, fieldName, 1, budget)

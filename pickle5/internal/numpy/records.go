@@ -18,8 +18,7 @@ import (
 
 func fromTuples(m *vm.Machine, l layout, shape []int, order string, rows []any, depth int) value.Records {
 	want.That(depth <= 32, "records nest more than 32 deep")
-	m.Spend(int64(len(l.fields)) * (fieldSize + 16*int64(len(rows))))
-	columns := make([][]any, len(l.fields))
+	columns := want.Make[[]any](m, len(l.fields), fieldSize+16*uintptr(len(rows)))
 	for _, row := range rows {
 		for j, x := range cells(row, len(columns)) {
 			columns[j] = append(columns[j], x)
@@ -85,9 +84,7 @@ func joined(m *vm.Machine, arrays []any) (items []any) {
 
 func packed(m *vm.Machine, d tensor.DType, shape, inner []int, items []any) *tensor.Tensor {
 	size := want.OK(tensor.SizeOf(d, inner))
-	if err := m.Budget().SpendEach(len(items), uintptr(max(size, 1))); err != nil {
-		m.Fail(err)
-	}
+	want.NoError(m.Budget().SpendEach(len(items), uintptr(max(size, 1))))
 	data := mem.Aligned(size * len(items))
 	if len(inner) == 0 && d.Kind() <= tensor.KindComplex && size <= 8 {
 		want.NoError(numbers(m, d, items...).ConvertTo(data, d))

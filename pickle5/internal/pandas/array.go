@@ -142,8 +142,7 @@ func newIntervals(m *vm.Machine, left, right, closed any) value.IntervalColumn {
 }
 
 func spelledOut(m *vm.Machine, r value.RangeIndex) *tensor.Tensor {
-	want.NoError(m.Budget().SpendEach(r.Len(), 8))
-	ends := make([]int64, r.Len())
+	ends := want.Make[int64](m, r.Len(), 8)
 	for i := range ends {
 		ends[i] = r.Start + int64(i)*r.Step
 	}

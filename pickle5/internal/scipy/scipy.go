@@ -86,9 +86,8 @@ func numbers(m *vm.Machine, o *vm.Object, items []any) *tensor.Tensor {
 func listOfLists(m *vm.Machine, o *vm.Object, s value.Sparse) value.Sparse {
 	rows := want.As[value.Objects](want.Attr(o, "rows"), "the rows").Items
 	data := want.As[value.Objects](want.Attr(o, "data"), "the data").Items
-	m.Spend(8 * int64(len(rows)))
 	var columns, items []any
-	pointers := make([]int64, len(rows)+1)
+	pointers := want.Make[int64](m, len(rows)+1, 8)
 	for i, row := range rows {
 		columns = append(columns, want.List(m, row, "a row")...)
 		items = append(items, want.List(m, want.At(data, i), "a row")...)
@@ -103,8 +102,7 @@ func dictOfKeys(m *vm.Machine, o *vm.Object, s value.Sparse) value.Sparse {
 	if own, ok := want.Attr(o, "_dict").(value.Dict); ok {
 		entries = own
 	}
-	m.Spend(16 * int64(len(entries)) * int64(len(s.Shape)+1))
-	items, axes := make([]any, len(entries)), make([][]any, len(s.Shape))
+	items, axes := want.Make[any](m, len(entries), 16*uintptr(len(s.Shape)+1)), make([][]any, len(s.Shape))
 	for i, entry := range entries {
 		key := entry.Key
 		if _, ok := key.(value.Tuple); !ok {

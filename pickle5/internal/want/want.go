@@ -110,6 +110,11 @@ func List(m *vm.Machine, x any, what string) []any {
 	return items
 }
 
+// Make is [format.Make] from the machine's budget.
+func Make[T any](m *vm.Machine, n int, size uintptr) []T {
+	return OK(format.Make[T](m.Budget(), n, size))
+}
+
 // Args expects least to most arguments.
 func Args(o *vm.Object, least, most int) []any {
 	if len(o.Args) < least || len(o.Args) > most {
