@@ -22,7 +22,7 @@ import (
 
 // FuzzArrow reads Arrow IPC, as a file and as a leaf of a blob.
 func FuzzArrow(f *testing.F) {
-	for _, data := range files(f, "foreign/testdata/*.arrow*") {
+	for _, data := range SmallFiles(f, "foreign/testdata/*.arrow*") {
 		f.Add(data)
 	}
 	for i, arr := range arrowSamples() {
@@ -35,17 +35,18 @@ func FuzzArrow(f *testing.F) {
 			return
 		}
 		blob := Must(encode.Marshal(value.Named{Name: leaf.Name, Value: leaf.Stream}))
-		v := decode.Parse(blob, decode.WithLimits(tight))
+		v := decode.Parse(blob, decode.WithLimits(Tight))
 		var tbl arrow.Table
-		inProportion(t, v.Budget(), func() { tbl, err = table.From(v) })
-		if invalid := decode.Verify(blob, decode.WithLimits(tight)); !limited(invalid) && !limited(err) {
+		InProportion(t, v.Budget(), func() { tbl, err = table.From(v) })
+		checkKind(t, err)
+		if invalid := decode.Verify(blob, decode.WithLimits(Tight)); !limited(invalid) && !limited(err) {
 			require.Equal(t, err == nil, invalid == nil, "From: %v, Verify: %v", err, invalid)
 		}
 		if err != nil {
 			return
 		}
-		checkPrinters(t, v, false)
 		rows, err := rowsOf(v)
+		checkKind(t, err)
 		require.NotErrorIs(t, err, format.ErrCorrupt)
 		rewritten := Must(encode.Marshal(tbl))
 		require.NoError(t, decode.Verify(rewritten))

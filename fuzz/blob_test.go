@@ -33,7 +33,10 @@ func FuzzBlob(f *testing.F) {
 		blob := resealed(data)
 		valid := checkBlob(t, blob)
 		var x any
-		err := decode.Read(bytes.NewReader(blob), &x, decode.WithLimits(tight))
+		err := decode.Read(bytes.NewReader(blob), &x, decode.WithLimits(Tight))
+		if len(blob) > 0 { // or it is io.EOF
+			checkKind(t, err)
+		}
 		if valid && !limited(err) {
 			require.NoError(t, err)
 		}
@@ -42,25 +45,28 @@ func FuzzBlob(f *testing.F) {
 
 // FuzzFrames changes the tree and the buffers, and lays them out anew.
 func FuzzFrames(f *testing.F) {
-	addFrames(f, blobs(f))
+	AddFrames(f, blobs(f))
 	f.Fuzz(func(t *testing.T, tree, buffers []byte) {
-		blob, frames := assemble(tree, unpack(buffers))
+		blob, parts := Assemble(tree, Unpack(buffers))
+		frames := decode.Buffers(parts...)
 		checkBlob(t, blob, frames)
 	})
 }
 
 // FuzzStructs reads into static types, which have loops of their own for columns.
 func FuzzStructs(f *testing.F) {
-	addFrames(f, blobs(f))
+	AddFrames(f, blobs(f))
 	f.Fuzz(func(t *testing.T, tree, buffers []byte) {
-		blob, frames := assemble(tree, unpack(buffers))
-		v := decode.Parse(blob, frames, decode.WithLimits(tight))
-		valid := decode.Verify(blob, frames, decode.WithLimits(tight)) == nil
+		blob, parts := Assemble(tree, Unpack(buffers))
+		frames := decode.Buffers(parts...)
+		v := decode.Parse(blob, frames, decode.WithLimits(Tight))
+		valid := decode.Verify(blob, frames, decode.WithLimits(Tight)) == nil
 		dynamic, dynamicErr := v.Any()
 		for _, typ := range targets {
 			direct, indirect := reflect.New(typ), reflect.New(typ)
 			var err error
-			inProportion(t, v.Budget(), func() { err = v.Unmarshal(direct.Interface()) })
+			InProportion(t, v.Budget(), func() { err = v.Unmarshal(direct.Interface()) })
+			checkKind(t, err)
 			if err != nil || !valid || dynamicErr != nil {
 				continue
 			}
@@ -111,15 +117,19 @@ var targets = []reflect.Type{
 
 // checkBlob reads a blob in every way, and reports whether it is valid.
 func checkBlob(t *testing.T, blob []byte, options ...decode.Option) bool {
-	options = append(options, decode.WithLimits(tight))
+	options = append(options, decode.WithLimits(Tight))
 	v := decode.Parse(blob, options...)
 	var eager any
 	var invalid, err error
-	inProportion(t, v.Budget(), func() { invalid = decode.Verify(blob, options...) })
-	inProportion(t, v.Budget(), func() { err = decode.Unmarshal(blob, &eager, options...) })
-	checkPrinters(t, v, false)
+	InProportion(t, v.Budget(), func() { invalid = decode.Verify(blob, options...) })
+	InProportion(t, v.Budget(), func() { err = decode.Unmarshal(blob, &eager, options...) })
+	checkRefusal(t, invalid)
+	checkKind(t, err)
 	w := walker{steps: 2000}
 	lazy, lazyErr := w.walk(v)
+	if !errors.Is(lazyErr, errTooLong) {
+		checkKind(t, lazyErr)
+	}
 	if invalid != nil || limited(err) {
 		return false
 	}
@@ -194,42 +204,6 @@ func resealed(data []byte) []byte {
 	return blob
 }
 
-// assemble returns the frames of a tree and its buffers.
-func assemble(tree []byte, buffers [][]byte) ([]byte, decode.Option) {
-	h := format.Header{Metadata: format.HeaderSize, Buffers: int64(len(buffers)), TreeSize: int64(len(tree))}
-	h.Size = format.Align(h.MetadataEnd())
-	blob := make([]byte, format.HeaderSize, h.Size)
-	h.Put(blob)
-	for _, b := range buffers {
-		blob = format.AppendEntry(blob, 0, int64(len(b)))
-	}
-	return append(blob, tree...)[:h.Size], decode.Buffers(buffers...)
-}
-
-// separator joins buffers into one argument, so that a change in the length of
-// one leaves the others as they are.
-var separator = []byte("\xf5|\xf6")
-
-func unpack(packed []byte) [][]byte {
-	parts := bytes.Split(packed, separator)
-	return parts[:len(parts)-1]
-}
-
-func addFrames(f *testing.F, blobs [][]byte) {
-	for _, blob := range blobs {
-		var b format.Blob
-		if b.Open(blob, nil) != nil {
-			continue
-		}
-		var packed []byte
-		for i := range int(b.Buffers) {
-			buffer, _ := b.Buffer(i)
-			packed = slices.Concat(packed, buffer, separator)
-		}
-		f.Add(b.Tree(), packed)
-	}
-}
-
 // blobs returns the golden files, and values of the types in targets.
 func blobs(f *testing.F) [][]byte {
 	var all [][]byte
@@ -255,5 +229,5 @@ func blobs(f *testing.F) [][]byte {
 	} {
 		all = append(all, Must(encode.Marshal(x, encode.Checksums(i%2 == 0))))
 	}
-	return append(all, files(f, "testdata/*valid/*.ofb")...)
+	return append(all, SmallFiles(f, "testdata/*valid/*.ofb")...)
 }

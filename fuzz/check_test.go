@@ -2,16 +2,11 @@ package fuzz
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"math"
 	"math/big"
-	"os"
-	"path/filepath"
 	"reflect"
-	"runtime/metrics"
 	"slices"
 	"testing"
 	"time"
@@ -21,70 +16,13 @@ import (
 	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/encode"
 	"github.com/offband-format/offband/internal/format"
-	"github.com/offband-format/offband/internal/show"
 	. "github.com/offband-format/offband/internal/testkit"
 	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
 )
 
-// tight keeps each run short, and lets small inputs reach the limits.
-var tight = format.Limits{Depth: 48, Floor: 256 << 10, Expansion: 32}
-
-// files returns the contents of those that match the patterns.
-func files(tb testing.TB, patterns ...string) (contents [][]byte) {
-	for _, pattern := range patterns {
-		for _, path := range Must(filepath.Glob(filepath.Join("..", pattern))) {
-			if data := Must(os.ReadFile(path)); len(data) <= 32<<10 {
-				contents = append(contents, data)
-			}
-		}
-	}
-	require.NotEmpty(tb, contents, patterns)
-	return contents
-}
-
-// allocated returns how many bytes f takes from the heap, freed or not.
-func allocated(f func()) int64 {
-	sample := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
-	metrics.Read(sample)
-	before := sample[0].Value.Uint64()
-	f()
-	metrics.Read(sample)
-	return int64(sample[0].Value.Uint64() - before)
-}
-
-// inProportion runs one call that may produce budget, and requires that it
-// allocates no more than a fixed multiple of that.
-func inProportion(t *testing.T, budget *format.Budget, call func()) {
-	t.Helper()
-	const fixed = 16 << 20 // caches of the runtime, and decompressors' tables
-	allowed := fixed + 16*budget.Left()
-	require.LessOrEqual(t, allocated(call), allowed, "bytes allocated")
-}
-
 // limited reports whether err is a refusal that says nothing of validity.
 func limited(err error) bool { return errors.Is(err, format.ErrLimit) }
-
-// checkPrinters requires that cat and inspect print JSON, unless they fail.
-func checkPrinters(t *testing.T, v decode.Value, shared bool) (printed bool) {
-	var out bytes.Buffer
-	var err error
-	inProportion(t, v.Budget(), func() { err = show.JSON(&out, v, false) })
-	if printed = err == nil; printed && !json.Valid(out.Bytes()) {
-		t.Fatalf("cat printed %q", out.Bytes())
-	}
-	outliner := show.Outliner{Shared: shared}
-	if root, totals, err := outliner.Outline(v, "$", outliner.Fit(v, 50)); err == nil {
-		report := show.Report{Root: root, Totals: totals}
-		require.NoError(t, report.WriteJSON(io.Discard, false))
-		out.Reset()
-		require.NoError(t, report.WriteText(&out))
-		if bytes.ContainsAny(out.Bytes(), "\x00\a\b\r\x1b\u009b") {
-			t.Fatalf("inspect printed a control character: %q", out.Bytes())
-		}
-	}
-	return printed
-}
 
 // checkRewrite requires that a value which was read from a blob can be written,
 // and then reads the same.

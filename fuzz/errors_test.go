@@ -107,13 +107,13 @@ func TestEveryInvalidBlobHasADocumentedError(t *testing.T) {
 			checkRefusal(t, err)
 			checkRefusal(t, offband.Unmarshal(blob, new(any)))
 			checkRefusal(t, offband.ReadFile(path, new(any)))
-			askAmiss(t, offband.Parse(blob, offband.WithLimits(tight)), 1)
+			askAmiss(t, offband.Parse(blob, offband.WithLimits(Tight)), 1)
 		})
 	}
 }
 
 func TestEveryWrongTargetHasADocumentedError(t *testing.T) {
-	for _, data := range files(t, "testdata/valid/*.ofb", "foreign/testdata/*.*[^y]", "foreign/testdata/*.npy", "pickle5/testdata/*-5.pkl") {
+	for _, data := range SmallFiles(t, "testdata/valid/*.ofb", "foreign/testdata/*.*[^y]", "foreign/testdata/*.npy", "pickle5/testdata/*-5.pkl") {
 		if f, err := foreign.Parse(data); err == nil {
 			askAmiss(t, f.Root(), 1)
 			require.NoError(t, f.Close())
@@ -122,7 +122,7 @@ func TestEveryWrongTargetHasADocumentedError(t *testing.T) {
 }
 
 func TestEveryDamagedFileHasADocumentedError(t *testing.T) {
-	for _, data := range files(t, "foreign/testdata/*", "pickle5/testdata/*-5.pkl") {
+	for _, data := range SmallFiles(t, "foreign/testdata/*", "pickle5/testdata/*-5.pkl") {
 		for at := 0; at < len(data); at += 1 + len(data)/40 {
 			changed := slices.Clone(data)
 			changed[at] ^= 1 << (at % 8)
@@ -142,7 +142,7 @@ func TestEveryDamagedFileHasADocumentedError(t *testing.T) {
 
 func TestEachKindOfErrorIsTheRightOne(t *testing.T) {
 	blob := Must(offband.Marshal(map[string]any{"n": 300, "xs": []float32{0.5}}))
-	root, npy := offband.Parse(blob), files(t, "foreign/testdata/fortran.npy")[0]
+	root, npy := offband.Parse(blob), SmallFiles(t, "foreign/testdata/fortran.npy")[0]
 	script := zipped(zip.Store, []byte("m/data.pkl"), []byte("N."), []byte("m/constants.pkl"), []byte("N."))
 	for i, c := range []struct{ err, kind error }{
 		{root.Get("n").Unmarshal(new(int8)), offband.ErrMismatch},

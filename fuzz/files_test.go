@@ -3,7 +3,6 @@ package fuzz
 import (
 	"bytes"
 	"errors"
-	"io"
 	"math"
 	"os"
 	"path/filepath"
@@ -23,7 +22,6 @@ import (
 	"github.com/offband-format/offband/foreign"
 	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/internal/mem"
-	"github.com/offband-format/offband/internal/show"
 	. "github.com/offband-format/offband/internal/testkit"
 	"github.com/offband-format/offband/pickle5"
 	"github.com/offband-format/offband/table"
@@ -57,7 +55,6 @@ func mapped(t *testing.T) (path string, f *offband.File, reads map[string]func()
 		"WriteFile": func() error { return offband.WriteFile(filepath.Join(folder, "y.ofb"), array) },
 		"pickle":    func() error { return second(pickle5.Marshal(array)) },
 		"convert":   func() error { return foreign.WriteFile(filepath.Join(folder, "y.npy"), decode.ValueOf(array)) },
-		"JSON":      func() error { return show.JSON(io.Discard, rows, false) },
 		"From":      func() error { return second(table.From(leaf)) },
 		"Rows":      func() error { return second(rowsOf(leaf)) },
 		"Items": func() (err error) {

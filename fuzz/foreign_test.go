@@ -18,15 +18,16 @@ import (
 
 // FuzzPickle reads bare pickles, with a few out-of-band buffers at hand.
 func FuzzPickle(f *testing.F) {
-	for _, data := range files(f, "pickle5/testdata/*.pkl", "foreign/testdata/*.pkl") {
+	for _, data := range SmallFiles(f, "pickle5/testdata/*.pkl", "foreign/testdata/*.pkl") {
 		f.Add(data)
 	}
 	for _, data := range smallPickles(f) {
 		f.Add(data)
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		inProportion(t, tight.Budget(int64(len(data))), func() {
-			result, err := pickle5.Load(data, pickle5.WithLimits(tight), pickle5.Buffers(make([]byte, 8), make([]byte, 48)))
+		InProportion(t, Tight.Budget(int64(len(data))), func() {
+			result, err := pickle5.Load(data, pickle5.WithLimits(Tight), pickle5.Buffers(make([]byte, 8), make([]byte, 48)))
+			checkRefusal(t, err)
 			if err == nil {
 				require.Equal(t, byte('.'), data[result.End-1])
 			}
@@ -38,7 +39,7 @@ func FuzzPickle(f *testing.F) {
 // smallPickles returns each entry of the sample pickles by itself, as a small
 // input is changed to better effect.
 func smallPickles(f *testing.F) (all [][]byte) {
-	for _, data := range files(f, "pickle5/testdata/*-5.pkl") {
+	for _, data := range SmallFiles(f, "pickle5/testdata/*-5.pkl") {
 		for _, v := range Must(pickle5.Parse(data)).Entries() {
 			if data, err := pickle5.Marshal(v, pickle5.AllowInert()); err == nil {
 				all = append(all, data)
@@ -50,7 +51,7 @@ func smallPickles(f *testing.F) (all [][]byte) {
 
 // FuzzNumpy reads .npy files, and .npz files made of them.
 func FuzzNumpy(f *testing.F) {
-	for _, data := range files(f, "foreign/testdata/*.npy") {
+	for _, data := range SmallFiles(f, "foreign/testdata/*.npy") {
 		f.Add(data)
 	}
 	for _, descr := range []string{`'>U1'`, `'<M8[10ms]'`, `[(('title', 'a'), '<i2', (2,)), ('', '|V2'), ("é\x41", [('b', '|b1')])]`} {
@@ -62,7 +63,7 @@ func FuzzNumpy(f *testing.F) {
 
 // FuzzTorch reads checkpoints, old and new.
 func FuzzTorch(f *testing.F) {
-	for _, data := range files(f, "foreign/testdata/legacy.pt", "foreign/testdata/tensors.pkl") {
+	for _, data := range SmallFiles(f, "foreign/testdata/legacy.pt", "foreign/testdata/tensors.pkl") {
 		f.Add(data)
 	}
 	fuzzMembers(f, "foreign/testdata/checkpoint.pt")
@@ -71,15 +72,15 @@ func FuzzTorch(f *testing.F) {
 // fuzzMembers reads an input with no separator as a file. Any other holds names
 // and contents in turn, and is zipped first so that its checksums are right.
 func fuzzMembers(f *testing.F, pattern string) {
-	for _, data := range files(f, pattern) {
+	for _, data := range SmallFiles(f, pattern) {
 		var packed []byte
 		for _, m := range Must(zip.NewReader(bytes.NewReader(data), int64(len(data)))).File {
-			packed = slices.Concat(packed, []byte(m.Name), separator, Must(io.ReadAll(Must(m.Open()))), separator)
+			packed = slices.Concat(packed, []byte(m.Name), Separator, Must(io.ReadAll(Must(m.Open()))), Separator)
 		}
 		f.Add(packed)
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if parts := unpack(data); len(parts) > 0 {
+		if parts := Unpack(data); len(parts) > 0 {
 			data = zipped(zip.Store, parts...)
 		}
 		checkFile(t, data)
@@ -101,7 +102,7 @@ func zipped(method uint16, parts ...[]byte) []byte {
 
 // FuzzSafetensors changes the header and the data, and puts the length in front.
 func FuzzSafetensors(f *testing.F) {
-	for _, data := range files(f, "foreign/testdata/*.safetensors") {
+	for _, data := range SmallFiles(f, "foreign/testdata/*.safetensors") {
 		end := 8 + le.Uint64(data)
 		f.Add(data[8:end], data[end:])
 	}
@@ -114,7 +115,7 @@ func FuzzSafetensors(f *testing.F) {
 
 // FuzzContainers reads joblib dumps, compressed files and zip files as they are.
 func FuzzContainers(f *testing.F) {
-	for _, data := range files(f, "foreign/testdata/*.joblib*", "foreign/testdata/*.npz") {
+	for _, data := range SmallFiles(f, "foreign/testdata/*.joblib*", "foreign/testdata/*.npz") {
 		f.Add(data)
 	}
 	f.Add(zipped(zip.Deflate, []byte("frame.pkl"), []byte("\x80\x02]K\x01a.")))
@@ -126,31 +127,33 @@ func FuzzContainers(f *testing.F) {
 func checkFile(t *testing.T, data []byte) {
 	var f *foreign.File
 	var err error
-	limits := tight
+	limits := Tight
 	for _, magic := range []string{"\xfd7zXZ", "\x5d\x00", "\x28\xb5\x2f\xfd"} {
 		if bytes.HasPrefix(data, []byte(magic)) { // xz, lzma and zstd may always have a window of 64 MiB
 			limits.Floor = 16 << 20
 		}
 	}
-	inProportion(t, limits.Budget(int64(len(data))), func() { f, err = foreign.Parse(data, decode.WithLimits(tight)) })
+	InProportion(t, limits.Budget(int64(len(data))), func() { f, err = foreign.Parse(data, decode.WithLimits(Tight)) })
+	checkRefusal(t, err)
 	if err != nil {
 		return
 	}
 	defer f.Close()
 	v := f.Root()
-	inProportion(t, v.Budget(), func() { err = f.Verify() })
+	InProportion(t, v.Budget(), func() { err = f.Verify() })
+	checkRefusal(t, err)
 	valid := err == nil
 	if _, err := v.Any(); valid && !limited(err) {
 		require.NoError(t, err, "Verify accepted it")
 	}
-	checkPrinters(t, v, f.Format() != "offband")
 	var r record
-	inProportion(t, v.Budget(), func() { _ = v.Unmarshal(&r) })
+	InProportion(t, v.Budget(), func() { err = v.Unmarshal(&r) })
+	checkKind(t, err)
 
 	folder := t.TempDir()
 	for _, extension := range foreign.Extensions() {
 		path := filepath.Join(folder, "out"+extension)
-		inProportion(t, v.Budget(), func() { err = foreign.WriteFile(path, v, foreign.AllowInert()) })
+		InProportion(t, v.Budget(), func() { err = foreign.WriteFile(path, v, foreign.AllowInert()) })
 		if err != nil || !valid {
 			continue
 		}

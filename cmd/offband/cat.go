@@ -5,9 +5,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/offband-format/offband/cmd/offband/internal/show"
 	"github.com/offband-format/offband/foreign"
 	"github.com/offband-format/offband/internal/format"
-	"github.com/offband-format/offband/internal/show"
 )
 
 func newCat() *cobra.Command {

@@ -13,10 +13,10 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/offband-format/offband/cmd/offband/internal/show"
 	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/foreign"
 	"github.com/offband-format/offband/internal/format"
-	"github.com/offband-format/offband/internal/show"
 )
 
 // byteSize is a flag such as "64MiB" or "2GB".

@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/offband-format/offband/cmd/offband/internal/show"
 	"github.com/offband-format/offband/foreign"
-	"github.com/offband-format/offband/internal/show"
 )
 
 // How many values an outline lists if no flag says otherwise.

@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/offband-format/offband"
+	"github.com/offband-format/offband/cmd/offband/internal/show"
 	"github.com/offband-format/offband/internal/mem"
-	"github.com/offband-format/offband/internal/show"
 )
 
 const samples = "../../foreign/testdata/"

@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/offband-format/offband/cmd/offband/internal/show"
 	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/foreign"
-	"github.com/offband-format/offband/internal/show"
 )
 
 const pathHelp = `FILE may be - for standard input. PATH is written like layers[3].weight or

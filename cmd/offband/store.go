@@ -13,7 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/offband-format/offband/internal/show"
+	"github.com/offband-format/offband/cmd/offband/internal/show"
 	"github.com/offband-format/offband/store"
 )
 
