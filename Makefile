@@ -71,6 +71,7 @@ lint: .venv/test.ready .venv/dev.ready build/golangci-lint
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy --strict
+	$(BIN)/lint-imports --no-cache
 	PYTHONPATH=pyinterop $(BIN)/lint-imports --no-cache
 
 fuzz:

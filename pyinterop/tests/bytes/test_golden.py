@@ -22,6 +22,13 @@ VALID = sorted(set(TESTDATA.glob("valid/*.ofb")) - set(APART))
 INVALID = sorted(TESTDATA.glob("invalid/*.ofb"))
 
 
+NEEDS_NUMPY_2 = pytest.mark.skipif(not hasattr(np.dtypes, "StringDType"), reason="python-numpy.ofb has StringDType")
+
+
+def readable(paths):
+    return [pytest.param(path, marks=NEEDS_NUMPY_2) if path.stem == "python-numpy" else path for path in paths]
+
+
 def stem(path):
     return path.stem
 
@@ -33,7 +40,7 @@ def whole(value):
     return (tuple if value.name else list)(map(whole, value)) if isinstance(value, offband.LazyList) else value
 
 
-@pytest.mark.parametrize("path", VALID, ids=stem)
+@pytest.mark.parametrize("path", readable(VALID), ids=stem)
 def test_valid_files_have_their_values(path, through_go):
     want = offband.loads(minimal.from_json(json.loads(path.with_suffix(".json").read_text())))
     offband.verify(path)
@@ -47,6 +54,7 @@ def test_files_verify_without_torch_or_pickle(path):
     offband.verify(path)
 
 
+@NEEDS_NUMPY_2
 def test_the_pickle_is_loaded_only_when_that_is_allowed(through_go):
     blob = (TESTDATA / "valid" / "python-pickle.ofb").read_bytes()
     pytest.raises(offband.DecodeError, offband.loads, blob).match("allow_pickle")
@@ -69,6 +77,7 @@ def test_frames_have_their_values(name):
     assert_same(offband.loads(minimal.from_json(json.loads(path.with_suffix(".json").read_text()))), want)
 
 
+@NEEDS_NUMPY_2
 def test_files_of_python_hold_what_was_written():
     for name, want in golden.written_by_python().items():
         assert_same(offband.load(TESTDATA / "valid" / f"python-{name}.ofb", allow_pickle="pickle" in name), want)
@@ -128,7 +137,7 @@ CARRIED = {"python-sparse", "python-arrow", "python-polars", "python-pandas", "p
 
 # Go joins pieces, which changes what can be wrong with them. test_arrow_frames compares the two on those.
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("path", [path for path in VALID if "pieces" not in path.stem], ids=stem)
+@pytest.mark.parametrize("path", readable(path for path in VALID if "pieces" not in path.stem), ids=stem)
 def test_go_and_python_agree_on_damaged_blobs(path, through_go):
     rand, original, seen = random.Random(path.name), path.read_bytes(), Counter()
     offband.load(path)

@@ -186,6 +186,8 @@ def test_go_sees_what_pyarrow_sees(go):
     df = frame(columns())
     [table] = go("same", [df])
     unlike = {"c16", "big objects", "mixed objects", "containers", "decimals", "object times", "far times", "cut"}
+    if pa.array(df["zoned categories"]).type.value_type.tz is None:  # as older versions of pyarrow give it
+        unlike.add("zoned categories")
     for name in df:
         column, got = df[name], table[name]
         if name not in ("nan", "Float64", "sparse blocks"):  # NaN is a float like any other
@@ -223,6 +225,7 @@ def test_go_writes_a_frame(go):
         },
         index=pd.Index(["a", "b"], STR, name="key"),
     )
+    want.columns = want.columns.astype(STR)
     pd.testing.assert_frame_equal(go("frame", [table])[0], want, check_exact=True)
 
 
