@@ -26,7 +26,7 @@ from offband._write import _columnize, _direct, _survey
 from offband._write._columnize import FEW_ROWS, LONG_TEXT, MANY_ROWS, SCALARS
 from offband._write._once import Once
 from offband._write._plan import LARGE_BYTES, BufferCallback, Encoded, Plan, hand_over
-from offband._write._strays import refuse_strays
+from offband._write._strays import FROZENDICT, refuse_frozendicts, refuse_strays
 from offband._write._tensors import HOLE, PACKED_HOLE, Buffers
 
 MANY_OBJECTS = 4096
@@ -51,6 +51,7 @@ class Encoder:
         self._described: dict[int, tuple[Any, Any]] = {}
         self._arrays: list[Any] = []  # those whose holes are not filled yet
         self._packed: list[bytes] = []
+        self._handed: list[Any] = []  # what a packer was given besides the value itself
         self._pickles: Any = None
         self._once = Once()
         self._exts = self._minor = self.cost = 0
@@ -99,6 +100,8 @@ class Encoder:
             # The extra list makes the packer's depth limit no higher than a reader's.
             tree = self._pack([prepared])[1:]
             refuse_strays(b"".join([tree, *self._packed]) if self._packed else tree, self._exts)
+            if FROZENDICT:
+                refuse_frozendicts([prepared, *self._handed])
             if self._arrays:
                 tree = b"".join(buffers.fill(tree.split(PACKED_HOLE), self._arrays))
             if self._pickles:
@@ -109,8 +112,8 @@ class Encoder:
         finally:
             self._exts = self._minor = self.cost = 0
             self._pickles, self._arrays, self.buffers = None, [], Buffers(buffers.first)
-            if self._packed or self._described:
-                self._packed, self._described = [], {}
+            if self._packed or self._described or self._handed:
+                self._packed, self._described, self._handed = [], {}, []
 
     def _new_packer(self) -> Any:
         return Packer(strict_types=True, default=self._default, buf_size=4096).pack
@@ -215,6 +218,7 @@ class Encoder:
         if isinstance(obj, StandIn):
             self._exts -= 1
             loaded = self._prepare(self._once.call(type(obj).load, obj))
+            self._handed.append(loaded)
             return loaded if type(loaded) in (list, dict, ExtType) else self._default(loaded)
         try:
             name, payload = self.describe(obj)
@@ -223,7 +227,10 @@ class Encoder:
                 raise
             self._pickles = self._pickles or _pickle.Pickles()
             name, payload = "pickle", self._pickles.add(obj, self._once.reductions)
-        return [_exts.name(name), self._prepare(payload)]
+        payload = self._prepare(payload)
+        if FROZENDICT:
+            self._handed.append(payload)
+        return [_exts.name(name), payload]
 
     def describe(self, obj: Any) -> tuple[str, Any]:
         if id(obj) in self._described:
@@ -245,7 +252,10 @@ class Encoder:
         pack = self._new_packer()  # the main one may be busy
         kinds, exts, waiting = set(map(type, rows)), self._exts, len(self._arrays)
         plain = kinds <= SCALARS
-        encoded = list(map(pack, rows)) if plain else [pack([row])[1:] for row in self._prepare_rows(rows, kinds)]
+        if not plain:
+            rows = self._prepare_rows(rows, kinds)
+            self._handed.append(rows)
+        encoded = list(map(pack, rows)) if plain else [pack([row])[1:] for row in rows]
         data, ends = b"".join(encoded), _columnize.ends_of(encoded)
         if not plain or self._exts != exts:  # a big int is an ext
             self._packed += Packer(buf_size=8).pack_array_header(len(rows)), data

@@ -1,5 +1,7 @@
-"""Finds exts of our types that the caller's own data brought in."""
+"""Finds what msgpack has packed without telling anybody: exts of our types in the caller's data, and frozendicts."""
 
+import builtins
+import gc
 import re
 from collections import deque
 from functools import partial
@@ -23,6 +25,21 @@ _HEADS = bytes(TYPE_AT)
 _SHORT = 3072
 _QUICK_TO_DECODE = 16 << 10
 _BLOCK = 1 << 18
+FROZENDICT = getattr(builtins, "frozendict", None)
+_CONTAINERS = {dict, list, tuple}
+_TRANSPARENT = _CONTAINERS | {type(None), bool, int, float, str, bytes, np.ndarray}  # the others refer to nothing
+
+
+def refuse_frozendicts(level: list[Any]) -> None:
+    """Raises EncodeError if the values hold a frozendict, which would come back as a dict.
+
+    They must have been packed, which shows that they have no cycle.
+    """
+    while level:
+        kinds = set(map(type, level))
+        if FROZENDICT in kinds:
+            raise EncodeError("frozendict has no portable form")
+        level = gc.get_referents(*(level if kinds <= _TRANSPARENT else [x for x in level if type(x) in _CONTAINERS]))
 
 
 def refuse_strays(packed: bytes, ours: int) -> None:

@@ -107,6 +107,17 @@ def test_what_the_quick_packer_would_change_is_refused(make, beside):
     assert_same({"b": beside}, offband.loads(offband.dumps({"b": beside})))
 
 
+@pytest.mark.skipif(not hasattr(builtins, "frozendict"), reason="this Python has no frozendict")
+@pytest.mark.parametrize("rows", [1, 100, 5000])
+@pytest.mark.parametrize(
+    "shape", ["x", "(1, x)", "{x}", "{x: 1}", "{'k': x}", "[1, 'a', [x]]", "Named('n', [x])", "[np.ones(2), x]"]
+)
+def test_a_frozendict_never_becomes_a_dict(shape, rows):
+    value = [eval(shape, {"x": builtins.frozendict(a=i), "Named": offband.Named, "np": np}) for i in range(rows)]
+    pytest.raises(offband.EncodeError, offband.dumps, value).match("frozendict has no portable form")
+    assert repr(offband.loads(offband.dumps(value, allow_pickle=True), allow_pickle=True)) == repr(value)
+
+
 def test_a_fragment_that_is_older_than_the_import_is_refused():
     script = "import ormsgpack; x = ormsgpack.Fragment(b'1'); import offband; offband.dumps([[[[[[x]]]]]])"
     assert (
