@@ -181,7 +181,7 @@ def translated():
         "dateutil": pd.Timestamp("2020-01-02", tz=gettz("Asia/Tokyo")),
         "big-endian": np.array([1, 256], ">i4"),
         "bfloat16": np.array([1.5], ml_dtypes.bfloat16),
-        "strings": np.array(["a", None], np.dtypes.StringDType(na_object=None)),
+        "strings": np.array(["a", None], np.dtypes.StringDType(na_object=None) if np.__version__ >= "2" else object),
         "wrapped": pd.Series([1]).array,
     }
 

@@ -85,6 +85,8 @@ def parse(spelling: Any, depth: int = 1, *, objects: bool = False) -> DType:
         name, inner, offset, shape, title = parts(field, 5)
         dtype = parse(inner, depth + 1, objects=objects)
         shape, nbytes = parse_shape(shape, dtype.itemsize)
+        if max((math.prod(shape), *shape)) > _MAX_ITEM:
+            raise DecodeError(f"a sub-array cannot have shape {brief(shape)}")
         if within(offset) + nbytes > size:
             raise DecodeError(f"field {brief(name)} does not end within its record")
         form["names"].append(expect(name, str))
