@@ -152,6 +152,7 @@ def test_standard_output_is_a_pipe_or_socket(write, path, pair):
         ("u::rw,g::r,o::-", OWNER, False),  # who cannot give a new file that group
     ],
 )
+@pytest.mark.slow
 def test_nobody_gains_or_loses_access(write, shared, acl, user, replaced):
     subprocess.run(["setfacl", "--set", acl, shared], check=True)
     subprocess.run(["setfacl", "--default", "-m", f"u:{STRANGER}:rw", shared.parent], check=True)

@@ -93,6 +93,7 @@ def test_feather(foreign, tmp_path, compression):
 
 @pytest.mark.parametrize("protocol", [2, 4, 5])
 @pytest.mark.parametrize("compress", [0, 1, 9, "gzip", "bz2", "xz", "lzma", "lz4"])
+@pytest.mark.slow
 def test_joblib(foreign, tmp_path, compress, protocol):
     path = tmp_path / "x.joblib"
     arrays = {k: x for k, x in ARRAYS.items() if k != "big-endian"}  # joblib swaps those

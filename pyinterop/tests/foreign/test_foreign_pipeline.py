@@ -30,6 +30,7 @@ def assert_scores(go_program, folder, rows):
     np.testing.assert_allclose(np.array(chances, float), model.predict_proba(rows).max(axis=1), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_the_example(go_program, tmp_path):
     subprocess.run([sys.executable, EXAMPLE / "train.py", tmp_path], check=True)
     assert_scores(go_program, tmp_path, np.load(tmp_path / "rows.npy"))

@@ -55,9 +55,9 @@ def test_checkpoint(foreign, tmp_path, saver):
     w = torch.arange(24.0).reshape(4, 6)
     views = {"w": w, "tied": w.detach(), "transposed": w.T, "sliced": w[1:, ::2], "one": w[3, 5]}
     views |= {"broadcast": w[0].expand(3, 6), "parameter": torch.nn.Parameter(w.bfloat16())}
-    names = "bool uint8 int8 int16 int32 int64 float16 float64 complex64 complex128 uint16 uint32 uint64"
+    names = "bool uint8 int8 int16 int32 int64 float16 float64 complex64 complex128"
     names += " float8_e4m3fn float8_e5m2 float8_e4m3fnuz float8_e5m2fnuz"
-    names += " float8_e8m0fnu" if torch.__version__ >= "2.7" else ""
+    names += " uint16 uint32 uint64 float8_e8m0fnu" if torch.__version__ >= "2.7" else ""
     views |= {name: w.to(getattr(torch, name)).T for name in names.split()}
     z = torch.tensor([[1 + 2j, 3 - 4j]])
     others = [z.conj().T, z.clone().conj().imag, w[4:], torch.ones(2, requires_grad=True), np.float64(0.5)]
@@ -135,6 +135,7 @@ def test_uncommon_tensors(foreign, tmp_path):
 
 
 def test_repacked_unchecksummed_and_big_endian(foreign, tmp_path):
+    pytest.importorskip("torch", "2.6")  # which saves uint16, and can leave the checksums out
     want = {"w": torch.arange(6.0).reshape(2, 3).T, "u": torch.tensor([1, 256]).to(torch.uint16)}
     path, repacked = tmp_path / "x.pt", tmp_path / "repacked.pt"
     torch.save(want, path)
@@ -145,7 +146,6 @@ def test_repacked_unchecksummed_and_big_endian(foreign, tmp_path):
         for name, data in members.items():
             new.writestr(name, data)
     assert_equal(foreign.load(repacked), want)
-    pytest.importorskip("torch", "2.6")  # which can leave the checksums out
     torch.serialization.set_crc32_options(False)
     try:
         torch.save(want, path)

@@ -120,6 +120,7 @@ def test_tasks_write_to_any_view_of_a_memmap(view, tmp_path):
     ],
     ids=["exception", "killed", "timeout"],
 )
+@pytest.mark.slow
 def test_a_failure_frees_everything_and_the_next_call_works(frees_all, task, error):
     with parallel(timeout=0.5 if error is joblib.parallel.TimeoutError else None) as pool:
         with pytest.raises(error):

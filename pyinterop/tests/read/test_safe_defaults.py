@@ -205,6 +205,7 @@ REPETITIVE = {
 
 
 @pytest.mark.parametrize("name", REPETITIVE)
+@pytest.mark.slow
 def test_a_repetitive_value_pays_for_what_reading_it_costs(name, path, command):
     """With almost no floor, a few thousand rows show what millions would."""
     if name == "StringDType" and not hasattr(np.dtypes, "StringDType"):

@@ -2,9 +2,12 @@
 
 import subprocess
 
+import pytest
+
 import offband
 
 
+@pytest.mark.slow
 def test_deep_rows_of_one_byte(go_program, command, tmp_path):
     path = tmp_path / "rows.ofb"
     subprocess.run([go_program("pyinterop/tests/go/repetitive"), path], check=True)
