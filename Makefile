@@ -72,7 +72,6 @@ lint: .venv/test.ready .venv/dev.ready build/golangci-lint
 	$(BIN)/ruff format --check
 	$(BIN)/mypy --strict
 	$(BIN)/lint-imports --no-cache
-	PYTHONPATH=pyinterop $(BIN)/lint-imports --no-cache
 
 fuzz:
 	fuzz/run $(FUZZTIME)
