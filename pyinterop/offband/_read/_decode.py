@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable
 from contextvars import copy_context
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgpack import StackError, unpackb
 
@@ -55,8 +55,11 @@ class _Name:
         self.build = _names.builder(text)
 
 
-class _Failed(NamedTuple):
-    error: DecodeError
+class _Failed:
+    """Stands for an object that the user's code could not build."""
+
+    def __init__(self, error: DecodeError) -> None:
+        self.error = error
 
 
 class Reader(Reading):
@@ -71,7 +74,7 @@ class Reader(Reading):
         self._names: dict[bytes, _Name] = {}
         self._waiting = self._nesting = self.inflated = self._turn = 0
         self._made: list[Any] = []  # what the user's code has built, in order, for a read that starts again
-        self._failure: DecodeError | None = None
+        self._failure: _Failed | None = None
         self.copies_words = False
         self.checks_keys = options.verifying
         """Whether maps are built a key at a time, which is slow."""
@@ -85,6 +88,10 @@ class Reader(Reading):
             # In a context of its own, not even Ctrl-C can leave this Reader behind.
             return copy_context().run(self._run, read, args)
         except DecodeError:
+            # The error's frames lead back to these, and such a cycle would keep the blob's memory held.
+            for made in self._made:
+                if type(made) is _Failed:
+                    vars(made).clear()
             raise
         except Exception as error:
             if self.checks_keys or not _keys.is_unhashable(error):
@@ -98,8 +105,8 @@ class Reader(Reading):
         READING.set(self)
         value = without_gc(read, *args)
         if self._failure:
-            self._failure.path = _path_of(self._failure, value)
-            raise self._failure
+            self._failure.error.path = _path_of(self._failure, value)
+            raise self._failure.error
         if self._waiting:
             raise DecodeError("a name ext stands outside an array of two")
         if self.options.limits.depth < MAX_DEPTH:
@@ -118,7 +125,10 @@ class Reader(Reading):
             if isinstance(error, ImportError) and self.options.verifying:
                 return Named(name, payload)
             fault = _names.blame(name, error)
-            raise fault from fault.__cause__
+            try:
+                raise fault from fault.__cause__
+            finally:
+                del fault  # a cycle through this frame would keep the blob's memory held
 
     def _run_code(self, name: str, function: _names.Builder, payload: Any) -> Any:
         """Runs the user's code once. Its error takes the object's place, and the rest is read with nothing built.
@@ -137,8 +147,8 @@ class Reader(Reading):
         if type(made) is _Failed:
             if not self._whole:
                 raise made.error
-            self._failure = made.error
-            return made.error
+            self._failure = made
+            return made
         if self.checks_keys or self.options.limits.depth < MAX_DEPTH:
             self.stored[id(made)] = name, payload
         return made
