@@ -188,6 +188,8 @@ def test_go_sees_what_pyarrow_sees(go):
     unlike = {"c16", "big objects", "mixed objects", "containers", "decimals", "object times", "far times", "cut"}
     if pa.array(df["zoned categories"]).type.value_type.tz is None:  # as older versions of pyarrow give it
         unlike.add("zoned categories")
+    if PANDAS_2_2:  # it cannot give these to pyarrow
+        unlike.add("time intervals")
     for name in df:
         column, got = df[name], table[name]
         if name not in ("nan", "Float64", "sparse blocks"):  # NaN is a float like any other
@@ -220,7 +222,7 @@ def test_go_writes_a_frame(go):
             "n": pd.array([2**53 + 1, None]),
             "ok": pd.array([True, None]),
             "at": pd.to_datetime([0, None], utc=True).as_unit("ms").tz_convert("Europe/Paris"),
-            "kind": pd.Categorical(["p", None]),
+            "kind": pd.Categorical(["p", None], pd.Index(["p"], STR)),
             "tags": pd.array([[1], []], pd.ArrowDtype(pa.list_(pa.int64()))),
         },
         index=pd.Index(["a", "b"], STR, name="key"),
