@@ -67,6 +67,7 @@ test-portable:
 
 lint: .venv/test.ready .venv/dev.ready build/golangci-lint
 	build/golangci-lint run
+	$(GO_TEST) -count=1 -run Layers .
 	cd bench && ../build/golangci-lint run
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
