@@ -155,6 +155,17 @@ class Reader(Reading):
 
     def build_rows(self, name: str, payloads: list[Any]) -> list[Any]:
         function = _names.builder(name)
+        usual = (
+            not (self._failure or self.checks_keys or self.options.locating) and self.options.limits.depth >= MAX_DEPTH
+        )
+        if usual and name in _names.RUNS_CODE:
+            try:
+                for payload in payloads:  # `map` would take a StopIteration for the end of the rows
+                    self._made.append(function(payload))
+                first, self._turn = self._turn, len(self._made)
+                return self._made[first:]
+            except Exception as error:  # the rows before it are kept, and are not built again below
+                self._made.append(_Failed(_names.blame(name, error)))
         if self._failure or name in _names.RUNS_CODE:
             return [self.build(name, function, payload) for payload in payloads]
         rows = _names.ROW_BUILDERS[name](payloads) if name in _names.ROW_BUILDERS else None
@@ -166,13 +177,14 @@ class Reader(Reading):
         if self.checks_keys:
             return self.unpack_rows(data, [len(data)])[0]
         # To search a long text for names takes longer than to find that it is plain.
-        if not self.blob.header.buffers and (len(data) >= _plain.SMALL or not _MAY_HAVE_NAMES(data)):
+        named = len(data) < _plain.SMALL and _MAY_HAVE_NAMES(data)
+        if not named and not self.blob.header.buffers:
             try:
                 return _plain.unpack(data)
             except ValueError:
                 pass
-        list_hook = self._end_list if _MAY_HAVE_NAMES(data) else None
-        return unpackb(data, ext_hook=self.ext, list_hook=list_hook, strict_map_key=False)
+        named = named or (len(data) >= _plain.SMALL and _MAY_HAVE_NAMES(data))
+        return unpackb(data, ext_hook=self.ext, list_hook=self._end_list if named else None, strict_map_key=False)
 
     def unpack_rows(self, data: memoryview, ends: list[int]) -> list[Any]:
         """Decodes one value from each span. An Unpacker keeps its 40 KB of state off the C stack, so these can nest."""

@@ -26,8 +26,6 @@ class Options(NamedTuple):
 class Reading:
     """The state of one read that builders can see."""
 
-    __slots__ = ("built", "inflated", "options", "spent", "stored")
-
     def __init__(self, options: Options) -> None:
         self.options = options
         self.spent = self.inflated = 0

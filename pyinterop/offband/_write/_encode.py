@@ -77,7 +77,7 @@ class Encoder:
             self._once.rewind()
             return self.encode(survey.value, False, frames)
         finally:
-            if self._once.results or allow_pickle:
+            if self._once.log or allow_pickle:
                 self._once = Once()
 
     def survey(self, obj: Any) -> tuple[_survey.Survey, list[Source]]:
@@ -236,7 +236,7 @@ class Encoder:
         if id(obj) in self._described:
             described: tuple[str, Any] = self._described[id(obj)][1]
             return described
-        once = type(obj) in _names.HOOKED or id(obj) in self._once.results
+        once = type(obj) in _names.HOOKED or id(obj) in self._once.left
         described = self._once.call(_names.describe, obj) if once else _names.describe(obj)
         if described[0] in _names.COSTS and type(obj) is not Named:
             self.cost += _names.COSTS[described[0]](described[1])

@@ -10,23 +10,27 @@ class Once:
     """What each occurrence of an object gave in the earlier walks of one call."""
 
     def __init__(self) -> None:
-        self.results: dict[int, list[Any]] = {}
-        """By id: the object, then a result or an error for each occurrence."""
+        self.log: list[Any] = []
+        """Each object in turn, followed by its result or error. It is flat, to give the collector little to do."""
+        self.left: dict[int, list[Any]] = {}
+        """By an object's id, the results that this walk has not used yet, the last first."""
         self.reductions: Reductions = {}
-        self._met: dict[int, int] = {}
 
     def rewind(self) -> None:
         """Starts another walk."""
-        self._met = {}
+        self.left = {}
+        for obj, result in zip(self.log[-2::-2], self.log[::-2], strict=True):
+            self.left.setdefault(id(obj), []).append(result)
 
     def call(self, function: Callable[[Any], Any], obj: Any) -> Any:
-        results = self.results.setdefault(id(obj), [obj])
-        turn = self._met[id(obj)] = self._met.get(id(obj), 0) + 1
-        if turn == len(results):
+        if self.left and self.left.get(id(obj)):
+            result = self.left[id(obj)].pop()
+        else:
             try:
-                results.append(function(obj))
+                result = function(obj)
             except Exception as error:
-                results.append(error)
-        if isinstance(results[turn], Exception):
-            raise results[turn]
-        return results[turn]
+                result = error
+            self.log += obj, result
+        if isinstance(result, Exception):
+            raise result
+        return result

@@ -137,6 +137,15 @@ def test_decode_runs_once_and_the_error_has_its_path(last, arrays, count):
         assert each_once("decode", count)
 
 
+@pytest.mark.parametrize("count", COUNTS)
+def test_a_hook_that_stops_an_iteration_loses_no_row(count):
+    kind = type("Stopping", (), {})
+    offband.register("test.stopping", kind, encode=lambda obj: 0, decode=lambda stored: next(iter(())))
+    pytest.raises(offband.DecodeError, offband.loads, offband.dumps([kind() for _ in range(count)])).match(
+        "StopIteration"
+    )
+
+
 def test_no_hook_runs_after_one_has_failed():
     blob = offband.dumps([{Hooked("unreadable"): 1}, Hooked(1)])
     calls.clear()

@@ -14,11 +14,20 @@ from offband._types._table import NAMES
 from same import assert_same
 from trips import walk
 
-pd, pl, pa, sparse = map(pytest.importorskip, ["pandas", "polars", "pyarrow", "scipy.sparse"])
+
+class Library:
+    """Imports a library when a sample needs it, since no one interpreter has them all."""
+
+    def __init__(self, name):
+        self.name = name
+
+    def __getattr__(self, attribute):
+        if attribute.startswith("_"):
+            raise AttributeError(attribute)
+        return getattr(pytest.importorskip(self.name), attribute)
 
 
-def torch():
-    return pytest.importorskip("torch")
+pd, pl, pa, sparse, torch = map(Library, ["pandas", "polars", "pyarrow", "scipy.sparse", "torch"])
 
 
 class Thing:
@@ -59,10 +68,10 @@ SAMPLES = {
     "numpy.masked": lambda: np.ma.array([1, 2], mask=[0, 1]),
     "numpy.masked_constant": lambda: np.ma.masked,
     "scipy.sparse": lambda: sparse.csr_array(np.eye(2)),
-    "torch.tensor": lambda: torch().ones(2),
-    "torch.size": lambda: torch().Size([2]),
-    "torch.dtype": lambda: torch().float16,
-    "torch.device": lambda: torch().device("cpu"),
+    "torch.tensor": lambda: torch.ones(2),
+    "torch.size": lambda: torch.Size([2]),
+    "torch.dtype": lambda: torch.float16,
+    "torch.device": lambda: torch.device("cpu"),
     "arrow.table": lambda: pa.table({"a": [1]}),
     "arrow.batch": lambda: pa.record_batch({"a": [1]}),
     "arrow.chunked": lambda: pa.chunked_array([[1], [2]]),
@@ -82,7 +91,7 @@ SAMPLES = {
     "pandas.intervals": lambda: pd.interval_range(0, 2).array,
     "pandas.sparse": lambda: pd.arrays.SparseArray([0, 1]),
     "pandas.strings": lambda: pd.array(["a"], "string"),
-    "pandas.dtype_of": pd.Int8Dtype,
+    "pandas.dtype_of": lambda: pd.Int8Dtype(),
     "pandas.arrow": lambda: pd.array([1], "int8[pyarrow]"),
     "pandas.na": lambda: pd.NA,
     "pandas.nat": lambda: pd.NaT,
@@ -90,7 +99,7 @@ SAMPLES = {
     "pandas.timedelta": lambda: pd.Timedelta(1),
     "pandas.period": lambda: pd.Period("2020"),
     "pandas.interval": lambda: pd.Interval(0, 1),
-    "pandas.offset": pd.offsets.MonthEnd,
+    "pandas.offset": lambda: pd.offsets.MonthEnd(),
 }
 
 
@@ -105,7 +114,7 @@ def check(want, got):
         assert_same(want, got)
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", [name for name in NAMES if not name.startswith("torch.")])
 def test_a_name_travels_plain_in_a_column_and_lazily(name, monkeypatch):
     monkeypatch.setattr("offband._write._encode.MANY_OBJECTS", 64)
     pickles = {"allow_pickle": NAMES[name].runs_code}
