@@ -214,23 +214,13 @@ func (r *reader) collection(name string) (any, error) {
 }
 
 func (r *reader) arrow(name string) (any, error) {
-	if err := r.next(); err != nil {
-		return nil, err
-	}
+	x, err := r.nextAny()
 	a := value.Arrow{Name: name}
-	var err error
-	switch r.Type {
-	case tensorType:
-		a.Stream, err = r.view()
-	case format.Array:
-		var items []any
-		items, err = r.list()
-		a.Pieces = make([]*tensor.Tensor, len(items))
-		for i, item := range items {
-			a.Pieces[i], _ = item.(*tensor.Tensor)
-		}
-	default:
-		err = format.Corrupt("the name %s is over %s", name, r.what())
+	a.Stream, _ = x.(*tensor.Tensor)
+	items, _ := x.([]any)
+	for _, item := range items {
+		piece, _ := item.(*tensor.Tensor)
+		a.Pieces = append(a.Pieces, piece)
 	}
 	if err == nil && a.Validate() != nil {
 		err = format.Corrupt("the value under %s is not an Arrow stream in a 1-D uint8 tensor, or a list of them", name)

@@ -136,19 +136,12 @@ func (r *reader) dropsName(c *codec, column *format.Column) bool {
 	return true
 }
 
-// natural is any, except that a Go value that stands for another is read as that.
-func (r *reader) natural() (any, error) {
-	if r.Type == namedType {
-		r.origin = nil
-	}
-	return r.any()
-}
-
 // replace reads all of the current named value, and makes what f returns for it
 // the current token.
 func (r *reader) replace(f func(m *names.Meaning, x any) (any, error)) error {
 	m := r.meaning()
-	x, err := r.natural()
+	r.origin = nil // a Go value that stands for another is read as that
+	x, err := r.any()
 	if err == nil {
 		err = r.budget.Spend(anySize)
 	}

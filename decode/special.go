@@ -26,7 +26,8 @@ func (c *codec) special() bool {
 		}
 	case *tensor.Tensor:
 		c.one = func(r *reader, p mem.Ptr) (err error) {
-			if *mem.As[*tensor.Tensor](p) = nil; r.Type != format.Nil {
+			*mem.As[*tensor.Tensor](p) = nil
+			if r.Type != format.Nil {
 				*mem.As[*tensor.Tensor](p), err = r.asTensor()
 			}
 			return err
@@ -117,10 +118,8 @@ func (c *codec) leaf(r *reader, p mem.Ptr) error {
 		return r.mismatch(c.typ)
 	}
 	head := r.token
-	if r.Type != namedType {
-		r.origin = nil
-	}
-	x, err := r.natural()
+	r.origin = nil
+	x, err := r.any()
 	if err != nil {
 		return err
 	}

@@ -48,19 +48,14 @@ func (r *reader) refuseName() error {
 	return misplaced(r.name())
 }
 
-// hides reports whether going through one name and then another would drop the
-// second where the first expects a certain type.
-func hides(outer, inner string) bool {
-	return names.Of(outer).Name != "" && !names.IsKnown(inner)
-}
-
 // through moves from a name to the value under it, for a reader that leaves the name out.
+// A standard name expects a certain type, so an unknown name may not follow it.
 func (r *reader) through() error {
 	outer := r.name()
 	if err := r.next(); err != nil {
 		return err
 	}
-	if r.Type == namedType && hides(outer, r.name()) {
+	if r.Type == namedType && names.Of(outer).Name != "" && !names.IsKnown(r.name()) {
 		return misplaced(r.name())
 	}
 	return nil
