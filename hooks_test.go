@@ -73,6 +73,7 @@ func (h *byMethod) UnmarshalOffband(v decode.Value) error {
 }
 
 func init() {
+	offband.Register[namedHook]("test.hook")
 	encode.Register(func(h byFunction) (any, error) { return string(h), runHook(string(h)) })
 	decode.Register(func(v decode.Value) (byFunction, error) {
 		path, err := readHook(v)
@@ -226,4 +227,18 @@ func TestAColumnsOwnFaultIsReportedAsARowsIs(t *testing.T) {
 		_, err = offband.Marshal(rows)
 		require.ErrorContains(t, err, fmt.Sprintf(`at $[%d].Name: the string "\xff" is not valid UTF-8`, n-3))
 	}
+}
+
+type namedHook string
+
+func (h *namedHook) UnmarshalOffband(v decode.Value) error {
+	_, err := readHook(v)
+	return err
+}
+
+func TestAHookUnderAnAnyKnowsItsPath(t *testing.T) {
+	resetHooks("$.a[1].b")
+	blob := Must(offband.Marshal(Dict("a", []any{namedHook("$.a[0]"), Dict("b", namedHook("$.a[1].b"))})))
+	require.Equal(t, "$.a[1].b", pathOf(t, offband.Unmarshal(blob, new(map[string]any))))
+	require.Empty(t, hookLog.misplaced)
 }
