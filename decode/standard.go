@@ -22,7 +22,7 @@ var freeKeys = []string{"name", "names", "items", "missing", "metadata", "attrs"
 // through no name, and reads nil as the zero value unless the key has no empty form.
 func standardPart(f fields.Field, c *codec) *codec {
 	typed, isAny, required := !slices.Contains(freeKeys, f.Name), f.Type.Kind() == reflect.Interface, f.Type.Kind() == reflect.Int64
-	return &codec{typ: c.typ, newRows: c.newRows, one: func(r *reader, p mem.Ptr) error {
+	return &codec{typ: c.typ, newRows: c.newRows, lends: c.lends, one: func(r *reader, p mem.Ptr) error {
 		if r.Type == format.Nil && !required {
 			p.Value(c.typ).SetZero()
 			return nil

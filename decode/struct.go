@@ -138,7 +138,7 @@ func (s *structure) entries(r *reader, p mem.Ptr, entries int) (err error) {
 		} else if f == nil {
 			continue
 		}
-		if parent != nil {
+		if f.codec.lends {
 			r.toKey(parent, strings.Clone(key))
 		}
 		if err := r.nextInto(f.codec, s.place(f, p)); err != nil {
