@@ -16,6 +16,7 @@ from zlib_ng.zlib_ng import crc32, crc32_combine
 from offband._bytes import _threads
 from offband._bytes._dtypes import UINT8
 from offband._bytes._format import ENTRY, ENTRY_SIZE, Header, parse_table
+from offband._bytes._sources import extent
 from offband._errors import DecodeError
 from offband._values import Array, Buffer
 
@@ -113,10 +114,10 @@ def check_views(views: Iterable[Buffer]) -> None:
         return
     blobs = sorted(watched.copy().values(), key=_Watched.start)
     found: dict[_Watched, list[tuple[int, int]]] = {}
-    for low, high in bounds:
+    for low, size in bounds:
         before = bisect_right(blobs, low, key=_Watched.start)
         if before and low < blobs[before - 1].start() + blobs[before - 1].size:
-            found.setdefault(blobs[before - 1], []).append((low, high))
+            found.setdefault(blobs[before - 1], []).append((low, low + size))
     for blob, spans in found.items():
         checksums, start = blob.checksums, blob.start()
         try:
@@ -128,10 +129,8 @@ def check_views(views: Iterable[Buffer]) -> None:
 
 
 def _bounds(views: Iterable[Buffer]) -> Iterator[tuple[int, int]]:
-    """Yields the first address of each view that has any bytes and does not own them, and the one after its last."""
+    """Yields the extent of each view that has any bytes and does not own them."""
     for view in views:
         array = view if isinstance(view, np.ndarray) else np.frombuffer(view, UINT8)
         if array.base is not None and array.nbytes and type(view) is not bytes:
-            reaches = [stride * (size - 1) for stride, size in zip(array.strides, array.shape, strict=True)]
-            low = array.ctypes.data + sum(reach for reach in reaches if reach < 0)
-            yield low, low + sum(map(abs, reaches)) + array.itemsize
+            yield extent(array)

@@ -129,6 +129,16 @@ def checksum(source: Source) -> int:
     return crc
 
 
+def address_of(buffer: Buffer) -> int:
+    return int(np.frombuffer(buffer, UINT8).ctypes.data)
+
+
+def extent(array: Array) -> tuple[int, int]:
+    """Returns the address of an array's lowest element, and the size from there to the end of its highest."""
+    reaches = [(length - 1) * stride for length, stride in zip(array.shape, array.strides, strict=True)]
+    return array.ctypes.data + sum(reach for reach in reaches if reach < 0), sum(map(abs, reaches)) + array.itemsize
+
+
 def allocate(size: int) -> Array:
     """Returns uninitialized bytes that start on a multiple of 64."""
     memory = np.empty(size + ALIGNMENT, UINT8)

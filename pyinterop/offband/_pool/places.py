@@ -5,9 +5,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from offband._bytes._sources import extent
 from offband._values import Array
 from offband.store import Ref, Span, StoreError
-from offband.store._memory import extent, map_file
+from offband.store._memory import map_file
 
 
 class Layout(NamedTuple):

@@ -124,11 +124,7 @@ class Reader(Reading):
         except Exception as error:
             if isinstance(error, ImportError) and self.options.verifying:
                 return Named(name, payload)
-            fault = _names.blame(name, error)
-            try:
-                raise fault from fault.__cause__
-            finally:
-                del fault  # a cycle through this frame would keep the blob's memory held
+            raise _names.blame(name, error) from (error.__cause__ if isinstance(error, DecodeError) else error)
 
     def _run_code(self, name: str, function: _names.Builder, payload: Any) -> Any:
         """Runs the user's code once. Its error takes the object's place, and the rest is read with nothing built.

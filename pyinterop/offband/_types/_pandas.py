@@ -134,8 +134,8 @@ def _index(payload: Any) -> Any:
             labels.name = name
         return labels
     labels = pd.Index(values, dtype=values.dtype, copy=False, name=name, tupleize_cols=False)
-    if freq := getattr(values, "_freq", None):
-        labels._freq = freq  # pandas 3.1 moved it from the array to the index
+    if getattr(values, "_freq", None):
+        labels._freq = values._freq  # pandas 3.1 moved it from the array to the index
     return labels
 
 

@@ -14,7 +14,7 @@ from zlib_ng.zlib_ng import crc32
 from offband._bytes import _checksums, _format, _sources, _threads
 from offband._bytes._dtypes import UINT8
 from offband._bytes._format import ALIGNMENT, CACHED_BUFFERS, HEADER_SIZE, HUGE, LEEWAY, PADDING
-from offband._bytes._sources import SCATTERED, Source
+from offband._bytes._sources import SCATTERED, Source, address_of
 from offband._errors import EncodeError
 from offband._values import Buffer
 
@@ -81,11 +81,11 @@ class Plan:
         On some processors, such as AMD's Zen 3, a very long copy takes three times as long if it lands a little past
         its source's place in a page.
         """
-        start, offsets = _address(destination), self._offsets.copy()
+        start, offsets = address_of(destination), self._offsets.copy()
         for number in self._inside:
             source = self._sources[number]
             movable = self._sizes[number] >= HUGE and type(source) not in SCATTERED
-            if movable and (start + offsets[number] - _address(source)) % _PAGE in _SLOW_DISTANCES:
+            if movable and (start + offsets[number] - address_of(source)) % _PAGE in _SLOW_DISTANCES:
                 offsets[number] -= LEEWAY
         return offsets
 
@@ -161,10 +161,6 @@ class Plan:
     def _trailer(self, head: bytes) -> bytes:
         metadata = crc32(self._tree, crc32(head[HEADER_SIZE:]))
         return _format.pack_checksums([metadata, *map(_sources.checksum, self._sources)])
-
-
-def _address(buffer: Buffer) -> int:
-    return np.frombuffer(buffer, UINT8).ctypes.data
 
 
 def padded(source: Source, size: int) -> Iterator[Buffer]:

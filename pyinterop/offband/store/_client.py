@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, NoReturn, TypeVar
 
 from numpy import frombuffer, ndarray, uint8
 
+from offband._bytes._sources import address_of, extent
 from offband._values import Array
 from offband._write._plan import Plan
 from offband.store import _memory
@@ -47,7 +48,7 @@ class Client:
             # Only page protection keeps a sealed object intact, so readers get a mapping of their own.
             readable = _memory.map_file(arena.fd, 0, size, "read")
             writable = _memory.map_file(arena.fd, 0, size, "write")
-            self._base = _memory.address_of(readable)
+            self._base = address_of(readable)
         self._arena: tuple[Descriptor, memoryview | None, memoryview | None] | None = arena, readable, writable
 
     def close(self) -> None:
@@ -98,7 +99,7 @@ class Client:
                 _memory.map_file((file or arena).fd, offset, size, "copy" if writable else "read"), uint8
             )
         if size >= _SMALL and not writable:
-            holder.spans[tag] = _memory.address_of(whole) if mapped is None else self._base + offset, size, id_, start
+            holder.spans[tag] = address_of(whole) if mapped is None else self._base + offset, size, id_, start
         # Every view is made from this memoryview, so `whole` lives exactly as long as the last of them.
         holder.watch(tag, whole)
         return whole.data
@@ -141,7 +142,7 @@ def private_view(array: Array, mapped: dict[Hashable, Any]) -> Array | None:
     """
     if not array.size or _memory.crowded():
         return None
-    for holder, address, length, id_, offset in views_of(*_memory.extent(array)):
+    for holder, address, length, id_, offset in views_of(*extent(array)):
         key, client = (holder, address, length), holder.client()
         if key not in mapped and client is not None:
             with contextlib.suppress(StoreError):  # the store has closed since

@@ -3,11 +3,9 @@
 import mmap
 import os
 import weakref
-from typing import Any, Literal
+from typing import Literal
 
-import numpy as np
-
-from offband._bytes._sources import allocate
+from offband._bytes._sources import address_of, allocate
 from offband._bytes._system import MAP_NORESERVE, overlay
 from offband.store._errors import StoreError
 
@@ -18,16 +16,6 @@ _HUGE_PAGE = 2 << 20
 _MAX_MAPPINGS = 4096
 
 _mappings: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
-
-
-def address_of(buffer: Any) -> int:
-    return int(np.frombuffer(buffer, np.uint8).ctypes.data)
-
-
-def extent(array: np.ndarray[Any, Any]) -> tuple[int, int]:
-    """Returns the address of an array's lowest element, and the size from there to the end of its highest."""
-    reaches = [(length - 1) * stride for length, stride in zip(array.shape, array.strides, strict=True)]
-    return array.ctypes.data + sum(reach for reach in reaches if reach < 0), sum(map(abs, reaches)) + array.itemsize
 
 
 def crowded() -> bool:

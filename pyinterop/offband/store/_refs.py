@@ -5,13 +5,13 @@ from typing import Any, NamedTuple, Self, TypedDict, Unpack
 
 import numpy as np
 
+from offband._bytes._sources import extent
 from offband._read._lazy import view
 from offband._read._load import loads
 from offband._values import Limits
 from offband.store._client import Client
 from offband.store._errors import UnavailableError
 from offband.store._holder import Holder, views_of
-from offband.store._memory import extent
 from offband.store._wire import OR_HELD, OWN, request
 
 _attached: dict[str, Client] = {}
