@@ -23,11 +23,11 @@ var layers = [][]string{
 	{"decode"},
 	{"encode", "internal/ipc"},
 	{"internal/names"},
-	{"format", "internal/keys", "internal/option", "internal/records", "internal/tabular"},
+	{"format", "internal/bail", "internal/keys", "internal/option", "internal/records", "internal/tabular"},
 	{"value", "internal/format", "internal/peek"},
 	{"tensor", "internal/mmap"},
 	{"internal/mem"},
-	{"internal/atomicfile", "internal/bail", "internal/decimal", "internal/fault", "internal/fields", "internal/signature"},
+	{"internal/atomicfile", "internal/decimal", "internal/fault", "internal/fields", "internal/signature"},
 }
 
 // layerOf returns the row of a package, and the folder that puts it there.

@@ -18,6 +18,7 @@ import (
 	"github.com/offband-format/offband"
 	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/encode"
+	"github.com/offband-format/offband/internal/mem"
 	. "github.com/offband-format/offband/internal/testkit"
 	"github.com/offband-format/offband/value"
 )
@@ -100,7 +101,7 @@ func TestMapsOfAnyTypesComeBackAndCanBeUsed(t *testing.T) {
 type late []byte
 
 func (l *late) MarshalOffband() (any, error) {
-	return encode.Deferred{Size: int64(len(*l)), Write: func(w io.Writer) error {
+	return mem.Deferred{Size: int64(len(*l)), Write: func(w io.Writer) error {
 		_, err := w.Write(*l)
 		return err
 	}}, nil

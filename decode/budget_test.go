@@ -177,8 +177,8 @@ func TestSeveralBlobsAreAList(t *testing.T) {
 	for i := range 5 {
 		data = append(data, Must(encode.Marshal(Dict("i", i, "w", []int32{int32(i), 77}), encode.Checksums(true)))...)
 	}
-	root := decode.ParseAll(data)
-	require.NoError(t, decode.VerifyAll(data))
+	root := decode.Parse(data, option.Several(true))
+	require.NoError(t, decode.Verify(data, option.Several(true)))
 	require.Equal(t, 5, Must(root.Len()))
 	require.Equal(t, int64(3), Must(root.Get(3, "w", 0).Int()))
 	require.Equal(t, "$[3].w", root.Get(3, "w").Path())
@@ -190,12 +190,12 @@ func TestSeveralBlobsAreAList(t *testing.T) {
 		require.Equal(t, int64(i), Must(lazy[i].Get("i").Int()))
 		require.Equal(t, Must(item.Any()), Must(root.Any()).([]any)[i])
 	}
-	require.Equal(t, decode.KindMap, decode.ParseAll(data[:len(data)/5]).Kind())
+	require.Equal(t, decode.KindMap, decode.Parse(data[:len(data)/5], option.Several(true)).Kind())
 	require.ErrorContains(t, decode.Unmarshal(data, new(any)), "they start another")
-	require.ErrorIs(t, decode.ParseAll(data[:len(data)-1]).Err(), format.ErrTruncated)
-	require.ErrorIs(t, decode.VerifyAll(append(data[:len(data):len(data)], "junk"...)), format.ErrCorrupt)
+	require.ErrorIs(t, decode.Parse(data[:len(data)-1], option.Several(true)).Err(), format.ErrTruncated)
+	require.ErrorIs(t, decode.Verify(append(data[:len(data):len(data)], "junk"...), option.Several(true)), format.ErrCorrupt)
 
 	data[bytes.LastIndexByte(data[:len(data)-64], 77)]++
-	require.ErrorContains(t, decode.VerifyAll(data), "$[4]")
-	require.ErrorContains(t, decode.ParseAll(data).Unmarshal(new([]struct{ W []int32 })), "checksum")
+	require.ErrorContains(t, decode.Verify(data, option.Several(true)), "$[4]")
+	require.ErrorContains(t, decode.Parse(data, option.Several(true)).Unmarshal(new([]struct{ W []int32 })), "checksum")
 }

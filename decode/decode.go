@@ -27,7 +27,6 @@ package decode
 import (
 	"fmt"
 	"reflect"
-	"sync"
 
 	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/internal/mem"
@@ -86,11 +85,6 @@ func Register[T any](read func(Value) (T, error)) {
 	codecs.Clear()
 }
 
-var checks sync.Map // name to func(Value) error
-
-// RegisterCheck makes [Verify] run check on each value that has the name.
-func RegisterCheck(name string, check func(Value) error) { checks.Store(name, check) }
-
 // Unmarshal reads all of blob into what target points to.
 func Unmarshal(blob []byte, target any, opts ...Option) error {
 	r := newReader(nil)
@@ -115,6 +109,9 @@ func Unmarshal(blob []byte, target any, opts ...Option) error {
 // Parse returns the value in blob. It reads only the header; a bad one is
 // reported by the value's methods.
 func Parse(blob []byte, opts ...Option) Value {
+	if each, ok := several(opts); ok {
+		return parseAll(blob, each)
+	}
 	src := new(source)
 	src.configure(opts)
 	if err := mem.Guard(src.owner, func() error { return src.open(blob) }); err != nil {

@@ -4,15 +4,23 @@ import (
 	"fmt"
 	"iter"
 	"math"
+	"slices"
 
 	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/internal/mem"
+	"github.com/offband-format/offband/internal/option"
 	"github.com/offband-format/offband/value"
 )
 
-// ParseAll is [Parse] for data in which blobs may follow each other, as on a
-// stream. If there are several, it returns the list of their values.
-func ParseAll(data []byte, opts ...Option) Value {
+// several reports whether opts has option.Several, and returns the options for each blob.
+func several(opts []Option) ([]Option, bool) {
+	if len(opts) == 0 || !(option.Set{}).With(opts).Several {
+		return opts, false
+	}
+	return append(slices.Clip(opts), option.Several(false)), true
+}
+
+func parseAll(data []byte, opts []Option) Value {
 	src := new(source)
 	src.configure(opts)
 	src.inputSize = int64(len(data))
@@ -30,8 +38,7 @@ func ParseAll(data []byte, opts ...Option) Value {
 	return Value{src: src}.move(func(r *reader) error { return r.pushItems(format.Array, len(roots), roots) })
 }
 
-// VerifyAll is [Verify] for what [ParseAll] reads.
-func VerifyAll(data []byte, opts ...Option) error {
+func verifyAll(data []byte, opts []Option) error {
 	var src source
 	src.configure(opts)
 	var repeat error

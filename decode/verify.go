@@ -15,6 +15,9 @@ import (
 // padding. For Arrow, polars and pandas data the program must import package
 // table, or the error is an [errors.ErrUnsupported].
 func Verify(blob []byte, opts ...Option) error {
+	if each, ok := several(opts); ok {
+		return verifyAll(blob, each)
+	}
 	root := Parse(blob, opts...)
 	if err := root.checksums(); err != nil {
 		return err
@@ -51,23 +54,23 @@ func (v *Value) verify(distinctKeys bool) error {
 	})
 }
 
-// verifyNamed is named, followed by the checks that other packages supply.
+// verifyNamed is named, followed by the checks that need package table.
 func (r *reader) verifyNamed(m *names.Meaning) (any, error) {
 	isTable, isPart := names.IsTable(r.name()), r.inPandas
 	if isTable && tabular.Open == nil {
 		return nil, fmt.Errorf(`%w: to verify %s, import _ "github.com/offband-format/offband/table"`, errors.ErrUnsupported, r.what())
 	}
-	check, hasCheck := checks.Load(r.name())
+	isFrame := r.name() == names.PandasFrame || r.name() == names.PandasSeries
 	r.inPandas = isTable
 	x, err := r.named(m)
 	r.inPandas = isPart
 	switch {
 	case err != nil:
 		return nil, err
-	case hasCheck:
-		v := Value{src: r.src, depth: r.depth - 1}.move(func(r *reader) error { return r.native(x) })
-		return x, r.lend(v, check.(func(Value) error))
-	case isTable && !isPart:
+	case m.Is(names.Stream):
+		_, err = tabular.Open(x, &r.budget, r.src.trusted)
+		return x, err
+	case isTable && (isFrame || !isPart):
 		if _, err := tabular.Open(x, &r.budget, r.src.trusted); errors.Is(err, format.ErrCorrupt) { // it may have no Arrow form
 			return nil, err
 		}

@@ -136,9 +136,9 @@ func (cc compiler) special(c *codec) bool {
 	switch reflect.Zero(c.typ).Interface().(type) {
 	case tensor.Tensor:
 		c.one = func(e *encoder, p mem.Ptr) error { return e.tensor(mem.As[tensor.Tensor](p)) }
-	case Deferred:
+	case mem.Deferred:
 		c.one = func(e *encoder, p mem.Ptr) error {
-			d := mem.As[Deferred](p)
+			d := mem.As[mem.Deferred](p)
 			if d.Size < 0 || d.Size > math.MaxInt || d.Write == nil {
 				return errors.New("a Deferred needs a Write and a Size in range")
 			}

@@ -48,17 +48,6 @@ func Checksums(on bool) Option {
 // WithLimits replaces the default limits. Only the depth applies to writing.
 func WithLimits(limits format.Limits) Option { return option.Limits(limits) }
 
-// Deferred is a value that is stored as a 1-D tensor of bytes, which Write
-// produces straight into the blob. Write must give exactly Size bytes, each
-// time that it is called.
-type Deferred struct {
-	Size  int64
-	Write func(io.Writer) error
-	// Into, if not nil, stands in for Write where the blob is in memory. It must
-	// fill dst, which has Size bytes, and may do so on several goroutines.
-	Into func(dst []byte) error
-}
-
 // Register makes values of type T be stored as what standIn returns. It is for
 // types that you cannot add a method to. If T is an interface, it covers every
 // type that implements it. Call it from an init function.

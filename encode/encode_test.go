@@ -145,7 +145,7 @@ func TestRefusalsNameThePlace(t *testing.T) {
 		{value.Arrow{Name: "table"}, "listed names"},
 		{value.Named{Name: "\xff"}, "not valid UTF-8"},
 		{new(tensor.Tensor), "no dtype"},
-		{encode.Deferred{Size: 1}, "needs a Write"},
+		{mem.Deferred{Size: 1}, "needs a Write"},
 	} {
 		_, err := encode.Marshal(c.in)
 		require.ErrorContains(t, err, c.says)
@@ -169,7 +169,7 @@ func TestEveryDestinationGetsTheSameBytes(t *testing.T) {
 		grid := Must(tensor.New(ramp(n), 3, n/3))
 		v := []any{
 			grid, Must(grid.Transpose()), Must(grid.Slice(1, n/3-1, -1, -2)), []int8{}, slices.Repeat([]string{"abc"}, 70),
-			encode.Deferred{Size: 3, Write: func(w io.Writer) error { _, err := io.WriteString(w, "abc"); return err }},
+			mem.Deferred{Size: 3, Write: func(w io.Writer) error { _, err := io.WriteString(w, "abc"); return err }},
 		}
 		for _, checksums := range []bool{false, true} {
 			plan := Must(encode.New(v, encode.Checksums(checksums)))
@@ -210,7 +210,7 @@ func TestAFailedWriteLeavesTheOldFile(t *testing.T) {
 		"gave 1 bytes":  func(w io.Writer) error { _, err := w.Write([]byte{1}); return err },
 		"gave 2097152 ": func(w io.Writer) error { _, err := w.Write(make([]byte, 2<<20)); return err },
 	} {
-		deferred := encode.Deferred{Size: 1 << 20, Write: write}
+		deferred := mem.Deferred{Size: 1 << 20, Write: write}
 		require.ErrorContains(t, encode.WriteFile(path, deferred), says)
 		_, err := encode.Marshal(deferred)
 		require.ErrorContains(t, err, says)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/encode"
+	"github.com/offband-format/offband/internal/mem"
 	. "github.com/offband-format/offband/internal/testkit"
 	"github.com/offband-format/offband/tensor"
 )
@@ -75,7 +76,7 @@ func TestWriterMakesAList(t *testing.T) {
 
 func TestWriterLeavesNothingUnlessItCommits(t *testing.T) {
 	w, path := create(t)
-	require.Error(t, w.Set("a", encode.Deferred{Size: 1, Write: func(io.Writer) error { return io.ErrClosedPipe }}))
+	require.Error(t, w.Set("a", mem.Deferred{Size: 1, Write: func(io.Writer) error { return io.ErrClosedPipe }}))
 	require.ErrorIs(t, w.Commit(), io.ErrClosedPipe)
 	require.Empty(t, Must(os.ReadDir(filepath.Dir(path))))
 }

@@ -36,47 +36,43 @@ type config struct {
 // Python runs those when it loads the file.
 func AllowInert() decode.Option { return pickle5.AllowInert() }
 
-// Progress reports the bytes written so far, and about how many there will be,
-// or -1 if that is not known. In the last report they are equal.
-func Progress(report func(done, total int64)) decode.Option { return option.Hook(report) }
-
 // WithMetadata gives the __metadata__ of a safetensors file, or the notes of a blob.
 // Without it, the root of a file keeps that file's.
 func WithMetadata(metadata map[string]string) decode.Option { return option.Notes(metadata) }
 
 // A planner checks that its format can hold v. The file's size may be an
 // estimate, or -1.
-type planner func(c *config, v decode.Value) (encode.Deferred, error)
+type planner func(c *config, v decode.Value) (mem.Deferred, error)
 
 var planners = map[string]planner{
-	".ofb": func(c *config, v decode.Value) (encode.Deferred, error) {
+	".ofb": func(c *config, v decode.Value) (mem.Deferred, error) {
 		tree, weight, err := bounded(v)
 		if err != nil {
-			return encode.Deferred{}, err
+			return mem.Deferred{}, err
 		}
 		c.paid = min(weight, math.MaxInt64/format.RepeatDiscount) * format.RepeatDiscount // a shared string is written each time
 		plan, err := encode.New(noted{tree, c.Notes}, encode.Checksums(c.Checksums), encode.WithLimits(v.Limits()))
 		if err != nil {
-			return encode.Deferred{}, err
+			return mem.Deferred{}, err
 		}
-		return encode.Deferred{Size: plan.Size(), Write: func(w io.Writer) error {
+		return mem.Deferred{Size: plan.Size(), Write: func(w io.Writer) error {
 			_, err := plan.WriteTo(w)
 			return err
 		}}, nil
 	},
-	".pkl": func(c *config, v decode.Value) (encode.Deferred, error) {
-		return encode.Deferred{Size: -1, Write: func(w io.Writer) error { return c.pickle(w, v) }}, nil
+	".pkl": func(c *config, v decode.Value) (mem.Deferred, error) {
+		return mem.Deferred{Size: -1, Write: func(w io.Writer) error { return c.pickle(w, v) }}, nil
 	},
-	".npy": func(c *config, v decode.Value) (encode.Deferred, error) {
+	".npy": func(c *config, v decode.Value) (mem.Deferred, error) {
 		return npy.Plan(v, feather.Columns, c.pickle)
 	},
-	".npz": func(c *config, v decode.Value) (encode.Deferred, error) {
+	".npz": func(c *config, v decode.Value) (mem.Deferred, error) {
 		return npy.PlanArchive(v, feather.Columns, c.pickle)
 	},
-	".safetensors": func(c *config, v decode.Value) (encode.Deferred, error) {
+	".safetensors": func(c *config, v decode.Value) (mem.Deferred, error) {
 		return safetensors.Plan(v, feather.Columns, c.Notes)
 	},
-	".arrow": func(_ *config, v decode.Value) (encode.Deferred, error) { return feather.Plan(v) },
+	".arrow": func(_ *config, v decode.Value) (mem.Deferred, error) { return feather.Plan(v) },
 }
 
 // noted is a value with the notes of the blob that it will be.

@@ -16,6 +16,7 @@ import (
 	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/foreign"
 	"github.com/offband-format/offband/internal/format"
+	"github.com/offband-format/offband/internal/option"
 	. "github.com/offband-format/offband/internal/testkit"
 	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
@@ -156,7 +157,7 @@ func TestWriteStreamsAndReportsProgress(t *testing.T) {
 		var last int64
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
-		require.NoError(t, foreign.WriteFile(path, decode.ValueOf(strided), foreign.Progress(func(done, total int64) {
+		require.NoError(t, foreign.WriteFile(path, decode.ValueOf(strided), option.Progress(func(done, total int64) {
 			reports, last = append(reports, done), total
 		})))
 		runtime.ReadMemStats(&after)

@@ -72,7 +72,7 @@ func TestAFailedPutLeavesNothing(t *testing.T) {
 	_, c := start(t, store.Config{})
 	broken := errors.New("broken")
 	for _, size := range []int64{10, mib, 20 * mib} {
-		_, err := c.Put(encode.Deferred{Size: size, Write: func(io.Writer) error { return broken }})
+		_, err := c.Put(mem.Deferred{Size: size, Write: func(io.Writer) error { return broken }})
 		require.ErrorIs(t, err, broken)
 		require.NotErrorIs(t, err, store.ErrUnavailable)
 	}

@@ -9,7 +9,6 @@ import (
 	"github.com/offband-format/offband/internal/ipc"
 	"github.com/offband-format/offband/internal/tabular"
 	"github.com/offband-format/offband/tensor"
-	"github.com/offband-format/offband/value"
 )
 
 // A plain is a table as package decode reads it.
@@ -21,18 +20,11 @@ type plain struct {
 }
 
 func openPlain(x any, budget *format.Budget, trusted bool) (tabular.Table, error) {
-	o, p := opener{budget, trusted}, new(plain)
-	err := ipc.Guard(nil, func() (err error) {
-		if a, ok := x.(value.Arrow); ok {
-			p.Contents, err = o.stream(a)
-		} else {
-			p.Contents, err = o.pandas(x)
-		}
-		return err
-	})
+	c, err := (&opener{budget, trusted}).open(x)
 	if err != nil {
 		return nil, err
 	}
+	p := &plain{Contents: c}
 	if p.Rows > math.MaxInt {
 		return nil, fmt.Errorf("%w: a 32-bit program cannot count %d rows", format.ErrLimit, p.Rows)
 	}

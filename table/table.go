@@ -46,22 +46,6 @@ func init() {
 	decode.Register(chunkedFrom)
 	decode.Register(arrayFrom)
 	decode.Register(schemaFrom)
-	for _, m := range names.Table {
-		if m.Is(names.Stream) {
-			decode.RegisterCheck(m.Name, func(v decode.Value) error {
-				_, err := contentsOf(v)
-				return err
-			})
-		}
-	}
-	for _, name := range []string{names.PandasFrame, names.PandasSeries} {
-		decode.RegisterCheck(name, func(v decode.Value) error {
-			if _, err := contentsOf(v); errors.Is(err, format.ErrCorrupt) { // a sound frame may have no Arrow form
-				return err
-			}
-			return nil
-		})
-	}
 }
 
 // From returns v as a table. v is pyarrow or polars data; a pandas frame, series,
@@ -97,15 +81,7 @@ func contentsOf(v decode.Value) (c ipc.Contents, err error) {
 	if err := v.Err(); err != nil {
 		return c, err
 	}
-	o := opener{v.Budget(), v.Trusted()}
 	name := v.Name()
-	if names.IsArrow(name) {
-		a, err := storedIn(v)
-		if err != nil {
-			return c, err
-		}
-		return o.stream(a)
-	}
 	if !names.IsTable(name) && !strings.HasPrefix(name, "numpy.") && v.Kind() != decode.KindTensor {
 		return c, fmt.Errorf("a %s is not a table", cmp.Or(name, v.Kind().String()))
 	}
@@ -113,8 +89,17 @@ func contentsOf(v decode.Value) (c ipc.Contents, err error) {
 	if err != nil {
 		return c, err
 	}
+	return (&opener{v.Budget(), v.Trusted()}).open(x)
+}
+
+// open takes a value.Arrow, a tensor or one of package value's pandas types.
+func (o *opener) open(x any) (c ipc.Contents, err error) {
 	err = ipc.Guard(nil, func() (err error) {
-		c, err = o.pandas(x)
+		if a, ok := x.(value.Arrow); ok {
+			c, err = o.stream(a)
+		} else {
+			c, err = o.pandas(x)
+		}
 		return err
 	})
 	return c, err
@@ -129,20 +114,6 @@ func (o *opener) bytes(t *tensor.Tensor) ([]byte, error) {
 		}
 	}
 	return t.Bytes()
-}
-
-// storedIn returns the stream under an Arrow name. Reading the name itself would
-// run its check, which is what may have called this.
-func storedIn(v decode.Value) (value.Arrow, error) {
-	a := value.Arrow{Name: v.Name()}
-	x, err := v.Inner().Any()
-	a.Stream, _ = x.(*tensor.Tensor)
-	items, _ := x.([]any)
-	for _, item := range items {
-		piece, _ := item.(*tensor.Tensor)
-		a.Pieces = append(a.Pieces, piece)
-	}
-	return a, err
 }
 
 func (o *opener) stream(a value.Arrow) (c ipc.Contents, err error) {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/offband-format/offband/decode"
 	"github.com/offband-format/offband/foreign"
+	"github.com/offband-format/offband/internal/option"
 	"github.com/offband-format/offband/pickle5"
 )
 
@@ -58,7 +59,7 @@ only once it is complete.`,
 			if !*quiet && isTerminal(c.ErrOrStderr()) {
 				p := progress{w: c.ErrOrStderr(), from: time.Now().Add(progressDelay)}
 				defer p.clear()
-				options = append(options, foreign.Progress(p.show))
+				options = append(options, option.Progress(p.show))
 			}
 			if err = foreign.WriteFile(args[1], v, options...); errors.Is(err, pickle5.ErrInert) && !*allowInert {
 				err = fmt.Errorf("%w (--allow-inert writes it, if you trust %s)", err, args[0])

@@ -22,6 +22,9 @@ type Set struct {
 
 	Borrow, Trusted, Checksums, AllowInert bool
 
+	// Several is set by the option of that name.
+	Several bool
+
 	// Budget and Decompressed are as in package vm's Config.
 	Budget       *format.Budget
 	Decompressed bool
@@ -55,7 +58,15 @@ func InputSize(n int64) Option { return func(s Set) Set { s.InputSize = n; retur
 // Notes gives a value the notes of the file that it comes from or goes to.
 func Notes(notes format.Notes) Option { return func(s Set) Set { s.Notes = notes; return s } }
 
+// Several lets decode.Parse and Verify take blobs that follow each other, as on a
+// stream. If there is more than one, the root is the list of their values.
+func Several(on bool) Option { return func(s Set) Set { s.Several = on; return s } }
+
 // Sharing makes a pickle spend from the budget of the file that it lies in.
 func Sharing(budget *format.Budget, decompressed bool) Option {
 	return func(s Set) Set { s.Budget, s.Decompressed = budget, decompressed; return s }
 }
+
+// Progress has foreign.WriteFile report the bytes written so far, and about how many
+// there will be, or -1 if that is not known. In the last report they are equal.
+func Progress(report func(done, total int64)) Option { return Hook(report) }

@@ -10,22 +10,22 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/offband-format/offband/decode"
-	"github.com/offband-format/offband/encode"
 	"github.com/offband-format/offband/foreign/internal/arrays"
 	"github.com/offband-format/offband/internal/ipc"
+	"github.com/offband-format/offband/internal/mem"
 	"github.com/offband-format/offband/internal/names"
 	"github.com/offband-format/offband/table"
 )
 
 // Plan prepares the file for a table, a data frame, a column or a map of
 // columns. Its size is not known.
-func Plan(v decode.Value) (encode.Deferred, error) {
+func Plan(v decode.Value) (mem.Deferred, error) {
 	from := fromValue
 	if v.Kind() == decode.KindMap || v.Name() == names.OrderedDict {
 		from = fromColumns
 	}
 	t, err := from(v)
-	return encode.Deferred{Size: -1, Write: func(w io.Writer) error { return ipc.WriteFile(w, t) }}, err
+	return mem.Deferred{Size: -1, Write: func(w io.Writer) error { return ipc.WriteFile(w, t) }}, err
 }
 
 func fromValue(v decode.Value) (arrow.Table, error) {

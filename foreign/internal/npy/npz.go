@@ -7,10 +7,10 @@ import (
 	"strings"
 
 	"github.com/offband-format/offband/decode"
-	"github.com/offband-format/offband/encode"
 	"github.com/offband-format/offband/foreign/internal/archive"
 	"github.com/offband-format/offband/foreign/internal/arrays"
 	"github.com/offband-format/offband/foreign/internal/source"
+	"github.com/offband-format/offband/internal/mem"
 	"github.com/offband-format/offband/value"
 )
 
@@ -70,7 +70,7 @@ func readMember(s *source.Source, m *archive.Member) (any, error) {
 
 // PlanArchive prepares the .npz file for a map of arrays, or a sparse matrix.
 // Its size is an estimate.
-func PlanArchive(v decode.Value, columns arrays.Columns, pickle Pickler) (file encode.Deferred, err error) {
+func PlanArchive(v decode.Value, columns arrays.Columns, pickle Pickler) (file mem.Deferred, err error) {
 	root := v
 	if v.Name() == "scipy.sparse" {
 		if v, err = sparseMembers(v); err != nil {
@@ -81,7 +81,7 @@ func PlanArchive(v decode.Value, columns arrays.Columns, pickle Pickler) (file e
 	if err != nil {
 		return file, err
 	}
-	members := make([]encode.Deferred, len(items))
+	members := make([]mem.Deferred, len(items))
 	for i, item := range items {
 		// Python's zipfile cuts a name at a NUL.
 		if len(item.Name) > math.MaxUint16-len(extension) || strings.ContainsRune(item.Name, 0) {

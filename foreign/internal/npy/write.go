@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	"github.com/offband-format/offband/decode"
-	"github.com/offband-format/offband/encode"
 	"github.com/offband-format/offband/foreign/internal/arrays"
+	"github.com/offband-format/offband/internal/mem"
 	"github.com/offband-format/offband/internal/names"
 	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
@@ -23,11 +23,11 @@ const alignment = 64
 type Pickler func(io.Writer, decode.Value) error
 
 // Plan prepares the .npy file for an array. Its size is -1 if it holds objects.
-func Plan(v decode.Value, columns arrays.Columns, pickle Pickler) (encode.Deferred, error) {
+func Plan(v decode.Value, columns arrays.Columns, pickle Pickler) (mem.Deferred, error) {
 	return plan(v, columns, pickle, extension)
 }
 
-func plan(v decode.Value, columns arrays.Columns, pickle Pickler, target string) (file encode.Deferred, err error) {
+func plan(v decode.Value, columns arrays.Columns, pickle Pickler, target string) (file mem.Deferred, err error) {
 	if v, err = arrays.One(v, columns); err != nil {
 		return file, err
 	}
@@ -67,7 +67,7 @@ func plan(v decode.Value, columns arrays.Columns, pickle Pickler, target string)
 	}), nil
 }
 
-func planRecords(v decode.Value, pickle Pickler, target string) (file encode.Deferred, err error) {
+func planRecords(v decode.Value, pickle Pickler, target string) (file mem.Deferred, err error) {
 	var r value.Records
 	if err := v.Unmarshal(&r); err != nil {
 		return file, err
@@ -80,11 +80,11 @@ func planRecords(v decode.Value, pickle Pickler, target string) (file encode.Def
 }
 
 // after puts a header in front of a body.
-func after(head []byte, size int64, body func(io.Writer) error) encode.Deferred {
+func after(head []byte, size int64, body func(io.Writer) error) mem.Deferred {
 	if size >= 0 {
 		size += int64(len(head))
 	}
-	return encode.Deferred{Size: size, Write: func(w io.Writer) error {
+	return mem.Deferred{Size: size, Write: func(w io.Writer) error {
 		if _, err := w.Write(head); err != nil {
 			return err
 		}

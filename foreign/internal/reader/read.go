@@ -97,8 +97,8 @@ func (r reader) found(name string, tree any, err error) error {
 }
 
 func (r reader) blob(data []byte) error {
-	r.Format, r.Root = "offband", decode.ParseAll(data, r.options(r.given)...)
-	r.Source.Defer(func() error { return decode.VerifyAll(data, r.options(nil)...) })
+	r.Format, r.Root = "offband", decode.Parse(data, append(r.options(r.given), option.Several(true))...)
+	r.Source.Defer(func() error { return decode.Verify(data, append(r.options(nil), option.Several(true))...) })
 	var err error
 	r.Metadata, err = r.Root.Notes()
 	return err

@@ -9,8 +9,9 @@ import (
 	"github.com/offband-format/offband/tensor"
 )
 
-// scanner reads the few shapes of JSON that a header has. It is several times
-// as fast as encoding/json, to which it leaves escapes and unknown values. The
+// scanner reads the few shapes of JSON that a header has. Opening a file of 64
+// tensors takes twice as long with encoding/json, or with goccy/go-json once that
+// keeps their order. Escapes and unknown values are left to encoding/json. The
 // first error sticks, and ends every loop.
 type scanner struct {
 	text string

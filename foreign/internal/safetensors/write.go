@@ -13,7 +13,6 @@ import (
 	"strings"
 
 	"github.com/offband-format/offband/decode"
-	"github.com/offband-format/offband/encode"
 	"github.com/offband-format/offband/foreign/internal/arrays"
 	"github.com/offband-format/offband/internal/mem"
 	"github.com/offband-format/offband/tensor"
@@ -71,7 +70,7 @@ func packedPart(item arrays.Array, dtype string) (p *part, err error) {
 }
 
 // Plan prepares the file for a map of tensors.
-func Plan(v decode.Value, columns arrays.Columns, metadata map[string]string) (file encode.Deferred, err error) {
+func Plan(v decode.Value, columns arrays.Columns, metadata map[string]string) (file mem.Deferred, err error) {
 	items, err := arrays.Of(v, columns)
 	if err != nil {
 		return file, err
@@ -99,7 +98,7 @@ func Plan(v decode.Value, columns arrays.Columns, metadata map[string]string) (f
 	if len(head)-prefixSize > maxHeader {
 		return file, fmt.Errorf("the header would take %d bytes, and .safetensors allows %d", len(head), maxHeader)
 	}
-	return encode.Deferred{Size: int64(len(head)) + size, Write: func(w io.Writer) error {
+	return mem.Deferred{Size: int64(len(head)) + size, Write: func(w io.Writer) error {
 		_, err := w.Write(head)
 		for i := 0; err == nil && i < len(laid); i++ {
 			err = writeLittleEndian(w, laid[i].tensor)
