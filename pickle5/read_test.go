@@ -21,9 +21,9 @@ import (
 	"github.com/offband-format/offband/encode"
 	"github.com/offband-format/offband/internal/format"
 	"github.com/offband-format/offband/internal/mem"
+	"github.com/offband-format/offband/internal/names"
 	"github.com/offband-format/offband/internal/option"
 	"github.com/offband-format/offband/pickle5"
-	"github.com/offband-format/offband/pickle5/vm"
 	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
 )
@@ -81,7 +81,7 @@ func blob(t *testing.T, x any) []byte {
 
 func TestSamplesLeaveNothingInert(t *testing.T) {
 	for _, name := range samples(t) {
-		assert.False(t, bytes.Contains(blob(t, load(t, sample(t, name))), []byte(vm.Prefix)), name)
+		assert.False(t, bytes.Contains(blob(t, load(t, sample(t, name))), []byte(names.InertPrefix)), name)
 	}
 }
 

@@ -3,6 +3,7 @@ package vm
 import (
 	"strings"
 
+	"github.com/offband-format/offband/internal/names"
 	"github.com/offband-format/offband/value"
 )
 
@@ -26,10 +27,9 @@ func (g *Global) In(pkg string) bool {
 }
 
 // MarshalOffband returns the name "pickle:module.name" over nil.
-func (g *Global) MarshalOffband() (any, error) { return value.Named{Name: Prefix + g.String()}, nil }
-
-// Prefix starts the name under which globals and objects are looked up and stored.
-const Prefix = "pickle:"
+func (g *Global) MarshalOffband() (any, error) {
+	return value.Named{Name: names.InertPrefix + g.String()}, nil
+}
 
 // An Object is a call that was not made, and all that the pickle then did to
 // its result.
@@ -119,9 +119,9 @@ func (o *Object) MarshalOffband() (any, error) {
 	if o.replaced {
 		return o.value, nil
 	}
-	name := Prefix + "call"
+	name := names.InertPrefix + "call"
 	if g := o.Global(); g != nil {
-		name = Prefix + g.String()
+		name = names.InertPrefix + g.String()
 	}
 	if x := o.bareArguments(); x != nil {
 		return value.Named{Name: name, Value: x}, nil

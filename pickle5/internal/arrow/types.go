@@ -7,6 +7,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 
+	"github.com/offband-format/offband/internal/names"
 	"github.com/offband-format/offband/pickle5/internal/want"
 	"github.com/offband-format/offband/pickle5/vm"
 	"github.com/offband-format/offband/value"
@@ -127,7 +128,7 @@ func (r reader) extension(o *vm.Object) (storage arrow.DataType, name, metadata 
 	at := func(i int) any { return want.At(o.Args, i) }
 	if class, ok := extensionClass(o); ok {
 		if name = pandasExtensions[class.Name]; name == "" || !class.In("pandas") {
-			name = vm.Prefix + r.text(class.String(), "a class")
+			name = names.InertPrefix + r.text(class.String(), "a class")
 		}
 		return r.bareType(at(0)), name, r.text(at(1), "an extension's metadata")
 	}

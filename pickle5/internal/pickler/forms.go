@@ -11,7 +11,6 @@ import (
 	"github.com/offband-format/offband/internal/names"
 	"github.com/offband-format/offband/pickle5/internal/public"
 	"github.com/offband-format/offband/pickle5/internal/want"
-	"github.com/offband-format/offband/pickle5/vm"
 	"github.com/offband-format/offband/tensor"
 	"github.com/offband-format/offband/value"
 )
@@ -121,7 +120,7 @@ func named(x value.Named) any {
 		parts := want.Items(x.Value, 2, 2, "a timedelta")
 		return timedelta(want.Int64(parts[0], "seconds"), want.Int64(parts[1], "nanoseconds"))
 	}
-	if strings.HasPrefix(x.Name, vm.Prefix) {
+	if strings.HasPrefix(x.Name, names.InertPrefix) {
 		panic(want.Refuse("%.200q: %w, and then only straight from the pickle that held it", x.Name, ErrInert))
 	}
 	return nil
