@@ -116,6 +116,8 @@ def check(want, got):
 
 @pytest.mark.parametrize("name", [name for name in NAMES if not name.startswith("torch.")])
 def test_a_name_travels_plain_in_a_column_and_lazily(name, monkeypatch):
+    if name == "numpy.strings":
+        pytest.importorskip("numpy", "2")
     monkeypatch.setattr("offband._write._encode.MANY_OBJECTS", 64)
     pickles = {"allow_pickle": NAMES[name].runs_code}
     for count in 1, 512 if name.startswith(("int", "numpy")) else 64:  # numbers and arrays become columns later
