@@ -37,7 +37,8 @@ type codec struct {
 	// shortHead + n. There is no token.
 	short     func(r *reader, p mem.Ptr, n int) error
 	shortHead byte
-	// lends is set if reading may hand out a Value. Then no bulk or run is used.
+	// lends is set if reading may hand out a Value. That takes a path, so such a
+	// value is read by itself, never by run or as a whole column.
 	lends bool
 	// name is what the type is registered as.
 	name string

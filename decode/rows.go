@@ -31,7 +31,7 @@ func (r *reader) items(c *codec, rows mem.Rows) error {
 	switch f := &r.at; {
 	case r.inline && !c.lends:
 		row, _, err = r.run([]step{{codec: c}}, rows)
-	case f.kind == rowsFrame && !c.lends:
+	case f.kind == rowsFrame && (!c.lends || !r.inline && c.readsRecords(f.column)):
 		f.left = 0
 		err = r.rows(c, f.column, f.row, rows)
 		row = r.takeRow()
@@ -42,6 +42,33 @@ func (r *reader) items(c *codec, rows mem.Rows) error {
 		return at(row, err)
 	}
 	return r.leave(nil)
+}
+
+// readsRecords reports whether c is a struct that can take a column field by field.
+func (c *codec) readsRecords(column *format.Column) bool {
+	return c.typ.Kind() == reflect.Struct && c.bulk != nil && column.Kind == format.RecordColumn
+}
+
+// lendField is [reader.rows] for a field that lends. The rows are those from first
+// on of the list at parent, whose own first row in the column is start.
+func (r *reader) lendField(c *codec, column *format.Column, start, first int, rows mem.Rows, parent *place, key any) error {
+	r.src.sums.note(column, notedAll)
+	for i := range rows.Len {
+		present, err := hasRow(column, start+first+i)
+		if present {
+			r.toKey(&place{parent: parent, index: first + i}, key)
+			r.push(frame{kind: rowsFrame, left: 1, column: column, row: start + first + i})
+			err = r.nextInto(c, rows.At(i))
+			if err == nil {
+				err = r.resume()
+			}
+		}
+		if err != nil {
+			r.failedRow = i
+			return err
+		}
+	}
+	return nil
 }
 
 // each reads the next values into rows. If it fails, it says at which.

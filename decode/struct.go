@@ -188,7 +188,7 @@ func (s *structure) bulk(r *reader, c *format.Column, start int, rows mem.Rows) 
 	}
 	// Every field takes a pass over the rows, so they go in blocks that stay in the cache.
 	step := max(minBlockRows, blockBytes/int(max(rows.Stride, 1)))
-	depth := r.depth
+	depth, parent := r.depth, r.parent(s.lends)
 	for from := 0; from < rows.Len; from += step {
 		block := rows.Range(from, min(from+step, rows.Len))
 		var failure error
@@ -196,7 +196,13 @@ func (s *structure) bulk(r *reader, c *format.Column, start int, rows mem.Rows) 
 			if f == nil || block.Len == 0 {
 				continue
 			}
-			if err := r.rows(f.codec, c.Children[i], start+from, block.Field(f.Offset)); err != nil {
+			var err error
+			if f.codec.lends {
+				err = r.lendField(f.codec, c.Children[i], start, from, block.Field(f.Offset), parent, c.Names[i])
+			} else {
+				err = r.rows(f.codec, c.Children[i], start+from, block.Field(f.Offset))
+			}
+			if err != nil {
 				// A later field may yet fail in an earlier row.
 				failure, block.Len, r.depth = at(c.Names[i], err), r.takeRow(), depth
 			}
