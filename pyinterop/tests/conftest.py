@@ -72,6 +72,7 @@ def through_go(go_program):
 
         echo.Error = GoError
         yield echo
+        go.kill()  # a process that a test has forked may still hold its input open
 
 
 @pytest.fixture(scope="module")

@@ -23,7 +23,8 @@ pytestmark = [
     pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning"),
 ]
 
-METHODS = multiprocessing.get_all_start_methods()
+# Importing joblib adds its own methods, which a new process does not have.
+METHODS = [method for method in multiprocessing.get_all_start_methods() if "loky" not in method]
 
 
 @pytest.fixture

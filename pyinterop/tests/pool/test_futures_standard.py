@@ -21,7 +21,8 @@ from store_support import is_running, linux, run, until
 pytestmark = [linux, pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")]
 
 LARGE = 100_000
-METHODS = multiprocessing.get_all_start_methods()
+# Importing joblib adds its own methods, which a new process does not have.
+METHODS = [method for method in multiprocessing.get_all_start_methods() if "loky" not in method]
 
 
 @pytest.fixture(
