@@ -5,6 +5,7 @@ import concurrent.futures as standard
 import gc
 import multiprocessing
 import os
+import pickle
 import queue
 import threading
 import time
@@ -171,6 +172,9 @@ def test_arrays_arrive_dense_and_writable(pool, size):
     for name, x in _arrays(size).items():
         saved = x.copy()
         layout = x.flags.c_contiguous or not x.flags.f_contiguous, x.flags.f_contiguous or x.ndim == 1
+        if name == "permuted" and type(pool).__module__.startswith("concurrent"):
+            # Newer numpy keeps the order of the axes in the pickles of newer Pythons.
+            layout = pickle.loads(pickle.dumps(x)).flags.c_contiguous, False
         expected = type(x), x.dtype, x.shape, *layout, True, True
         assert pool.submit(tasks.describe, x).result() == expected, name
         before, after = pool.submit(tasks.overwrite, x).result()
