@@ -43,7 +43,8 @@ func zoned(t *tensor.Tensor, tz any) value.DatetimeColumn {
 	return c
 }
 
-// datetimes may have two axes, until a frame takes them as a block.
+// datetimes have two axes in a frame's block. A column has one, so those with no
+// zone are then a plain tensor.
 func datetimes(m *vm.Machine, o *vm.Object) any {
 	dtype, array, attrs := backed(m, o)
 	var tz any
@@ -52,8 +53,13 @@ func datetimes(m *vm.Machine, o *vm.Object) any {
 		want.That(tz != nil, "the zone is missing")
 	}
 	c := zoned(want.As[*tensor.Tensor](array, "the values"), tz)
-	if len(c.Values.Shape()) == 1 {
+	switch {
+	case len(c.Values.Shape()) == 1:
 		c.Freq = keep(m, want.Attr(attrs, "_freq"))
+	case tz == nil:
+		return c.Values
+	default:
+		c.Values = vector(c.Values, "a column")
 	}
 	return c
 }
