@@ -18,14 +18,16 @@ _GROWTH = 4
 
 
 def contents(path: str, limits: Limits, *, mapped: bool) -> tuple[Buffer, Buffer | None]:
-    """Returns a file's bytes. If they are mapped, also a mapping that nobody will write to."""
+    """Returns a file's bytes. If they are mapped and have checksums, also a mapping that nobody will write to."""
     with io.FileIO(path) as file:
         status = os.fstat(file.fileno())
         size = status.st_size
         if not stat.S_ISREG(status.st_mode):
             return next_blob(file, limits), None
         if mapped and size >= (_MAPPED_FROM if len(_checksums.watched) < _MAX_MAPPED else 256 * _MAPPED_FROM):
-            return _system.map_twice(file.fileno(), size)
+            if _format.parse_header(file.read(HEADER_SIZE)).has_checksums:
+                return _system.map_twice(file.fileno(), size)
+            return _system.map_file(file.fileno(), size), None
         if size < _MAPPED_FROM or not hasattr(os, "preadv"):
             memory = _allocate(size)
             return memory[: _fill(file, memory.data)], None
@@ -81,13 +83,13 @@ def next_blob(file: Any, limits: Limits, start: bytes = b"") -> Array:
     if not filled:
         raise EndOfStream("the stream has no more blobs")
     header = _format.parse_header(bytes(head[:filled]))
-    # The header's word is not taken for the size: the room grows in steps, each once the one before is full.
     steps = [header.size]
-    if header.size > BLOCK and not _holds(file, header.size):
+    if header.size > min(BLOCK, limits.size) and not _holds(file, header.size):
+        if header.size > limits.size:
+            raise LimitError(f"a blob of {header.size} bytes is over the size limit of {limits.size}")
+        # The header's word is not taken for the size: the room grows in steps, each once the one before is full.
         while steps[-1] > BLOCK:
             steps.append(steps[-1] // _GROWTH)
-    if header.size > limits.size and not _holds(file, header.size):
-        raise LimitError(f"a blob of {header.size} bytes is over the size limit of {limits.size}")
     memory: Any = head
     for size in reversed(steps):
         arrived, memory = memory, _allocate(size)

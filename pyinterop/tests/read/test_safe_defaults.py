@@ -55,6 +55,15 @@ def test_kept_arrays_do_not_use_up_the_mappings(path, read, monkeypatch):
     assert kept[-1].sum() == 2
 
 
+@pytest.mark.parametrize("checksums", [False, True])
+def test_only_a_file_with_checksums_is_mapped_twice(path, checksums):
+    offband.dump(np.ones(10_000), path, checksums=checksums)
+    kept = offband.open(path)
+    with open("/proc/self/maps") as maps:
+        assert maps.read().count(str(path)) == 1 + checksums
+    assert kept.sum() == 10_000
+
+
 def damaged(path, value, marker):
     """Writes the value, with one bit of `marker` flipped."""
     data = bytearray(offband.dumps(value, checksums=True))
